@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from labcapture.live import PATTERNS, Live
-from labcapture.station import Station
+from labcapture.app.live import PATTERNS, Live
+from labcapture.app.station import Station
 from labcapture_hardware.devices import CameraSettings
 
 

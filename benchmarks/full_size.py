@@ -18,10 +18,10 @@ import numpy as np
 import psutil
 
 from labcapture.bench import load_bench
-from labcapture.capture.blocks import block_path
+from labcapture.capture.acquisition.views import Tally
 from labcapture.capture.engine import capture
 from labcapture.capture.run import Run
-from labcapture.capture.views import Tally
+from labcapture.capture.storage.blocks import block_path
 from labcapture.compare.sets import compare_sets
 from labcapture.data.imageset import create_set
 from labcapture.data.provenance import Provenance

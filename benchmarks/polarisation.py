@@ -8,7 +8,7 @@ import numpy as np
 
 from labcapture.bench import connect, load_bench
 from labcapture_calibration.polarisation.align import align_polarisation, swap_handedness
-from labcapture_calibration.probe import Probe
+from labcapture_calibration.probing.probe import Probe
 from labcapture_calibration.session import blank_calibration
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.simulated.jones import beams

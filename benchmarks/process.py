@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from _side_by_side import best_seconds, command, report
-from labcapture.capture.blocks import read_block
 from labcapture.capture.engine import capture
 from labcapture.capture.process import process_run
 from labcapture.capture.run import Run
+from labcapture.capture.storage.blocks import read_block
 from varied_set import build_varied_set
 
 IMAGES = 3_000

@@ -9,8 +9,8 @@ import numpy as np
 import psutil
 
 from labcapture.bench import connect
+from labcapture.capture.acquisition.views import Tally
 from labcapture.capture.engine import capture
-from labcapture.capture.views import Tally
 from labcapture_hardware.base.progress import Progress
 from varied_set import build_varied_set
 

@@ -15,14 +15,14 @@ from torch.nn import functional
 from _side_by_side import best_seconds, report
 from labcapture.data.imageset import open_set
 from labcapture.data.samples import build_sample_set
-from labcapture.learning.batches import Batch, split_indices, still_draws
-from labcapture.learning.camera import IdealCamera
 from labcapture.learning.classifier import starting_model
-from labcapture.learning.cotraining import CodesignLesson
+from labcapture.learning.inputs.batches import Batch, split_indices, still_draws
+from labcapture.learning.inputs.camera import IdealCamera
+from labcapture.learning.inputs.loader import Viewer
+from labcapture.learning.models.trainable_optics import TrainableOptics, sampling_for, starting_design
 from labcapture.learning.settings import ClassifierSettings, CodesignSettings
-from labcapture.learning.trainable_optics import TrainableOptics, sampling_for, starting_design
-from labcapture.learning.viewer import Viewer
-from labcapture.learning.world import find_world
+from labcapture.learning.training.codesign_task import CodesignLesson
+from labcapture.learning.training.device import find_world
 from labcapture.optics.zernike import TERMS, zernike_phase
 from labcapture_hardware.base.progress import Progress
 

@@ -13,8 +13,8 @@ from labcapture.data.build import Format, Picture, write_source_set
 from labcapture.data.coco import build_coco_set
 from labcapture.data.images import resize
 from labcapture.data.imageset import open_set
-from labcapture.data.parallel import map_in_threads
 from labcapture.data.samples import build_sample_set
+from labcapture.runtime.parallel import map_in_threads
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 

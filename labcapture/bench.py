@@ -5,7 +5,7 @@ from pathlib import Path
 
 from labcapture.optics.bench_optics import Optics, bench_optics
 from labcapture.optics.design import load_design
-from labcapture.shipped import find_file, shipped_files
+from labcapture.runtime.shipped import find_file, shipped_files
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.operator import Operator
 from labcapture_hardware.base.settings import read_settings

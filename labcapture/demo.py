@@ -12,7 +12,7 @@ from labcapture.compare.sets import compare_sets
 from labcapture.data.samples import build_sample_set
 from labcapture.learning.rehearsal import rehearse
 from labcapture.optics.simulate import simulate_set
-from labcapture_hardware.base.files import refuse_existing_folder
+from labcapture.runtime.results import refuse_existing_folder
 from labcapture_hardware.base.progress import Progress
 
 _IMAGES = 200

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from labcapture.bench import DEFAULT_FILE, load_bench, simulated_optics
-from labcapture.shipped import shipped_files
+from labcapture.runtime.shipped import shipped_files
 from labcapture_hardware.base.errors import DeviceError
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench import Bench, assemble

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from labcapture.capture.acquisition.views import Tally
 from labcapture.capture.sequence import load_sequence
-from labcapture.capture.views import Tally
 from labcapture.data.imageset import create_set
 from labcapture.data.provenance import Provenance
 from labcapture_hardware.base.progress import Progress

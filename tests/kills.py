@@ -8,8 +8,8 @@ import time
 from dataclasses import dataclass
 
 from capture_tools import in_blocks
-from labcapture.capture.blocks import read_block
 from labcapture.capture.run import Run, is_run
+from labcapture.capture.storage.blocks import read_block
 from labcapture_hardware.base.settings import write_settings
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from unittest import mock
 
 from labcapture.bench import connect
-from labcapture.capture import taking
-from labcapture.capture.blocks import read_block
+from labcapture.capture.acquisition import block as taking
 from labcapture.capture.engine import capture
 from labcapture.capture.run import Run, RunSummary
+from labcapture.capture.storage.blocks import read_block
 from labcapture.data.images import to_shown
 from labcapture.data.imageset import open_set
 

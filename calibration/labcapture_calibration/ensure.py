@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Collection
 
-from labcapture_calibration.match import design_digest
-from labcapture_calibration.probe import PredictedPsf
+from labcapture_calibration.measurements.match import design_digest
+from labcapture_calibration.measurements.response import step_name
+from labcapture_calibration.measurements.staleness import check_calibration, check_devices, check_place, devices_of
+from labcapture_calibration.probing.probe import PredictedPsf
+from labcapture_calibration.probing.states import state_of
 from labcapture_calibration.record import Calibration
-from labcapture_calibration.response import step_name
 from labcapture_calibration.results import StepResult
 from labcapture_calibration.session import Session, open_session, stored_or_blank
-from labcapture_calibration.staleness import check_calibration, check_devices, check_place, devices_of
-from labcapture_calibration.states import state_of
 from labcapture_calibration.steps import STEPS
 from labcapture_hardware.base.errors import BenchError
 from labcapture_hardware.base.progress import Progress

@@ -4,13 +4,13 @@ import difflib
 from dataclasses import dataclass
 
 from labcapture_calibration.geometry import Geometry
-from labcapture_calibration.probe import PredictedPsf
+from labcapture_calibration.measurements.response import step_name
+from labcapture_calibration.measurements.staleness import check_calibration, check_devices, devices_of, optics_changed
+from labcapture_calibration.probing.probe import PredictedPsf
+from labcapture_calibration.probing.states import state_of
 from labcapture_calibration.record import Calibration
-from labcapture_calibration.response import step_name
 from labcapture_calibration.results import StepResult, Value
 from labcapture_calibration.session import Session, blank_calibration, open_session, stored_or_blank
-from labcapture_calibration.staleness import check_calibration, check_devices, devices_of, optics_changed
-from labcapture_calibration.states import state_of
 from labcapture_calibration.steps import STEPS
 from labcapture_hardware.base.errors import BenchError, InputError
 from labcapture_hardware.base.progress import Progress

@@ -4,17 +4,17 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
-from labcapture_calibration import dials
 from labcapture_calibration.geometry import Geometry
-from labcapture_calibration.locate import adopt_geometry
-from labcapture_calibration.probe import PredictedPsf, Probe
+from labcapture_calibration.measurements import dials
+from labcapture_calibration.measurements.locate import adopt_geometry
+from labcapture_calibration.measurements.staleness import devices_of
+from labcapture_calibration.probing.probe import PredictedPsf, Probe
+from labcapture_calibration.probing.states import NotSharp, bring_into, look, state_of
+from labcapture_calibration.probing.survey import Survey
 from labcapture_calibration.record import Calibration
 from labcapture_calibration.results import StepResult
-from labcapture_calibration.staleness import devices_of
-from labcapture_calibration.states import NotSharp, bring_into, look, state_of
 from labcapture_calibration.steps import STEPS, forget, with_needs
 from labcapture_calibration.store import latest_calibration, store_calibration
-from labcapture_calibration.survey import Survey
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench import Bench
 from labcapture_hardware.devices import BenchState

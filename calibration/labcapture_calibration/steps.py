@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
-from labcapture_calibration import adjust, dials, field, locate, match, psf, response, sensor, timing
-from labcapture_calibration.probe import Probe
+from labcapture_calibration.measurements import adjust, dials, field, locate, match, psf, response, sensor, timing
+from labcapture_calibration.probing.probe import Probe
+from labcapture_calibration.probing.survey import Survey
 from labcapture_calibration.record import Calibration
 from labcapture_calibration.results import StepResult
-from labcapture_calibration.survey import Survey
 from labcapture_hardware.devices import BenchState
 
 

@@ -9,17 +9,17 @@ from typing import Any
 from PyQt6.QtCore import QObject, QSettings, QTimer, QUrl, pyqtSignal
 from PyQt6.QtGui import QDesktopServices
 
-from labcapture.live import LiveFrame, LiveSettings, LiveTrouble
-from labcapture.station_views import Calibrated, Connection, Prompt
-from labcapture.worker import Worker, WorkerDied
-from labcapture.workspace import Inventory, take_inventory
+from labcapture.app.inventory import Inventory, take_inventory
+from labcapture.app.live import LiveFrame, LiveSettings, LiveTrouble
+from labcapture.app.station_views import Calibrated, Connection, Prompt
+from labcapture.runtime.worker import Worker, WorkerDied
 from labcapture_gui.jobs import Lane, Task
 from labcapture_hardware.base.errors import Cancelled, LabError
 from labcapture_hardware.simulated.setup import Setup
 
 _REST_AFTER_MS = 120_000
 # A capture's views come from here. Importing it while one runs would keep the capture waiting.
-_CAPTURE_VIEWS = ("labcapture.capture.preflight", "labcapture.capture.views")
+_CAPTURE_VIEWS = ("labcapture.capture.checks.preflight", "labcapture.capture.acquisition.views")
 
 
 def open_memory() -> QSettings:

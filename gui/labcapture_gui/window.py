@@ -39,7 +39,7 @@ class MainWindow(QWidget):
 
     closed = pyqtSignal()
 
-    def __init__(self, station: str = "labcapture.station:Station") -> None:
+    def __init__(self, station: str = "labcapture.app.station:Station") -> None:
         super().__init__()
         self.reopen_in: Path | None = None
         lab = self.lab = Lab(self, station)

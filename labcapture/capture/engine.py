@@ -6,15 +6,22 @@ from datetime import datetime
 from pathlib import Path
 
 from labcapture.bench import connect, load_bench
-from labcapture.busy import capturing
-from labcapture.capture.host import keep_awake
-from labcapture.capture.journal import Journal
-from labcapture.capture.preflight import NoGo, Preflight, check_inputs, check_same_run, fingerprint, run_preflight
-from labcapture.capture.recorder import revive
+from labcapture.capture.acquisition.recorder import revive
+from labcapture.capture.acquisition.session import Session
+from labcapture.capture.checks.computer import keep_awake
+from labcapture.capture.checks.preflight import (
+    NoGo,
+    Preflight,
+    check_inputs,
+    check_same_run,
+    fingerprint,
+    run_preflight,
+)
 from labcapture.capture.run import BENCH, CAMERA, PAGE, Run, RunRecord, RunSummary, create_run, is_run, own_run
 from labcapture.capture.sequence import Sequence, load_sequence
-from labcapture.capture.session import Session
+from labcapture.capture.storage.journal import Journal
 from labcapture.data.imageset import ImageSet, open_set
+from labcapture.runtime.capture_lock import capturing
 from labcapture_hardware.base.clock import VirtualClock
 from labcapture_hardware.base.errors import Cancelled, LabError
 from labcapture_hardware.base.operator import Operator

@@ -6,13 +6,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from labcapture.capture.blocks import FOLDER, read_block
-from labcapture.capture.index import Block
 from labcapture.capture.recipes import PaperRecipe, Recipe, RedRecipe
 from labcapture.capture.run import Run, RunSummary
+from labcapture.capture.storage.blocks import FOLDER, read_block
+from labcapture.capture.storage.index import Block
 from labcapture.data.imageset import create_set
-from labcapture.data.parallel import map_in_threads
 from labcapture.data.provenance import LabRecord, Provenance
+from labcapture.runtime.parallel import map_in_threads
 from labcapture_hardware.base.errors import InputError, LabError
 from labcapture_hardware.base.progress import Progress
 

@@ -5,8 +5,8 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from labcapture.capture.index import Capture
 from labcapture.capture.run import Run
+from labcapture.capture.storage.index import Capture
 from labcapture_calibration.rectify import Rectifier
 from labcapture_hardware.base.arrays import Array, Floats, Words
 from labcapture_hardware.devices import FULL_SCALE_DN

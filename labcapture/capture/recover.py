@@ -5,11 +5,11 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from labcapture.capture.blocks import FOLDER, salvage_block
-from labcapture.capture.index import Event, Index, Row
 from labcapture.capture.run import INDEX, Run, RunSummary, own_run, read_record
-from labcapture.data.parallel import map_in_threads
+from labcapture.capture.storage.blocks import FOLDER, salvage_block
+from labcapture.capture.storage.index import Event, Index, Row
 from labcapture.report.morning import write_page_or_say_why
+from labcapture.runtime.parallel import map_in_threads
 from labcapture_hardware.base.errors import LabError
 from labcapture_hardware.base.progress import Progress
 

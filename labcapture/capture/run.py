@@ -12,16 +12,17 @@ from typing import Self
 import numpy as np
 import tifffile
 
-from labcapture.capture.blocks import check_size
-from labcapture.capture.index import Index
 from labcapture.capture.plan import Plan
 from labcapture.capture.sequence import Sequence
+from labcapture.capture.storage.blocks import check_size
+from labcapture.capture.storage.index import Index
 from labcapture.data.imageset import ImageSet
-from labcapture.locks import take_lock
+from labcapture.runtime.locks import take_lock
+from labcapture.runtime.results import refuse_existing_folder
 from labcapture_calibration.record import Calibration, load_calibration, save_calibration
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import InputError, LabError
-from labcapture_hardware.base.files import atomic_file, refuse_existing_folder, write_atomically
+from labcapture_hardware.base.files import atomic_file, write_atomically
 from labcapture_hardware.base.settings import SettingsFile, read_settings, write_settings
 from labcapture_hardware.base.tables import read_table, write_table
 from labcapture_hardware.devices import Roi

@@ -5,7 +5,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from labcapture.shipped import find_file
+from labcapture.runtime.shipped import find_file
 from labcapture_hardware.base.settings import SettingsFile, read_settings
 from labcapture_hardware.devices import BenchState, DmdMode
 

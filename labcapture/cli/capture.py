@@ -24,7 +24,7 @@ def capture(
 ) -> None:
     """Show a set on the bench and prove each capture. The same command resumes."""
     from labcapture.capture import engine
-    from labcapture.capture.preflight import Preflight
+    from labcapture.capture.checks.preflight import Preflight
     from labcapture.capture.run import PAGE
     from labcapture.cli.terminal import terminal
 

@@ -180,7 +180,7 @@ def study(
 ) -> None:
     """Run the paper's whole protocol, and compare with plain defocus. The same command resumes."""
     from labcapture.cli.terminal import terminal
-    from labcapture.learning.study_file import load_study
+    from labcapture.learning.studies.file import load_study
 
     loaded = load_study(file)
     with terminal() as progress:

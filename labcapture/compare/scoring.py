@@ -9,7 +9,7 @@ import numpy as np
 from labcapture.compare.metrics import Normalize, normalized, ssim_rmse
 from labcapture.compare.pairs import Pairs, in_like_channels
 from labcapture.data.images import resize, to_grey, to_unit
-from labcapture.data.parallel import map_in_threads
+from labcapture.runtime.parallel import map_in_threads
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.progress import Progress
 

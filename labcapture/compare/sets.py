@@ -7,13 +7,13 @@ import numpy as np
 
 from labcapture.compare.metrics import Normalize
 from labcapture.compare.pairs import Pairs
+from labcapture.compare.report import write_report
 from labcapture.compare.result import REPORT, SHUFFLED, Comparison, write_comparison
 from labcapture.compare.scoring import score_one_gain, score_pairs, score_shuffled
 from labcapture.compare.summary import summarise
 from labcapture.data.imageset import open_set, pair_ids
-from labcapture.report.compare import write_report
+from labcapture.runtime.results import result_folder
 from labcapture_hardware.base.errors import InputError
-from labcapture_hardware.base.files import result_folder
 from labcapture_hardware.base.progress import Progress
 
 

@@ -14,9 +14,9 @@ from labcapture.data.imageset import IMAGES, MARKER, check_room, finish_set, unm
 from labcapture.data.manifest import check_ids, columns_of
 from labcapture.data.provenance import Provenance
 from labcapture.data.splits import SPLITS, assign_splits
+from labcapture.runtime.results import result_folder
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.errors import InputError
-from labcapture_hardware.base.files import result_folder
 from labcapture_hardware.base.tables import write_table
 
 SKIPPED = "skipped.csv"

@@ -13,9 +13,9 @@ from typing_extensions import TypedDict
 from labcapture.data.build import BuildSummary, Format, Picture, Skipped, write_source_set
 from labcapture.data.images import read_image
 from labcapture.data.imageset import MARKER
-from labcapture.data.parallel import map_in_threads
+from labcapture.runtime.parallel import map_in_threads
+from labcapture.runtime.results import refuse_existing_folder
 from labcapture_hardware.base.errors import InputError
-from labcapture_hardware.base.files import refuse_existing_folder
 from labcapture_hardware.base.progress import Progress
 
 MAX_BYTES = 4_000_000_000

@@ -12,10 +12,10 @@ import tifffile
 
 from labcapture.data.images import from_unit, is_clipped
 from labcapture.data.imageset import FOLDER_MARKER, ImageSet, open_set
-from labcapture.data.parallel import map_in_threads
 from labcapture.data.provenance import write_provenance
+from labcapture.runtime.parallel import map_in_threads
+from labcapture.runtime.results import result_folder
 from labcapture_hardware.base.errors import InputError
-from labcapture_hardware.base.files import result_folder
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.tables import write_table
 

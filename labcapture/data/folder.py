@@ -11,9 +11,9 @@ from labcapture.data.build import BuildSummary, Format, Picture, Skipped, write_
 from labcapture.data.images import SUFFIXES, WHITE_12_BIT, is_deep, list_files, read_image
 from labcapture.data.imageset import MARKER, refuse_too_many
 from labcapture.data.listing import Entry, entries_of, rows_of
-from labcapture.data.parallel import map_in_threads
+from labcapture.runtime.parallel import map_in_threads
+from labcapture.runtime.results import refuse_existing_folder
 from labcapture_hardware.base.errors import InputError
-from labcapture_hardware.base.files import refuse_existing_folder
 from labcapture_hardware.base.progress import Progress
 
 _UNREADABLE = "unreadable or too large"

@@ -18,12 +18,12 @@ from numpy.typing import DTypeLike
 from labcapture.data.images import MAX_PIXELS, WHITE_12_BIT, list_images, read_image, to_unit
 from labcapture.data.listing import entries_of, rows_of
 from labcapture.data.manifest import MANIFEST, Columns, check_ids, columns_of, read_manifest, write_manifest
-from labcapture.data.parallel import map_in_threads
 from labcapture.data.provenance import Provenance, read_provenance, write_provenance
 from labcapture.data.splits import assign_splits
+from labcapture.runtime.parallel import map_in_threads
+from labcapture.runtime.results import result_folder
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import InputError
-from labcapture_hardware.base.files import result_folder
 
 MARKER = "set.yaml"
 FOLDER_MARKER = "provenance.yaml"  # optional, in a plain folder

@@ -10,9 +10,9 @@ import numpy as np
 
 from labcapture.data.images import to_shown
 from labcapture.data.imageset import ImageSet, open_set
+from labcapture.runtime.results import refuse_existing_file
 from labcapture_hardware.base.arrays import Bytes
 from labcapture_hardware.base.errors import InputError, LabError
-from labcapture_hardware.base.files import refuse_existing_file
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.tables import write_table
 from labcapture_hardware.devices import DMD_SIZE_PX

@@ -10,9 +10,9 @@ from pydantic import ValidationError
 from labcapture.fabrication.cell import UnitCell
 from labcapture.optics.design import MAX_PROFILES, Design, save_design
 from labcapture.optics.zernike import TERMS
+from labcapture.runtime.results import refuse_existing_file
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import InputError
-from labcapture_hardware.base.files import refuse_existing_file
 from labcapture_hardware.base.tables import Table, read_table
 
 MAX_BYTES = 2_000_000

@@ -13,8 +13,8 @@ from labcapture.fabrication.gaps import GapCheck
 from labcapture.fabrication.placement import ABSENT, Band, Placement
 from labcapture.optics.design import Design
 from labcapture.optics.spectra import Pillars
+from labcapture.runtime.results import refuse_existing_file
 from labcapture_hardware.base.errors import InputError, LabError
-from labcapture_hardware.base.files import refuse_existing_file
 from labcapture_hardware.base.progress import Progress
 
 MAX_PILLARS = {"GDSII": 1_000_000_000, "OASIS": 100_000_000}

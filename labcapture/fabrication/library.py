@@ -10,10 +10,10 @@ from labcapture.fabrication.fin import Fin, Solver
 from labcapture.fabrication.grid import PillarGrid
 from labcapture.fabrication.pick import pick_three
 from labcapture.fabrication.rcwa import Rcwa
+from labcapture.fabrication.report import write_pillar_report
 from labcapture.fabrication.spectra import conversion_spectra
-from labcapture.report.pillars import write_pillar_report
+from labcapture.runtime.results import refuse_existing_folder, result_folder
 from labcapture_hardware.base.arrays import Array
-from labcapture_hardware.base.files import refuse_existing_folder, result_folder
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.settings import write_settings
 from labcapture_hardware.base.tables import write_table

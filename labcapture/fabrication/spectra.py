@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 
-from labcapture.busy import wait_for_capture
-from labcapture.data.parallel import map_in_threads
 from labcapture.fabrication.fin import Fin, Solver, Transmission
+from labcapture.runtime.capture_lock import wait_for_capture
+from labcapture.runtime.parallel import map_in_threads
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.files import write_atomically
 from labcapture_hardware.base.progress import Progress

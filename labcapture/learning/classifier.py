@@ -9,24 +9,24 @@ import torch
 from torch import Tensor, nn
 
 from labcapture.data.imageset import ImageSet, open_set
-from labcapture.learning.backbones import freeze_stages, starts_random
-from labcapture.learning.batches import Batch, evenly, split_indices
-from labcapture.learning.camera import TwinCamera
 from labcapture.learning.history import CurvePoint, write_history
-from labcapture.learning.loop import Loop, set_gradients
-from labcapture.learning.network import Classifier, ModelCard, load_classifier, save_classifier
-from labcapture.learning.predictions import Predictions, write_predictions
-from labcapture.learning.probe import fit_head
+from labcapture.learning.inputs.batches import Batch, evenly, split_indices
+from labcapture.learning.inputs.camera import TwinCamera
+from labcapture.learning.inputs.loader import Viewer
+from labcapture.learning.inputs.targets import Targets, check_scorable, classes_for, label_key
+from labcapture.learning.models.backbones import freeze_stages, starts_random
+from labcapture.learning.models.network import Classifier, ModelCard, load_classifier, save_classifier
+from labcapture.learning.models.weights import FORMAT_VERSION
+from labcapture.learning.reports.training import write_classifier_report
+from labcapture.learning.scoring.predictions import Predictions, write_predictions
 from labcapture.learning.settings import Classification, ClassifierSettings
-from labcapture.learning.storage import FORMAT_VERSION
-from labcapture.learning.targets import Targets, check_scorable, classes_for, label_key
-from labcapture.learning.viewer import Viewer
-from labcapture.learning.workspace import METRICS, describe_set, weights_digest, workspace, write_json
-from labcapture.learning.world import World, find_world
-from labcapture.report.training import write_classifier_report
+from labcapture.learning.training.device import World, find_world
+from labcapture.learning.training.linear_probe import fit_head
+from labcapture.learning.training.loop import Loop, set_gradients
+from labcapture.learning.training.work_folder import METRICS, describe_set, weights_digest, workspace, write_json
+from labcapture.runtime.results import refuse_existing_folder, result_folder
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.errors import InputError
-from labcapture_hardware.base.files import refuse_existing_folder, result_folder
 from labcapture_hardware.base.progress import Progress
 
 _PROBE_IMAGES = 8192

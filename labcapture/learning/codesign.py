@@ -7,24 +7,24 @@ from typing import Any
 import torch
 
 from labcapture.data.imageset import ImageSet, open_set
-from labcapture.learning.batches import as_stored, evenly, split_indices, still_draws
-from labcapture.learning.camera import IdealCamera, TwinCamera, light_in_frame
 from labcapture.learning.classifier import settings_used, starting_model, train_classifier, trained_on
-from labcapture.learning.cotraining import CodesignLesson
 from labcapture.learning.history import CurvePoint, write_history
-from labcapture.learning.loop import Loop
-from labcapture.learning.network import Classifier, save_classifier
+from labcapture.learning.inputs.batches import as_stored, evenly, split_indices, still_draws
+from labcapture.learning.inputs.camera import IdealCamera, TwinCamera, light_in_frame
+from labcapture.learning.inputs.loader import Viewer
+from labcapture.learning.inputs.targets import check_scorable, label_key
+from labcapture.learning.models.network import Classifier, save_classifier
+from labcapture.learning.models.trainable_optics import TrainableOptics, sampling_for, starting_design
+from labcapture.learning.models.weights import FORMAT_VERSION
+from labcapture.learning.reports.training import write_codesign_report
 from labcapture.learning.settings import Classification, ClassifierSettings, CodesignSettings, Task
-from labcapture.learning.storage import FORMAT_VERSION
-from labcapture.learning.targets import check_scorable, label_key
-from labcapture.learning.trainable_optics import TrainableOptics, sampling_for, starting_design
-from labcapture.learning.viewer import Viewer
-from labcapture.learning.workspace import METRICS, describe_set, weights_digest, workspace, write_json
-from labcapture.learning.world import find_world
+from labcapture.learning.training.codesign_task import CodesignLesson
+from labcapture.learning.training.device import find_world
+from labcapture.learning.training.loop import Loop
+from labcapture.learning.training.work_folder import METRICS, describe_set, weights_digest, workspace, write_json
 from labcapture.optics.design import save_design
-from labcapture.report.training import write_codesign_report
+from labcapture.runtime.results import refuse_existing_folder, result_folder
 from labcapture_hardware.base.errors import InputError
-from labcapture_hardware.base.files import refuse_existing_folder, result_folder
 from labcapture_hardware.base.progress import Progress
 
 DESIGN = "design.yaml"

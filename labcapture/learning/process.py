@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from labcapture.worker import Worker
+from labcapture.runtime.worker import Worker
 from labcapture_hardware.base.progress import Progress
 
 Job = Literal["classifier", "evaluate", "codesign", "reconstruct", "study"]

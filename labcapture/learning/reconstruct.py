@@ -9,20 +9,20 @@ from torch import Tensor, nn
 
 from labcapture.compare.ssim_torch import ssim
 from labcapture.data.imageset import MARKER, ImageSet, open_set
-from labcapture.learning.batches import Batch, as_stored, evenly, map_batches
 from labcapture.learning.history import CurvePoint, write_history
-from labcapture.learning.loop import Loop, set_gradients
-from labcapture.learning.pairs import Pairs, known_psf
+from labcapture.learning.inputs.batches import Batch, as_stored, evenly, map_batches
+from labcapture.learning.inputs.reconstruction_pairs import Pairs, known_psf
+from labcapture.learning.inputs.set_writer import write_set
+from labcapture.learning.models.unet import UNet
+from labcapture.learning.models.weights import FORMAT_VERSION, MODEL, save_tensors
+from labcapture.learning.reports.training import write_reconstruction_report
 from labcapture.learning.settings import ReconstructSettings
-from labcapture.learning.storage import FORMAT_VERSION, MODEL, save_tensors
-from labcapture.learning.unet import UNet
-from labcapture.learning.wiener import Wiener
-from labcapture.learning.workspace import METRICS, describe_set, weights_digest, workspace, write_json
-from labcapture.learning.world import World, find_world
-from labcapture.learning.writing import write_set
-from labcapture.report.training import write_reconstruction_report
+from labcapture.learning.training.device import World, find_world
+from labcapture.learning.training.loop import Loop, set_gradients
+from labcapture.learning.training.work_folder import METRICS, describe_set, weights_digest, workspace, write_json
+from labcapture.optics.wiener import Wiener
+from labcapture.runtime.results import refuse_existing_folder, result_folder
 from labcapture_hardware.base.arrays import Array
-from labcapture_hardware.base.files import refuse_existing_folder, result_folder
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.tables import write_table
 

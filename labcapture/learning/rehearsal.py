@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from labcapture.data.imageset import open_set
-from labcapture.learning.backbones import TINY
 from labcapture.learning.classifier import train_classifier
+from labcapture.learning.inputs.targets import labels_of
+from labcapture.learning.models.backbones import TINY
 from labcapture.learning.settings import ClassifierSettings
-from labcapture.learning.targets import labels_of
 from labcapture_hardware.base.progress import Progress
 
 

@@ -7,21 +7,28 @@ from pathlib import Path
 from typing import Any
 
 from labcapture.data.imageset import MARKER, ImageSet, open_set
-from labcapture.learning.camera import TwinCamera
 from labcapture.learning.classifier import evaluate_classifier, train_classifier
 from labcapture.learning.codesign import DESIGN, check_source, train_codesign
-from labcapture.learning.findings import Findings, defocus_name
+from labcapture.learning.inputs.camera import TwinCamera
+from labcapture.learning.models.weights import FORMAT_VERSION
 from labcapture.learning.reconstruct import train_reconstruction
+from labcapture.learning.reports.study import write_study_report
 from labcapture.learning.settings import ClassifierSettings, CodesignSettings, Task
-from labcapture.learning.storage import FORMAT_VERSION
-from labcapture.learning.study_file import Study, load_study
-from labcapture.learning.study_sets import capture_lab, check_lab, defocus_design, simulate_with_noise
-from labcapture.learning.workspace import METRICS, changed_keys, describe_set, read_json, sole_user, write_json
-from labcapture.learning.world import World, find_world
+from labcapture.learning.studies.file import Study, load_study
+from labcapture.learning.studies.results import Findings, defocus_name
+from labcapture.learning.studies.sets import capture_lab, check_lab, defocus_design, simulate_with_noise
+from labcapture.learning.training.device import World, find_world
+from labcapture.learning.training.work_folder import (
+    METRICS,
+    changed_keys,
+    describe_set,
+    read_json,
+    sole_user,
+    write_json,
+)
 from labcapture.optics.design import Design, load_design, save_design
-from labcapture.report.study import write_study_report
+from labcapture.runtime.results import refuse_existing_folder
 from labcapture_hardware.base.errors import InputError
-from labcapture_hardware.base.files import refuse_existing_folder
 from labcapture_hardware.base.operator import Operator
 from labcapture_hardware.base.progress import Progress
 

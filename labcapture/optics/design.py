@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from labcapture.optics.zernike import TERMS
-from labcapture.shipped import find_file
+from labcapture.runtime.shipped import find_file
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.settings import Settings, SettingsFile, read_settings, write_settings
 

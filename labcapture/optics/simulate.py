@@ -8,10 +8,10 @@ from labcapture.optics.design import Design, SpectraFiles, load_design
 from labcapture.optics.imagers import Optic, blurring, design_optic, file_optic
 from labcapture.optics.psf_file import read_psf
 from labcapture.optics.simulated_set import Depth, Imager, write_simulation
+from labcapture.runtime.results import refuse_existing_folder
 from labcapture.twin.imager import twin_imager
 from labcapture_calibration.record import RECORD_FILE
 from labcapture_hardware.base.errors import InputError
-from labcapture_hardware.base.files import refuse_existing_folder
 from labcapture_hardware.base.progress import Progress
 
 

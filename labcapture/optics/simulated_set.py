@@ -12,11 +12,11 @@ import tifffile
 
 from labcapture.data.images import from_unit, is_clipped, list_images, to_unit
 from labcapture.data.imageset import FOLDER_MARKER, FolderSet, ImageSet, create_set
-from labcapture.data.parallel import map_in_threads
 from labcapture.data.provenance import Provenance, write_provenance
+from labcapture.runtime.parallel import map_in_threads
+from labcapture.runtime.results import result_folder
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import InputError
-from labcapture_hardware.base.files import result_folder
 from labcapture_hardware.base.progress import Progress
 
 LARGE_SET_BYTES = 2 << 30

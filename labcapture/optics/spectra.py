@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from labcapture.optics.design import Design
-from labcapture.shipped import SHIPPED
+from labcapture.runtime.shipped import SHIPPED
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.tables import Table, read_table

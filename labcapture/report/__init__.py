@@ -1,1 +1,1 @@
-"""Self-contained HTML reports."""
+"""The page, chart and table parts that all HTML reports share."""

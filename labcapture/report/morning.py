@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from labcapture.capture.blocks import read_block
-from labcapture.capture.index import Capture, Check
 from labcapture.capture.recipes import RedRecipe
 from labcapture.capture.run import PAGE, Run
+from labcapture.capture.storage.blocks import read_block
+from labcapture.capture.storage.index import Capture, Check
 from labcapture.data.imageset import open_set
 from labcapture.report.page import new_figure, write_page
 from labcapture_hardware.base.arrays import Floats
@@ -39,7 +39,7 @@ def write_morning_page(run: Path | str) -> Path:
         ids = [row["id"] for row in opened.manifest()] if missing else []
         write_page(
             opened.path / PAGE,
-            "morning.html",
+            "report/morning.html",
             title=f"Run {opened.path.resolve().name}",
             simulated=opened.record.simulated,
             record=opened.record,

@@ -57,9 +57,9 @@ def image_uri(image: Array) -> str:
 
 
 def write_page(path: Path, template: str, **context: object) -> None:
-    """Fill a template that extends `page.html`. It takes `title`, and `simulated` for the banner."""
+    """Fill a template, given by its path in the package. `report/page.html` takes `title` and `simulated`."""
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("labcapture.report"), autoescape=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.PackageLoader("labcapture", ""), autoescape=True, undefined=jinja2.StrictUndefined
     )
     environment.filters.update(figure=figure_uri, image=image_uri)
     write_atomically(path, environment.get_template(template).render(**context).encode())

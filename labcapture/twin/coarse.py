@@ -14,8 +14,8 @@ from scipy.optimize import curve_fit
 from torch import Tensor
 
 from labcapture.data.images import resize
-from labcapture.data.parallel import map_in_threads
 from labcapture.optics.convolve import convolve
+from labcapture.runtime.parallel import map_in_threads
 from labcapture.twin.kernel import Whitening, best_gains, ridge
 from labcapture.twin.model import LEVELS
 from labcapture_hardware.base.arrays import Floats

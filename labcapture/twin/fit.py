@@ -6,15 +6,15 @@ from pathlib import Path
 
 from labcapture.data.imageset import open_set
 from labcapture.optics.design import Design, load_design
-from labcapture.report.twin import write_twin_report
+from labcapture.runtime.results import result_folder
 from labcapture.twin.estimate import Estimate, estimate_twin, held_gamma
 from labcapture.twin.gap import Scores, fit_noise, score, share_gap
 from labcapture.twin.model import MARKER, save_twin
 from labcapture.twin.pairs import MIN_PAIRS, Pairs, choose_pairs
 from labcapture.twin.psf_parts import LEAST_CORRELATION
+from labcapture.twin.report import write_twin_report
 from labcapture.twin.summary import FitSummary
 from labcapture_hardware.base.errors import InputError
-from labcapture_hardware.base.files import result_folder
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.tables import write_table
 

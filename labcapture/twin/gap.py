@@ -8,7 +8,7 @@ import numpy as np
 
 from labcapture.compare.metrics import normalized, ssim_rmse
 from labcapture.data.images import resize
-from labcapture.data.parallel import map_in_threads
+from labcapture.runtime.parallel import map_in_threads
 from labcapture.twin.estimate import Estimate
 from labcapture.twin.model import LEVELS, Noise, Twin
 from labcapture.twin.pairs import Pairs

@@ -6,8 +6,8 @@ import torch
 from scipy.fft import next_fast_len
 from torch import Tensor
 
-from labcapture.data.parallel import map_in_threads
 from labcapture.optics.convolve import convolve
+from labcapture.runtime.parallel import map_in_threads
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.progress import Progress
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from labcapture.data.images import resize, to_grey
 from labcapture.data.imageset import FolderSet, ImageSet, describe_shape, pair_ids
-from labcapture.data.parallel import map_in_threads
 from labcapture.data.splits import assign_splits
+from labcapture.runtime.parallel import map_in_threads
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import InputError
 

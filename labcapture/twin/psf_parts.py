@@ -10,7 +10,7 @@ from scipy.special import erf
 from labcapture.data.provenance import LabRecord
 from labcapture.optics.like import sampled_psf, turned_psf
 from labcapture.twin.model import Placement
-from labcapture_calibration.match import Pose, best_pose
+from labcapture_calibration.measurements.match import Pose, best_pose
 from labcapture_hardware.base.arrays import Array, Floats
 
 LEAST_CORRELATION = 0.4

@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from labcapture.runtime.results import refuse_existing_file, result_folder
 from labcapture_hardware.base.errors import InputError
-from labcapture_hardware.base.files import atomic_file, refuse_existing_file, result_folder
+from labcapture_hardware.base.files import atomic_file
 
 
 def make(out, text, fail=False, **options):

@@ -8,7 +8,7 @@ from skimage.registration import phase_cross_correlation
 from labcapture.bench import connect
 from labcapture.calibrate import predicted_psf
 from labcapture_calibration.ensure import ensure_calibrated
-from labcapture_calibration.match import Pose, place
+from labcapture_calibration.measurements.match import Pose, place
 from labcapture_calibration.rectify import Rectifier
 from labcapture_calibration.store import latest_calibration, latest_folder
 from labcapture_hardware.base.errors import BenchError, Cancelled

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy import ndimage, signal
 
-from labcapture_calibration.deconvolve import denoise_psf, solve_psf
-from labcapture_calibration.match import best_pose, tell_handedness
-from labcapture_calibration.patterns import speckle
-from labcapture_calibration.psf import sharpest_point
+from labcapture_calibration.fitting.deconvolve import denoise_psf, solve_psf
+from labcapture_calibration.measurements.match import best_pose, tell_handedness
+from labcapture_calibration.measurements.psf import sharpest_point
+from labcapture_calibration.probing.patterns import speckle
 
 
 def blotches(seed, size_px=81):

@@ -5,7 +5,7 @@ import pytest
 
 from capture_tools import in_blocks, make_set
 from labcapture.bench import load_bench
-from labcapture.capture.baseline import load_baseline
+from labcapture.capture.proof.baseline import load_baseline
 from labcapture.capture.run import Run
 from labcapture.data.imageset import open_set
 from labcapture.data.samples import build_sample_set

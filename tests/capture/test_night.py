@@ -16,12 +16,12 @@ from capture_tools import AfterFirstBlock, WhenProbing, in_blocks, make_set
 from kills import kill_until_complete
 from labcapture.bench import connect, load_bench
 from labcapture.calibrate import calibrate
-from labcapture.capture import taking
-from labcapture.capture.blocks import read_block
+from labcapture.capture.acquisition import block as taking
 from labcapture.capture.engine import capture
-from labcapture.capture.index import Missing
 from labcapture.capture.process import process_run
 from labcapture.capture.run import Run, own_run
+from labcapture.capture.storage.blocks import read_block
+from labcapture.capture.storage.index import Missing
 from labcapture.data.imageset import open_set
 from labcapture.data.samples import build_sample_set
 from labcapture.report import morning

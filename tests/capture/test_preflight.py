@@ -7,9 +7,9 @@ import pytest
 
 from capture_tools import make_set
 from labcapture.bench import connect, load_bench
-from labcapture.capture import host
+from labcapture.capture.checks import computer as host
+from labcapture.capture.checks.preflight import NoGo
 from labcapture.capture.engine import capture, preflight
-from labcapture.capture.preflight import NoGo
 from labcapture.capture.process import process_run
 from labcapture.capture.sequence import Sequence, load_sequence
 from labcapture.data.imageset import open_set

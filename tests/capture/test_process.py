@@ -5,9 +5,9 @@ from skimage.registration import phase_cross_correlation
 
 from capture_tools import AfterFirstBlock, in_blocks, make_set
 from labcapture.bench import connect, load_bench
+from labcapture.capture.acquisition.views import Tally
 from labcapture.capture.engine import capture
 from labcapture.capture.process import process_run
-from labcapture.capture.views import Tally
 from labcapture.data.imageset import open_set
 from labcapture_hardware.base.progress import Progress
 

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from labcapture.capture.proof import ProofModel, judge
-from labcapture.capture.timeline import slot_positions
+from labcapture.capture.acquisition.timeline import slot_positions
+from labcapture.capture.proof.matching import ProofModel, judge
 
 NOISE = 0.001
 MODEL = ProofModel(np.eye(100, dtype=np.float32), error=1.3 * NOISE, noise=NOISE)

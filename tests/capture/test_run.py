@@ -10,9 +10,9 @@ import pytest
 from PIL import Image
 
 from capture_tools import make_set
-from labcapture.capture.blocks import read_block
 from labcapture.capture.process import process_run
 from labcapture.capture.run import Run
+from labcapture.capture.storage.blocks import read_block
 from labcapture.data.imageset import open_set
 from labcapture.report.morning import write_morning_page
 

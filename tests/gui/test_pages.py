@@ -10,6 +10,7 @@ from PyQt6.QtCore import QEvent, QPoint, Qt
 from PyQt6.QtTest import QTest
 from PyQt6.QtWidgets import QApplication, QLabel
 
+from labcapture.app.inventory import fresh_path
 from labcapture.bench import load_bench
 from labcapture.capture.sequence import load_sequence
 from labcapture.compare.sets import compare_sets
@@ -17,8 +18,7 @@ from labcapture.data.imageset import create_set
 from labcapture.data.provenance import Provenance
 from labcapture.data.samples import build_sample_set
 from labcapture.optics.simulate import simulate_set
-from labcapture.shipped import shipped_files
-from labcapture.workspace import fresh_path
+from labcapture.runtime.shipped import shipped_files
 
 
 def test_the_bench_form_saves_and_keeps_what_it_does_not_show(person):

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from labcapture.live import PATTERNS, LiveFrame, LiveSettings
-from labcapture.station import Station
-from labcapture.workspace import fresh_path, optics_argument, take_inventory
+from labcapture.app.inventory import fresh_path, optics_argument, take_inventory
+from labcapture.app.live import PATTERNS, LiveFrame, LiveSettings
+from labcapture.app.station import Station
 from labcapture_gui.wording import reworded
 from labcapture_hardware.base.progress import Progress
 

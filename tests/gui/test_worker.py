@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from labcapture.worker import Worker, WorkerDied
+from labcapture.runtime.worker import Worker, WorkerDied
 from labcapture_hardware.base.errors import Cancelled, InputError, LabError
 from labcapture_hardware.base.progress import Progress
 
@@ -51,7 +51,7 @@ def test_the_host_is_left_safe_when_its_caller_dies():
     script = f"""
 import os, sys
 sys.path.insert(0, {str(Path(__file__).parent)!r})
-from labcapture.worker import Worker
+from labcapture.runtime.worker import Worker
 from labcapture_hardware.base.progress import Progress
 progress = Progress()
 progress.note = lambda text: os._exit(9)

@@ -9,7 +9,7 @@ import yaml
 from labcapture import doctor as doctor_module
 from labcapture.bench import connect, load_bench
 from labcapture.doctor import doctor
-from labcapture.shipped import find_file, shipped_files
+from labcapture.runtime.shipped import find_file, shipped_files
 from labcapture_hardware.base.errors import Cancelled, DeviceError, DeviceLost, InputError, LabError
 from labcapture_hardware.base.operator import TurnTo
 from labcapture_hardware.base.progress import Progress

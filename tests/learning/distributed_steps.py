@@ -5,12 +5,12 @@ from pathlib import Path
 
 import torch
 
-from labcapture.learning import loop
 from labcapture.learning.classifier import train_classifier
 from labcapture.learning.codesign import train_codesign
+from labcapture.learning.models.weights import save_tensors
 from labcapture.learning.reconstruct import train_reconstruction
 from labcapture.learning.settings import ClassifierSettings, CodesignSettings, ReconstructSettings
-from labcapture.learning.storage import save_tensors
+from labcapture.learning.training import loop
 
 
 def train_all(root, out):

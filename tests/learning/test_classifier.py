@@ -9,16 +9,16 @@ import timm
 import torch
 from sklearn.metrics import accuracy_score, average_precision_score
 
-from labcapture.busy import capturing
 from labcapture.data.imageset import open_set
-from labcapture.learning import loop
-from labcapture.learning.backbones import create_backbone
-from labcapture.learning.batches import augment, is_sharp, still_draws
 from labcapture.learning.classifier import ClassifierLesson, evaluate_classifier, train_classifier
-from labcapture.learning.network import Classifier, ModelCard, load_classifier
+from labcapture.learning.inputs.batches import augment, is_sharp, still_draws
+from labcapture.learning.models.backbones import create_backbone
+from labcapture.learning.models.network import Classifier, ModelCard, load_classifier
+from labcapture.learning.models.weights import load_tensors, save_tensors
 from labcapture.learning.rehearsal import rehearse
 from labcapture.learning.settings import ClassifierSettings
-from labcapture.learning.storage import load_tensors, save_tensors
+from labcapture.learning.training import loop
+from labcapture.runtime.capture_lock import capturing
 from labcapture_hardware.base.errors import Cancelled, InputError, LabError
 from learning.toys import TINY, Watcher, save_set, toy_images
 

@@ -7,16 +7,16 @@ from skimage.metrics import structural_similarity
 from torch.nn import functional
 
 from labcapture.data.imageset import open_set
-from labcapture.learning.batches import Batch, split_indices, still_draws
-from labcapture.learning.camera import IdealCamera
 from labcapture.learning.codesign import train_codesign
-from labcapture.learning.cotraining import CodesignLesson
-from labcapture.learning.network import load_classifier
+from labcapture.learning.inputs.batches import Batch, split_indices, still_draws
+from labcapture.learning.inputs.camera import IdealCamera
+from labcapture.learning.inputs.loader import Viewer
+from labcapture.learning.inputs.targets import Targets
+from labcapture.learning.models.network import load_classifier
+from labcapture.learning.models.trainable_optics import TrainableOptics, sampling_for, starting_design
 from labcapture.learning.settings import CodesignSettings, LossWeights, SensorSettings
-from labcapture.learning.targets import Targets
-from labcapture.learning.trainable_optics import TrainableOptics, sampling_for, starting_design
-from labcapture.learning.viewer import Viewer
-from labcapture.learning.world import find_world
+from labcapture.learning.training.codesign_task import CodesignLesson
+from labcapture.learning.training.device import find_world
 from labcapture.optics.design import Design, Profile, load_design
 from labcapture.optics.simulate import simulate_set
 from labcapture_hardware.base.errors import Cancelled

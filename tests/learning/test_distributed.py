@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import torch
 
-from labcapture.learning.storage import load_tensors
+from labcapture.learning.models.weights import load_tensors
 from labcapture.optics.simulate import simulate_set
 from learning import distributed_steps
 

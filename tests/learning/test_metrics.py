@@ -7,9 +7,10 @@ from sklearn import metrics as sk
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.class_weight import compute_class_weight
 
-from labcapture.learning import metrics, probe
-from labcapture.learning.targets import class_weights
-from labcapture.learning.tradeoff import accuracy_at, against_defocus
+from labcapture.learning.inputs.targets import class_weights
+from labcapture.learning.scoring import metrics
+from labcapture.learning.studies.tradeoff import accuracy_at, against_defocus
+from labcapture.learning.training import linear_probe as probe
 
 
 @given(st.integers(0, 2**32), st.integers(2, 60), st.sampled_from([2, 5, 1000]))

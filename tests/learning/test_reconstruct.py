@@ -7,10 +7,10 @@ from skimage import data, restoration, transform
 from labcapture.compare.metrics import ssim_rmse
 from labcapture.data.imageset import open_set
 from labcapture.data.provenance import LabRecord
-from labcapture.learning.pairs import Pairs
+from labcapture.learning.inputs.reconstruction_pairs import Pairs
 from labcapture.learning.reconstruct import train_reconstruction
 from labcapture.learning.settings import ReconstructSettings
-from labcapture.learning.wiener import Wiener
+from labcapture.optics.wiener import Wiener
 from labcapture_hardware.base.errors import InputError
 from learning.toys import save_set, toy_images
 

@@ -7,9 +7,9 @@ from scipy.ndimage import gaussian_filter
 
 from labcapture.data.imageset import open_set
 from labcapture.data.samples import build_sample_set
+from labcapture.learning.studies.file import load_study
+from labcapture.learning.studies.sets import defocus_design
 from labcapture.learning.study import run_study
-from labcapture.learning.study_file import load_study
-from labcapture.learning.study_sets import defocus_design
 from labcapture.optics.design import load_design
 from labcapture.optics.psf import design_psf
 from labcapture_hardware.base.errors import Cancelled, InputError

@@ -4,10 +4,10 @@ import torch
 
 from labcapture.data.imageset import open_set
 from labcapture.data.provenance import Provenance
-from labcapture.learning.batches import still_draws
-from labcapture.learning.camera import TwinCamera
 from labcapture.learning.classifier import evaluate_classifier, train_classifier
 from labcapture.learning.codesign import train_codesign
+from labcapture.learning.inputs.batches import still_draws
+from labcapture.learning.inputs.camera import TwinCamera
 from labcapture.learning.reconstruct import train_reconstruction
 from labcapture.learning.settings import ClassifierSettings, CodesignSettings, ReconstructSettings
 from labcapture.optics.design import load_design

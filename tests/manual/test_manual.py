@@ -13,7 +13,7 @@ import typer
 from labcapture.capture.sequence import Sequence
 from labcapture.cli.main import app
 from labcapture.fabrication.cell import UnitCell
-from labcapture.learning.study_file import Study
+from labcapture.learning.studies.file import Study
 from labcapture.optics.design import Design
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.settings import parse_settings

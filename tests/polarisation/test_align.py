@@ -6,7 +6,7 @@ import pytest
 from labcapture.bench import connect, load_bench
 from labcapture_calibration.polarisation.align import align_polarisation, swap_handedness
 from labcapture_calibration.polarisation.meter import Clipped, PowerMeter
-from labcapture_calibration.probe import Probe
+from labcapture_calibration.probing.probe import Probe
 from labcapture_calibration.results import Plot
 from labcapture_calibration.session import blank_calibration
 from labcapture_hardware.base.errors import BenchError

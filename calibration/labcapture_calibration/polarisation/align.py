@@ -13,7 +13,7 @@ from labcapture_calibration.polarisation.plate import describe_plate
 from labcapture_calibration.polarisation.record import Estimate, Plate, Polarisation
 from labcapture_calibration.polarisation.sweep import Dials, Sweep
 from labcapture_calibration.polarisation.verdict import judge
-from labcapture_calibration.probe import Probe
+from labcapture_calibration.probing.probe import Probe
 from labcapture_calibration.results import StepResult
 from labcapture_hardware.base.errors import BenchError
 from labcapture_hardware.base.operator import DIALS, Dial

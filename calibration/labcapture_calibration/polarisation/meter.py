@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from labcapture_calibration.geometry import roi_between
-from labcapture_calibration.patterns import checkerboard
 from labcapture_calibration.polarisation.record import Estimate
-from labcapture_calibration.probe import Probe, View
-from labcapture_calibration.survey import CLIPPING_DN, DIMMEST_LEVEL, WHITE_DN, saturation_error, smooth, survey
+from labcapture_calibration.probing.patterns import checkerboard
+from labcapture_calibration.probing.probe import Probe, View
+from labcapture_calibration.probing.survey import CLIPPING_DN, DIMMEST_LEVEL, WHITE_DN, saturation_error, smooth, survey
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import BenchError
 

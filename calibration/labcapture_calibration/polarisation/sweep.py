@@ -7,7 +7,7 @@ import numpy as np
 from labcapture_calibration.polarisation.curve import Curve, fit_curve
 from labcapture_calibration.polarisation.meter import PowerMeter
 from labcapture_calibration.polarisation.record import Estimate
-from labcapture_calibration.probe import Probe
+from labcapture_calibration.probing.probe import Probe
 from labcapture_calibration.results import Plot, Series
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.operator import Dial, Element, Place

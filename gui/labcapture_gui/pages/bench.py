@@ -4,8 +4,8 @@ from pathlib import Path
 
 from PyQt6.QtWidgets import QTabWidget
 
-from labcapture.shipped import find_file, shipped_files
-from labcapture.station_views import FoundDevices
+from labcapture.app.station_views import FoundDevices
+from labcapture.runtime.shipped import find_file, shipped_files
 from labcapture_gui.lab import Lab
 from labcapture_gui.pages.bench_form import BenchForm
 from labcapture_gui.pages.live import LivePanel

@@ -2,8 +2,8 @@
 
 from PyQt6.QtWidgets import QLineEdit, QWidget
 
-from labcapture.shipped import shipped_files
-from labcapture.station_views import FoundDevices
+from labcapture.app.station_views import FoundDevices
+from labcapture.runtime.shipped import shipped_files
 from labcapture_gui.widgets.basic import column, label, row
 from labcapture_gui.widgets.picker import YAML, Picker
 from labcapture_gui.widgets.settings_form import SettingsForm, editable_choice

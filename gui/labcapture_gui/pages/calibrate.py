@@ -3,8 +3,8 @@
 from PyQt6.QtCore import QSize, Qt
 from PyQt6.QtWidgets import QListWidget, QMenu, QStackedWidget, QTabWidget
 
-from labcapture.live import Corners
-from labcapture.station_views import StepInfo
+from labcapture.app.live import Corners
+from labcapture.app.station_views import StepInfo
 from labcapture_calibration.results import Picture, Plot, StepResult
 from labcapture_gui.lab import Lab
 from labcapture_gui.pages.page import NextStep, Page

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from PyQt6.QtCore import Qt, pyqtSignal
 
-from labcapture.workspace import FoundRun, fresh_path, run_history, short_path
+from labcapture.app.inventory import FoundRun, fresh_path, run_history, short_path
 from labcapture_gui.lab import Lab
 from labcapture_gui.pages.dataset import DatasetCard
 from labcapture_gui.pages.monitor import Monitor

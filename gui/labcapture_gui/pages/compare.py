@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from labcapture.shipped import shipped_files
-from labcapture.workspace import FoundRun, fresh_path, optics_argument
+from labcapture.app.inventory import FoundRun, fresh_path, optics_argument
+from labcapture.runtime.shipped import shipped_files
 from labcapture_gui.lab import Lab
 from labcapture_gui.pages.page import SIDE_PX, NextStep, Page
 from labcapture_gui.pages.scores import ScoresPanel

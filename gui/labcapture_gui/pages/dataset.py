@@ -4,7 +4,7 @@ from pathlib import Path
 
 from PyQt6.QtWidgets import QFrame, QMenu
 
-from labcapture.workspace import fresh_path
+from labcapture.app.inventory import fresh_path
 from labcapture_gui.lab import Lab
 from labcapture_gui.widgets.basic import button, column, label, row
 from labcapture_gui.widgets.picker import Picker, browse

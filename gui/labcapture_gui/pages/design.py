@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyqtgraph as pg
 
-from labcapture.shipped import shipped_files
+from labcapture.runtime.shipped import shipped_files
 from labcapture_gui.jobs import Task
 from labcapture_gui.lab import Lab
 from labcapture_gui.pages.page import Page

@@ -9,7 +9,7 @@ import pyqtgraph as pg
 from PyQt6.QtCore import QSignalBlocker
 from PyQt6.QtWidgets import QGridLayout, QWidget
 
-from labcapture.live import HISTOGRAM_BINS, HOT_SHARE, PATTERNS, LiveFrame, LiveTrouble
+from labcapture.app.live import HISTOGRAM_BINS, HOT_SHARE, PATTERNS, LiveFrame, LiveTrouble
 from labcapture_gui import theme
 from labcapture_gui.lab import Lab
 from labcapture_gui.widgets.basic import Line, button, card, column, form, label, number, row, say, scrolling, tick

@@ -16,9 +16,9 @@ from labcapture_gui.widgets.picture import PictureView
 from labcapture_gui.wording import duration, reworded
 
 if TYPE_CHECKING:
-    from labcapture.capture.index import Check, Event
+    from labcapture.capture.acquisition.views import Tally
     from labcapture.capture.run import RunSummary
-    from labcapture.capture.views import Tally
+    from labcapture.capture.storage.index import Check, Event
 
 _MOST_LINES, _MOST_POINTS = 2000, 400
 
@@ -69,8 +69,8 @@ class Monitor(QWidget):
 
     def show_view(self, view: object) -> None:
         # Slow to import, and loaded by the time that one of them arrives.
-        from labcapture.capture.preflight import Preflight
-        from labcapture.capture.views import LiveView, Tally
+        from labcapture.capture.acquisition.views import LiveView, Tally
+        from labcapture.capture.checks.preflight import Preflight
 
         if isinstance(view, LiveView):
             if self.shown.image.isNull():

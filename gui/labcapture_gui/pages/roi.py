@@ -6,7 +6,7 @@ import pyqtgraph as pg
 from PyQt6.QtCore import QPointF, QSignalBlocker, pyqtSignal
 from PyQt6.QtWidgets import QWidget
 
-from labcapture.live import Corners, LiveFrame, LiveTrouble
+from labcapture.app.live import Corners, LiveFrame, LiveTrouble
 from labcapture_gui import theme
 from labcapture_gui.lab import Lab
 from labcapture_gui.widgets.basic import button, column, label, row

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from PyQt6.QtWidgets import QFileDialog, QFrame
 
+from labcapture.app.inventory import short_path
 from labcapture.capture.sequence import Sequence
-from labcapture.shipped import find_file, shipped_files
-from labcapture.workspace import short_path
+from labcapture.runtime.shipped import find_file, shipped_files
 from labcapture_gui.lab import Lab
 from labcapture_gui.widgets.basic import button, column, label, row
 from labcapture_gui.widgets.editor import SettingsEditor

@@ -8,11 +8,11 @@ from typing import Any
 from pydantic import BaseModel
 from PyQt6.QtWidgets import QLineEdit
 
+from labcapture.app.inventory import fresh_path, holds_stopped_training, optics_argument
 from labcapture.learning.history import CurvePoint, curves
 from labcapture.learning.process import Job, run_in_process
 from labcapture.learning.settings import ClassifierSettings, CodesignSettings, ReconstructSettings
-from labcapture.shipped import shipped_files
-from labcapture.workspace import fresh_path, holds_stopped_training, optics_argument
+from labcapture.runtime.shipped import shipped_files
 from labcapture_gui.jobs import Task
 from labcapture_gui.lab import Lab
 from labcapture_gui.pages.page import SIDE_PX, Page

@@ -6,7 +6,7 @@ from pathlib import Path
 from PyQt6.QtCore import QSignalBlocker, pyqtSignal
 from PyQt6.QtWidgets import QFileDialog, QWidget
 
-from labcapture.workspace import short_path
+from labcapture.app.inventory import short_path
 from labcapture_gui.widgets.basic import button, choice, row
 
 YAML = "YAML files (*.yaml *.yml)"

@@ -4,7 +4,7 @@ from PyQt6.QtCore import Qt
 from PyQt6.QtGui import QFontMetrics, QPainter, QPaintEvent
 from PyQt6.QtWidgets import QFrame
 
-from labcapture.station_views import Prompt
+from labcapture.app.station_views import Prompt
 from labcapture_gui import theme
 from labcapture_gui.lab import Lab
 from labcapture_gui.widgets.basic import Line, bind, button, column, label, row

@@ -7,7 +7,7 @@ import pyqtgraph as pg
 from PyQt6.QtCore import QRectF, Qt, pyqtSignal
 from PyQt6.QtWidgets import QWidget
 
-from labcapture.live import SATURATED, LiveFrame, LiveTrouble
+from labcapture.app.live import SATURATED, LiveFrame, LiveTrouble
 from labcapture_gui import theme
 from labcapture_gui.widgets.basic import column, label, say
 from labcapture_gui.wording import reworded

@@ -9,23 +9,23 @@ from pathlib import Path
 
 import numpy as np
 
+from labcapture.capture.checks.preflight import fingerprint
 from labcapture.capture.importing.framing import View, view_from_bench, view_from_roi
 from labcapture.capture.importing.mapping import MapFitter
 from labcapture.capture.importing.pairing import FEWEST_IMAGES, Pair, learn, pair_all
 from labcapture.capture.importing.recording import Recording
-from labcapture.capture.index import Capture, Check, Missing
-from labcapture.capture.journal import Journal
-from labcapture.capture.preflight import fingerprint
+from labcapture.capture.proof.thumbnails import Thumbnailer, components
 from labcapture.capture.run import RECORD, Run, RunRecord, RunSummary, create_run
 from labcapture.capture.sequence import Sequence
-from labcapture.capture.thumbnails import Thumbnailer, components
+from labcapture.capture.storage.index import Capture, Check, Missing
+from labcapture.capture.storage.journal import Journal
 from labcapture.data.images import to_shown
 from labcapture.data.imageset import ImageSet, describe_shape, open_set
 from labcapture.report.morning import write_page_or_say_why
+from labcapture.runtime.results import refuse_existing_folder, result_folder
 from labcapture_hardware.base.arrays import Floats, Words
 from labcapture_hardware.base.clock import VirtualClock
 from labcapture_hardware.base.errors import InputError, LabError
-from labcapture_hardware.base.files import refuse_existing_folder, result_folder
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.devices import FULL_SCALE_DN, BenchState
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from labcapture.capture.importing.mapping import MapFitter, orientations
 from labcapture.capture.importing.order import best_path
-from labcapture.capture.proof import ProofModel, judge, rms
-from labcapture.capture.thumbnails import components
+from labcapture.capture.proof.matching import ProofModel, judge, rms
+from labcapture.capture.proof.thumbnails import components
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import LabError
 from labcapture_hardware.base.progress import Progress

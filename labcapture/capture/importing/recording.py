@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from labcapture.data.images import SUFFIXES, TIFF_SUFFIXES, count_pages, list_images, read_image, read_pages
-from labcapture.data.parallel import map_in_threads
+from labcapture.runtime.parallel import map_in_threads
 from labcapture_hardware.base.arrays import Array, Words
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.devices import FULL_SCALE_DN, Roi

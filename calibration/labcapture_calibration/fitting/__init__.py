@@ -1,0 +1,1 @@
+"""Numerical methods that use no device. The rest of labcapture uses them too."""

@@ -1,0 +1,152 @@
+"""Finding the image on the sensor: three squares give its rough place, then fringes give every red site's."""
+
+import math
+
+import numpy as np
+
+from labcapture_calibration.geometry import AFFINE, CUBIC, Geometry, red_sites
+from labcapture_calibration.probing.patterns import fringes, square
+from labcapture_calibration.probing.probe import Probe, View
+from labcapture_calibration.probing.survey import Survey, smooth
+from labcapture_calibration.record import Framing
+from labcapture_calibration.results import Picture, Plot, Series, StepResult, Value
+from labcapture_hardware.base.arrays import Floats
+from labcapture_hardware.base.errors import BenchError
+
+DRIFT_MARGIN_PX = 6
+_PHASES = 5
+_DISTORTION_PX = 0.05  # less than this anywhere is not modelled
+_MOST_SCATTER_PX = 0.5
+_MANUAL_ERROR_PX = 2.0
+
+
+def measure_geometry(probe: Probe, seen: Survey) -> StepResult:
+    if seen.cut_off:
+        raise _off_sensor()
+    rough = rough_geometry(probe, seen.view)
+    view = seen.over(rough.roi(0, probe.sensor_px))
+    image, camera = _decode_fringes(probe, view, rough)
+    affine, cubic = (Geometry.fit(probe.size_px, image, camera, terms) for terms in (AFFINE, CUBIC))
+    distortion_px = float(np.hypot(*(cubic.corners - affine.corners).T).max()) / affine.scale
+    geometry = cubic if distortion_px > _DISTORTION_PX else affine
+    scatter_px = float(np.sqrt(((geometry.image_to_camera(image) - camera) ** 2).sum(axis=1).mean())) / geometry.scale
+    if scatter_px > _MOST_SCATTER_PX * probe.fine_px / 8:
+        raise BenchError(
+            f"The fringes do not fit one image: their places scatter by {scatter_px:.1f} px.",
+            "Keep the table still and the light steady, and see that no window lies on the DMD's screen.",
+        )
+    _frame(probe, geometry, manual=False)
+    error_px = scatter_px * math.sqrt(len(geometry.terms) / len(image))
+    error_share = error_px / (probe.size_px / 2)
+    across = geometry.red_samples_across
+    return StepResult(
+        step="geometry",
+        passed=True,
+        summary=_describe(geometry),
+        values=(
+            Value(name="rotation", value=geometry.rotation_deg, uncertainty=math.degrees(error_share), unit="°"),
+            Value(name="red samples across", value=across, uncertainty=across * error_share),
+            Value(name="distortion at the corners", value=distortion_px, uncertainty=error_px, unit="px"),
+            Value(name="scatter of single sites", value=scatter_px, unit="px"),
+        ),
+        plots=_plots(probe, seen),
+    )
+
+
+def adopt_geometry(probe: Probe, seen: Survey, geometry: Geometry) -> StepResult:
+    """Take a manual ROI, and compare it with three squares. Their spacing holds behind a blur too."""
+    _frame(probe, geometry, manual=True)
+    misfit = rough_geometry(probe, seen.view).corners - geometry.corners
+    error_px = float(np.hypot(*(misfit - misfit.mean(axis=0)).T).max()) / geometry.scale
+    across = geometry.red_samples_across
+    passed = error_px < _MANUAL_ERROR_PX
+    return StepResult(
+        step="geometry",
+        passed=passed,
+        summary=f"Set by hand. {_describe(geometry)} Its corners miss the measured ones by {error_px:.1f} px.",
+        remedy="" if passed else "Check the corners and their order, or run `labcapture calibrate geometry`.",
+        values=(
+            Value(name="red samples across", value=across, uncertainty=across * error_px / probe.size_px),
+            Value(name="error at the corners", value=error_px, unit="px"),
+        ),
+        plots=_plots(probe, seen),
+    )
+
+
+def rough_geometry(probe: Probe, view: View) -> Geometry:
+    side_px = probe.size_px // 4
+    near, far = side_px // 2, probe.size_px - side_px // 2 - side_px
+    places = np.array([(near, near), (far, near), (near, far)])
+    black = probe.red(view, probe.black)
+    spots = [smooth(probe.red(view, square(probe.size_px, x, y, side_px)) - black) for x, y in places]
+    if min(spot.max() for spot in spots) < 0.2 * max(spot.max() for spot in spots):
+        raise _partly_blocked()
+    weights = [np.maximum(spot - 0.2 * spot.max(), 0) for spot in spots]
+    centres = [np.tensordot(weight, red_sites(view.roi), 2) / weight.sum() for weight in weights]
+    geometry = Geometry.fit(probe.size_px, places + (side_px - 1) / 2, centres)
+    longer, shorter = np.linalg.svd(geometry.jacobian, compute_uv=False)
+    if shorter < 0.7 * longer or geometry.red_samples_across < 8:
+        raise BenchError(
+            "The camera sees light, but not the patterns as they are shown.",
+            "Check that the display window is on the DMD's screen, with nothing over it.",
+        )
+    return geometry
+
+
+def _decode_fringes(probe: Probe, view: View, rough: Geometry) -> tuple[Floats, Floats]:
+    """The image point and the camera point of each red site within the image."""
+    camera = red_sites(view.roi)
+    guess = rough.camera_to_image(camera)
+    inside = (np.abs(guess - (probe.size_px - 1) / 2) < probe.size_px / 2 - probe.fine_px / 4 - 1).all(axis=-1)
+    camera, guess = camera[inside], guess[inside]
+    phases = 2 * np.pi * np.arange(_PHASES) / _PHASES
+    waves = np.empty(guess.shape, complex)
+    for axis in (0, 1):
+        frames = [probe.red(view, fringes(probe.size_px, probe.fine_px, phase, axis))[inside] for phase in phases]
+        waves[:, axis] = np.exp(1j * phases) @ frames
+    strength = np.abs(waves).min(axis=1)
+    seen = strength > 0.2 * np.percentile(strength, 90)
+    if seen.mean() < 0.95:
+        raise _partly_blocked()
+    per_px = 2 * np.pi / probe.fine_px
+    image = guess + np.angle(waves * np.exp(-1j * per_px * guess)) / per_px
+    return image[seen], camera[seen]
+
+
+def _frame(probe: Probe, geometry: Geometry, manual: bool) -> None:
+    if (geometry.corners < -0.5).any() or (geometry.corners > probe.sensor_px).any():
+        raise _off_sensor()
+    probe.record(framing=Framing(geometry=geometry, roi=geometry.roi(DRIFT_MARGIN_PX, probe.sensor_px), manual=manual))
+
+
+def _describe(geometry: Geometry) -> str:
+    mirrored = "mirrored and " if geometry.mirrored else ""
+    across = f"{geometry.red_samples_across:.0f} red samples across its {geometry.image_px} pixels"
+    return f"The image is {mirrored}turned by {geometry.rotation_deg:.2f}°, with {across}."
+
+
+def _plots(probe: Probe, seen: Survey) -> tuple[Plot, Picture]:
+    corners = probe.calibration.geometry.corners
+    sensor = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)]) * probe.sensor_px
+    series = (
+        Series.of("image", *corners[[0, 1, 2, 3, 0]].T),
+        Series.of("its top left", corners[0, 0], corners[0, 1], "points"),
+        Series.of("sensor", *sensor.T),
+    )
+    letter = np.zeros((8, 8), np.float32)
+    letter[1:7, 2] = letter[1, 2:6] = letter[3, 2:5] = 1
+    cells = np.arange(probe.size_px) * 8 // probe.size_px
+    view = seen.over(probe.calibration.roi)
+    upright = probe.upright(view, probe.red(view, letter[np.ix_(cells, cells)]), probe.size_px)
+    return (
+        Plot(title="Place on the sensor", x_label="x (px)", y_label="y (px)", series=series, on_sensor=True),
+        Picture.of("The letter F, made upright", upright),
+    )
+
+
+def _off_sensor() -> BenchError:
+    return BenchError("Part of the image is off the sensor.", "Move the camera sideways until all of it is in view.")
+
+
+def _partly_blocked() -> BenchError:
+    return BenchError("Part of the image is dark: the beam is partly blocked.", "Look for a mount or iris clipping it.")

@@ -1,0 +1,1 @@
+"""Showing test patterns and taking frames, for all measurements."""

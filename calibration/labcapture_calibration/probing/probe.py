@@ -1,0 +1,171 @@
+"""Showing a pattern and taking a settled frame of it: the one way in which steps touch the devices."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from labcapture_calibration.probing.patterns import flat
+from labcapture_calibration.record import Calibration
+from labcapture_calibration.rectify import HotPixelMask, Rectifier
+from labcapture_calibration.results import Picture
+from labcapture_hardware.base.arrays import Array, Floats, Words
+from labcapture_hardware.base.errors import DeviceLost, FrameDamaged, FrameTimeout
+from labcapture_hardware.base.progress import Progress
+from labcapture_hardware.bench import Bench
+from labcapture_hardware.devices import PATTERN_SHARE, CameraSettings, DmdMode, Frame, Roi
+
+# The design's PSF, centred and in image pixels, for a handedness: +1 as designed, -1 with its phases negated.
+PredictedPsf = Callable[[int], Floats]
+
+LONGEST_DELAY_S = 0.4
+_LONGEST_EXPOSURE_S = 10.0
+_ATTEMPTS = 6
+_RECONNECT_S = 120.0
+_PREVIEW_S = 0.25
+
+
+@dataclass(frozen=True)
+class View:
+    """Where and how long to look. `level` is the grey that stands for white, below 255 if white would saturate."""
+
+    roi: Roi
+    periods: int
+    level: int = 255
+
+
+class Probe:
+    """The bench's devices, and the calibration so far. Leaving it stops the camera and shows black."""
+
+    def __init__(
+        self, bench: Bench, calibration: Calibration, progress: Progress, predicted_psf: PredictedPsf | None = None
+    ) -> None:
+        self.bench, self.calibration, self.progress, self.predicted_psf = bench, calibration, progress, predicted_psf
+        self.size_px = bench.config.image_px
+        self.white, self.black = flat(self.size_px), flat(self.size_px, 0.0)
+        self.sensor_px = bench.camera.info.sensor_px
+        self.sensor = Roi(x=0, y=0, width=self.sensor_px[0] // 4 * 4, height=self.sensor_px[1] // 4 * 4)
+        self.period_s = 1 / bench.display.refresh_hz
+        longest_s = min(bench.camera.info.exposure_range_us[1] * 1e-6, _LONGEST_EXPOSURE_S)
+        self.most_periods = max(int(longest_s / self.period_s), 1)
+        # The period of the finest fringes that a focused bench renders well, and the scale of all other patterns.
+        self.fine_px = max(min(64 // bench.config.mirrors_per_pixel, self.size_px // 4) // 2 * 2, 4)
+        self._mode: DmdMode = "video"
+        self._running: CameraSettings | None = None
+        self._previewed_s = -np.inf
+
+    def __enter__(self) -> Self:
+        self.set_mode("video")
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with suppress(DeviceLost):
+            self.bench.camera.stop()
+            self.bench.display.show(self.black.astype(np.uint8))
+
+    def record(self, **changes: object) -> None:
+        self.calibration = self.calibration.but(**changes)
+
+    def set_mode(self, mode: DmdMode) -> None:
+        self._mode = mode
+        try:
+            self.bench.dmd.set_mode(mode, round(PATTERN_SHARE * 1e6 * self.period_s))
+        except DeviceLost:
+            self._recover()
+
+    def swap(self, pattern: Floats, level: int = 255) -> float:
+        """Put a pattern up, and return the time of its swap without waiting for the mirrors."""
+        return self.bench.display.show(np.rint(pattern * level).astype(np.uint8))
+
+    def show(self, pattern: Floats, level: int = 255) -> None:
+        timing = self.calibration.video_timing
+        # The delay is measured in video mode, and a pattern mode may buffer one more frame.
+        settle_s = timing.settle_s + self.period_s if timing else LONGEST_DELAY_S
+        self.bench.clock.sleep(self.swap(pattern, level) + settle_s - self.bench.clock.now_s())
+
+    def prepare(self, view: View) -> None:
+        exposure_us = view.periods * self.period_s * 1e6
+        settings = CameraSettings(roi=view.roi, exposure_us=exposure_us, gain_db=self.bench.config.camera.gain_db)
+        if settings != self._running:
+            self._running = None
+            self.bench.camera.configure(settings)
+            self.bench.camera.start()
+            self._running = settings
+
+    def expose(self, view: View) -> Words:
+        """One raw mosaic of whatever is up, starting now. Device faults are the caller's."""
+        self.prepare(view)
+        self.bench.camera.trigger()
+        return _cut(self.bench.camera.grab(view.periods * self.period_s + 2.0), view.roi)
+
+    def mosaics(self, view: View, pattern: Floats, count: int = 1) -> list[Words]:
+        """Raw frames of one pattern. Lost frames are taken again, and lost devices are waited for."""
+        frames: list[Words] = []
+        failures = 0
+        while True:
+            try:
+                self.show(pattern, view.level)
+                while len(frames) < count:
+                    self.progress.check()
+                    frame = self.expose(view)
+                    self.bench.dmd.check()
+                    frames.append(frame)
+                self._preview(frames[-1])
+                return frames
+            except (FrameTimeout, FrameDamaged, DeviceLost) as fault:
+                failures += 1
+                if failures >= _ATTEMPTS + count:
+                    raise
+                self.survive(fault)
+
+    def red(self, view: View, pattern: Floats, count: int = 1) -> Floats:
+        """The mean red plane in DN, with hot pixels masked."""
+        planes = [mosaic[0::2, 0::2] for mosaic in self.mosaics(view, pattern, count)]
+        return self.mask(view, np.asarray(np.mean(planes, axis=0, dtype=np.float32)))
+
+    def mask(self, view: View, red: Array) -> Floats:
+        return HotPixelMask(view.roi, self.calibration.hot_pixels)(red)
+
+    def contrast(self, view: View, pattern: Floats, count: int = 1) -> Floats:
+        """The pattern less its complement, in which dark level, room light and stray light all cancel."""
+        return self.red(view, pattern, count) - self.red(view, 1 - pattern, count)
+
+    def upright(self, view: View, red: Floats, size_px: int, halo_px: int = 0) -> Floats:
+        return Rectifier(self.calibration.geometry, view.roi, np.empty((0, 2)), size_px, halo_px)(red)
+
+    def survive(self, fault: Exception) -> None:
+        """Get ready to try again after a device fault."""
+        self._running = None
+        if isinstance(fault, DeviceLost):
+            self.progress.note(f"{fault.cause} Reconnecting.")
+            self._recover()
+
+    def _recover(self) -> None:
+        clock = self.bench.clock
+        deadline_s = clock.now_s() + _RECONNECT_S
+        self._running = None
+        while True:
+            try:
+                for device in (self.bench.dmd, self.bench.display, self.bench.camera):
+                    device.reconnect()
+                self.bench.dmd.set_mode(self._mode, round(PATTERN_SHARE * 1e6 * self.period_s))
+                return
+            except DeviceLost:
+                if clock.now_s() > deadline_s:
+                    raise
+            self.progress.check()
+            clock.sleep(1.0)
+
+    def _preview(self, mosaic: Words) -> None:
+        if self.bench.clock.now_s() - self._previewed_s > _PREVIEW_S:
+            self._previewed_s = self.bench.clock.now_s()
+            step = 2 * max(len(mosaic) // 300, 1)
+            self.progress.show(Picture.of("Camera", mosaic[::step, ::step]))
+
+
+def _cut(frame: Frame, roi: Roi) -> Words:
+    """A camera may have grown the ROI to its own steps."""
+    x, y = roi.x - frame.roi.x, roi.y - frame.roi.y
+    return frame.pixels[y : y + roi.height, x : x + roi.width]

@@ -1,0 +1,47 @@
+"""Calibrating a bench: hands the steps the PSFs that its design predicts, and keeps the report up to date."""
+
+import functools
+from pathlib import Path
+
+from labcapture.optics.bench_optics import bench_optics
+from labcapture.optics.design import load_design
+from labcapture_calibration.geometry import Geometry
+from labcapture_calibration.guide import Outcome, run_step
+from labcapture_calibration.probing.probe import PredictedPsf
+from labcapture_calibration.record import load_calibration
+from labcapture_calibration.store import latest_folder
+from labcapture_hardware.base.errors import InputError
+from labcapture_hardware.base.progress import Progress
+from labcapture_hardware.bench import Bench
+from labcapture_hardware.bench_file import BenchFile
+
+REPORT_FILE = "report.html"
+
+
+def predicted_psf(config: BenchFile) -> PredictedPsf | None:
+    """The PSF of the bench's design for each handedness, or None if the bench file names no design."""
+    if config.design is None:
+        return None
+    optics = bench_optics(load_design(config.design))
+    return functools.cache(lambda handedness: optics(None, handedness))
+
+
+def calibrate(
+    bench: Bench, step: str = "all", *, geometry: Geometry | None = None, progress: Progress | None = None
+) -> Outcome:
+    """Run a step or group from `labcapture_calibration.guide.TITLES`, and store the result as a new calibration.
+
+    The step "roi" takes a manual `geometry`. `progress.show` is given `Plot`, `Picture` and `StepResult` objects.
+    """
+    return run_step(step, bench, geometry=geometry, predicted_psf=predicted_psf(bench.config), progress=progress)
+
+
+def calibration_report(bench_folder: Path) -> Path:
+    """Write the report of the bench's newest calibration into that calibration's folder, and return its path."""
+    from labcapture.calibrate.report import write_calibration_report
+
+    folder = latest_folder(bench_folder)
+    if folder is None:
+        raise InputError(f"There is no calibration in {bench_folder}.", "Run `labcapture calibrate` first.")
+    write_calibration_report(folder / REPORT_FILE, load_calibration(folder))
+    return folder / REPORT_FILE

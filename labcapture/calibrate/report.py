@@ -1,0 +1,52 @@
+"""The calibration report: each step's verdict, figures and plots on one page."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from labcapture.report.page import new_figure, write_page
+from labcapture_calibration.record import Calibration
+from labcapture_calibration.results import Picture, Plot
+from labcapture_calibration.steps import STEPS
+
+
+def write_calibration_report(path: Path, calibration: Calibration) -> None:
+    measured = {name: calibration.results[name] for name in STEPS if name in calibration.results}
+    sections = [
+        {
+            "title": STEPS[name].title,
+            "guidance": STEPS[name].guidance,
+            "result": result,
+            "figures": [_draw(plot) for plot in result.plots if isinstance(plot, Plot)],
+            "pictures": [plot for plot in result.plots if isinstance(plot, Picture)],
+        }
+        for name, result in measured.items()
+    ]
+    write_page(
+        path,
+        "calibrate/report.html",
+        title=f"Calibration of {calibration.bench}",
+        simulated=calibration.simulated,
+        calibration=calibration,
+        sections=sections,
+        failed=[STEPS[name].title for name, result in measured.items() if not result.passed],
+        absent=[name for name in STEPS if name not in measured],
+    )
+
+
+def _draw(plot: Plot) -> Figure:
+    figure, (axes,) = new_figure(size_in=(4.3, 2.8))
+    for series in plot.series:
+        style, layer = ("o", 3) if series.style == "points" else ("-", 2)
+        axes.plot(series.x, series.y, style, markersize=3.5, zorder=layer, label=series.label)
+    axes.set(xlabel=plot.x_label, ylabel=plot.y_label, yscale="log" if plot.log_y else "linear")
+    axes.set_title(plot.title, fontsize="medium")
+    if plot.on_sensor:
+        axes.set_aspect("equal")
+        axes.invert_yaxis()
+    if plot.log_y:
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter("")
+    if len(plot.series) > 1:
+        axes.legend(fontsize="small")
+    return figure

@@ -1,0 +1,1 @@
+"""Showing images and collecting frames, block by block, with retakes and retries."""

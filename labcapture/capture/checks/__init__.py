@@ -1,0 +1,1 @@
+"""The preflight: checks of the computer, the calibration and the light before a run."""

@@ -1,0 +1,164 @@
+"""The checks before a run, which end in go or no-go."""
+
+import hashlib
+import json
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from labcapture.calibrate import predicted_psf
+from labcapture.capture.checks import computer as host
+from labcapture.capture.checks.exposure import Exposure, settle_exposure
+from labcapture.capture.plan import Plan
+from labcapture.capture.proof.slots import PROBES
+from labcapture.capture.run import BENCH, Run
+from labcapture.capture.sequence import Sequence
+from labcapture.data.imageset import ImageSet, describe_shape
+from labcapture_calibration.ensure import ensure_calibrated
+from labcapture_calibration.record import Calibration
+from labcapture_calibration.results import StepResult
+from labcapture_hardware.base.errors import BenchError, InputError, LabError
+from labcapture_hardware.base.progress import Progress
+from labcapture_hardware.base.settings import read_settings
+from labcapture_hardware.bench import Bench
+from labcapture_hardware.bench_file import BenchFile
+from labcapture_hardware.contracts.runner import Finding
+
+GATES = ("leak", "stale", "weak-light", "sleep")
+_NEW_RUN = "Capture into a new folder, or go back to what the run began with."
+
+
+@dataclass(frozen=True)
+class Preflight:
+    findings: list[Finding]
+    calibration: Calibration | None = None
+    exposure: Exposure | None = None
+
+    @property
+    def go(self) -> bool:
+        return all(finding.status != "failed" for finding in self.findings)
+
+    @property
+    def accepted(self) -> tuple[str, ...]:
+        """The gates that failed and were passed on request. One that was named but did not fail is not among them."""
+        return tuple(gate for gate in sorted(GATES) if any(f.remedy == _accepted_as(gate) for f in self.findings))
+
+    def __str__(self) -> str:
+        lines = [f"{f.status.upper():8}{f.title}: {f.detail} {f.remedy}".rstrip() for f in self.findings]
+        return "\n".join([*lines, "Go." if self.go else "No-go."])
+
+
+class NoGo(LabError):
+    def __init__(self, preflight: Preflight) -> None:
+        failed = [finding for finding in preflight.findings if finding.status == "failed"]
+        super().__init__("No-go. " + " ".join(f.detail for f in failed), " ".join(f.remedy for f in failed))
+
+
+def fingerprint(images: ImageSet) -> str:
+    """Pixels, ids, labels and splits: a change in any makes it another dataset."""
+    return hashlib.sha256(json.dumps([images.fingerprint(), images.labels, images.splits]).encode()).hexdigest()
+
+
+def check_inputs(images: ImageSet, bench: BenchFile, accept: Collection[str]) -> None:
+    for name in accept:
+        if name not in GATES:
+            raise InputError(f"There is no gate `{name}` to accept.", f"The gates are: {', '.join(GATES)}.")
+    images.check_depth()
+    if images.shape[:2] != (bench.image_px,) * 2:
+        cause = (
+            f"The images of {images.path} are {describe_shape(images.shape)}; this bench shows {bench.image_px} square."
+        )
+        raise InputError(cause, "`labcapture dataset folder` brings them to that size.")
+
+
+def check_same_run(run: Run, sequence: Sequence, dataset_fingerprint: str, bench: BenchFile) -> None:
+    """Refuse to mix anything into a run that it did not begin with."""
+    if run.record.plan is None:
+        raise InputError(f"{run.path} holds imported frames, and cannot be continued.", "Capture into a new folder.")
+    if dataset_fingerprint != run.record.fingerprint:
+        raise InputError(f"{run.path} was begun with another dataset, or the set has changed since.", _NEW_RUN)
+    if changed := sequence.differences(run.sequence):
+        raise InputError(f"{run.path} was begun with another sequence: {', '.join(changed)} changed.", _NEW_RUN)
+    first = read_settings(run.path / BENCH, BenchFile)
+    keys = ("name", "image_px", "mirrors_per_pixel", "design", "simulated")
+    changed = [key for key in keys if getattr(first, key) != getattr(bench, key)]
+    changed += [key for key in ("serial", "gain_db") if getattr(first.camera, key) != getattr(bench.camera, key)]
+    if changed:
+        raise InputError(f"{run.path} was begun on another bench: {', '.join(changed)} changed.", _NEW_RUN)
+    run.check_sizes()
+
+
+def run_preflight(
+    sequence: Sequence,
+    bench: Bench,
+    images: int,
+    out: Path,
+    awake: Finding,
+    accept: Collection[str],
+    progress: Progress,
+    resumed: Run | None = None,
+) -> Preflight:
+    """Check the computer and the bench for `images` more captures, calibrating if need be."""
+    findings = [host.check_local(out), _waive(awake, "sleep", accept), _check_screen(sequence, bench)]
+    if not Preflight(findings).go:
+        return Preflight(findings)
+
+    def on_accepted(gate: str, result: StepResult) -> None:
+        findings.append(Finding("Optics", "warning", result.summary, _accepted_as(gate)))
+
+    try:
+        calibration = ensure_calibrated(
+            bench,
+            sequence.state,
+            sequence.dmd_mode,
+            accept=accept,
+            on_accepted=on_accepted,
+            predicted_psf=predicted_psf(bench.config),
+            progress=progress,
+        )
+    except BenchError as error:
+        return Preflight([*findings, Finding("Optics", "failed", error.cause, error.remedy)])
+    findings.append(
+        Finding("Optics", "ok", f"The bench is calibrated, and is seen to be in the {sequence.state} state.")
+    )
+    exposure = None
+    if resumed and resumed.record.plan:
+        plan = resumed.record.plan
+        if calibration.devices != resumed.calibration.devices:
+            findings.append(
+                Finding("Devices", "failed", "These are not the devices that the run began with.", _NEW_RUN)
+            )
+    else:
+        progress.start("Measuring the light")
+        exposure = settle_exposure(bench, sequence, calibration, progress)
+        plan = exposure.plan
+        findings += [_waive(finding, "weak-light", accept) for finding in exposure.findings]
+    findings += [host.check_disk(out, images * plan.frame_bytes), _estimate_time(sequence, plan, images, bool(resumed))]
+    return Preflight(findings, calibration, exposure)
+
+
+def _waive(finding: Finding, gate: str, accept: Collection[str]) -> Finding:
+    if finding.status == "failed" and gate in accept and f"--accept {gate}" in finding.remedy:
+        return replace(finding, status="warning", remedy=_accepted_as(gate))
+    return finding
+
+
+def _accepted_as(gate: str) -> str:
+    return f"Accepted as `{gate}`."
+
+
+def _check_screen(sequence: Sequence, bench: Bench) -> Finding:
+    if sequence.dmd_mode not in bench.dmd.modes:
+        cause = f"The sequence needs {sequence.dmd_mode} mode, which a DMD without USB cannot enter."
+        return Finding("Screen", "failed", cause, "Connect its USB cable, or use `paper` or `stepped`.")
+    return Finding("Screen", "ok", f"{bench.display.identity}, at {bench.display.refresh_hz:.2f} Hz.")
+
+
+def _estimate_time(sequence: Sequence, plan: Plan, images: int, resumed: bool) -> Finding:
+    probing_s = 0 if resumed else 2.8 * PROBES * (plan if plan.frames_summed == 1 else plan.summing(1)).image_s
+    duration = timedelta(seconds=round(plan.duration_s(images, sequence.block_images) + probing_s))
+    end = datetime.now() + duration
+    return Finding(
+        "Time", "ok", f"{images:,} images at {1 / plan.image_s:.3g} a second take {duration}, until {end:%a %H:%M}."
+    )

@@ -1,0 +1,1 @@
+"""Proving from its content which image a frame shows. Nothing here uses a device."""

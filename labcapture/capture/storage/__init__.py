@@ -1,0 +1,1 @@
+"""The files of a run: its index, its blocks of frames and its log."""

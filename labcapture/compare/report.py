@@ -1,0 +1,118 @@
+"""The report of a comparison: the paper's Fig. 4c and 4d, the baselines, and a gallery."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from labcapture.compare.pairs import Pairs
+from labcapture.compare.result import DIFFERENCE_RANGE, Comparison, difference_picture, scored_images
+from labcapture.compare.summary import PAPER_RMSE, PAPER_SSIM
+from labcapture.data.images import resize
+from labcapture.data.imageset import FolderSet
+from labcapture.data.splits import SPLITS
+from labcapture.report.page import BLUE, GREEN, GREY, ORANGE, new_figure, write_page
+from labcapture_hardware.base.arrays import Array, Floats
+
+_GALLERY_PAIRS = 4
+_GALLERY_PX = 256
+
+
+@dataclass(frozen=True)
+class _Metric:
+    name: str
+    values: Floats
+    shuffled: Floats
+    paper: float
+    ceiling: float | None
+
+
+def write_report(path: Path, comparison: Comparison, pairs: Pairs) -> None:
+    summary = comparison.summary
+    metrics = [
+        _Metric("SSIM", comparison.ssim, comparison.shuffled_ssim, PAPER_SSIM, summary.noise_ceiling_ssim),
+        _Metric("RMSE", comparison.rmse, comparison.shuffled_rmse, PAPER_RMSE, summary.noise_ceiling_rmse),
+    ]
+    write_page(
+        path,
+        "compare/report.html",
+        title=f"{summary.a.name} against {summary.b.name}",
+        simulated=summary.simulated_bench,
+        summary=summary,
+        paper={"ssim": PAPER_SSIM, "rmse": PAPER_RMSE},
+        splits=_by_split(comparison, pairs),
+        distributions=_distributions(metrics),
+        galleries={name: [_shown(comparison, pairs, i) for i in chosen] for name, chosen in _chosen(comparison.ssim)},
+        difference_range=DIFFERENCE_RANGE,
+        sets={"A": pairs.a, "B": pairs.b},
+    )
+
+
+def _by_split(comparison: Comparison, pairs: Pairs) -> list[tuple[str, int, float, float]]:
+    if isinstance(pairs.a, FolderSet):  # its splits are arbitrary
+        return []
+    splits = np.array(pairs.a.splits)[pairs.in_a]
+    return [
+        (split, int(chosen.sum()), float(comparison.ssim[chosen].mean()), float(comparison.rmse[chosen].mean()))
+        for split in SPLITS
+        if (chosen := splits == split).any()
+    ]
+
+
+def _distributions(metrics: list[_Metric]) -> Figure:
+    figure, axes = new_figure(2, 2, (10, 6))
+    # Fixed margins: working out a layout would take longer than scoring a thousand pairs.
+    figure.set_layout_engine(None)
+    figure.subplots_adjust(left=0.07, right=0.98, bottom=0.08, top=0.88, hspace=0.42, wspace=0.2)
+    for metric, histogram, cumulative in zip(metrics, axes[:2], axes[2:], strict=True):
+        _draw(metric, histogram, cumulative)
+    figure.legend(*axes[2].get_legend_handles_labels(), loc="upper center", ncols=4)
+    return figure
+
+
+def _draw(metric: _Metric, histogram: Any, cumulative: Any) -> None:
+    series = [("matched pairs", metric.values, BLUE)]
+    if len(metric.shuffled):
+        series.append(("shuffled pairs", metric.shuffled, GREY))
+    every = np.concatenate([values for _, values, _ in series])
+    edges = np.linspace(every.min() - 0.002, every.max() + 0.002, int(np.clip(3 * np.sqrt(len(every)), 15, 80)))
+    for _, values, colour in reversed(series):
+        histogram.stairs(100 * np.histogram(values, edges)[0] / len(values), edges, fill=True, color=colour, alpha=0.7)
+    for label, values, colour in series:
+        shares = np.linspace(0, 1, min(len(values), 400) + 1)
+        steps = np.quantile(values, shares, method="inverted_cdf")
+        cumulative.step(steps, 100 * shares, where="post", color=colour, label=label)
+    for axis in (histogram, cumulative):
+        axis.axvline(metric.paper, color=ORANGE, linestyle="--", label="the paper's mean")
+        if metric.ceiling is not None:
+            axis.axvline(metric.ceiling, color=GREEN, linestyle=":", label="noise ceiling")
+        axis.set_xlabel(metric.name)
+    histogram.set(ylabel="pairs (%)", title=f"{metric.name} histogram (Fig. 4c)")
+    cumulative.set(
+        ylabel="pairs at or below (%)", title=f"{metric.name}, cumulative (Fig. 4d)", xlim=histogram.get_xlim()
+    )
+
+
+def _chosen(ssim: Floats) -> list[tuple[str, Array]]:
+    """No pair is shown twice."""
+    order = np.argsort(-ssim, kind="stable")
+    count = min(_GALLERY_PAIRS, len(order) // 2)
+    rest = order[count : len(order) - count]
+    middle = max(len(rest) // 2 - 1, 0)
+    groups = [("Best", order[:count]), ("Typical", rest[middle : middle + 2]), ("Worst", order[::-1][:count])]
+    return [(name, chosen) for name, chosen in groups if len(chosen)]
+
+
+def _shown(comparison: Comparison, pairs: Pairs, index: int) -> dict[str, object]:
+    a, b = scored_images(pairs, index, comparison.summary)
+    shrink = min(_GALLERY_PX / max(a.shape[:2]), 1)
+    a, b = (resize(image, *(max(round(size * shrink), 1) for size in a.shape[:2])) for image in (a, b))
+    return {
+        "id": comparison.ids[index],
+        "label": pairs.a.labels[pairs.in_a[index]],
+        "ssim": comparison.ssim[index],
+        "rmse": comparison.rmse[index],
+        "pictures": {"A": a, "B": b, "A − B": difference_picture(a, b)},
+    }

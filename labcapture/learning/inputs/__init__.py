@@ -1,0 +1,1 @@
+"""From image sets to the batches and targets that a model is trained on."""

@@ -1,0 +1,72 @@
+"""What a classifier receives from the optics: a frame exposed by a fixed rule, with the sensor's noise in it.
+
+The rule is the bench's: expose for the brightest pixel of a white frame. A design that passes less light gets a longer
+exposure, so darkness changes neither the level nor the noise of its images, and wins nothing.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from labcapture.data.imageset import ImageSet, describe_shape
+from labcapture.learning.inputs.batches import Draws
+from labcapture.learning.settings import SensorSettings
+from labcapture.optics.convolve import convolve
+from labcapture.twin.model import load_twin
+from labcapture.twin.module import TwinModule
+from labcapture_hardware.base.errors import InputError
+
+
+class IdealCamera(nn.Module):
+    """Eq. 1 with shot and read noise. White is 1 at its brightest."""
+
+    simulated_bench = False
+
+    def __init__(self, sensor: SensorSettings) -> None:
+        super().__init__()
+        self._sensor = sensor
+
+    def forward(self, images: Tensor, draws: Draws, psf: Tensor) -> Tensor:
+        light = convolve(_after_white(images), psf)
+        exposed = light[1:] / light[0].amax()
+        white, read = self._sensor.white_electrons, self._sensor.read_noise_electrons
+        return _with_noise(exposed, exposed.clamp_min(0) / white + (read / white) ** 2, draws)
+
+
+class TwinCamera(nn.Module):
+    """A bench as `fit` found it, with its own PSF or, for co-design, another in its place."""
+
+    def __init__(self, folder: Path, source: ImageSet, for_codesign: bool = False) -> None:
+        super().__init__()
+        twin = load_twin(folder)
+        if source.provenance.kind != "source":
+            raise InputError(f"{source.path} is a {source.provenance.kind} set.", "A twin takes the sharp source set.")
+        if twin.source_shape != source.shape:
+            wanted, given = describe_shape(twin.source_shape), describe_shape(source.shape)
+            raise InputError(f"The twin in {folder} takes images of {wanted}, and those of {source.path} are {given}.")
+        if for_codesign and (twin.facts.halo_px or twin.capture_shape != twin.source_shape):
+            cause = f"Co-design compares captures with sources, and the twin in {folder} gives them another frame."
+            raise InputError(cause, "Fit it to a lab set that was processed without --halo.")
+        self.module, self.simulated_bench = TwinModule(twin), twin.simulated_bench
+        self._black = float(twin.black.mean())
+        self._white = float(twin(np.ones(source.shape, np.float32)).max())
+
+    def forward(self, images: Tensor, draws: Draws, psf: Tensor | None = None) -> Tensor:
+        light = self.module(_after_white(images), None if psf is None else psf / psf.sum()) - self._black
+        exposed = light[1:] * ((self._white - self._black) / light[0].amax()) + self._black
+        return _with_noise(exposed, self.module.noise_variance(exposed), draws) / self._white
+
+
+def light_in_frame(psf: Tensor, like: Tensor) -> Tensor:
+    """The share of a white frame's light that lands inside the frame."""
+    return convolve(torch.ones_like(like[:1]), psf).mean()
+
+
+def _after_white(images: Tensor) -> Tensor:
+    return torch.cat([torch.ones_like(images[:1]), images])
+
+
+def _with_noise(signal: Tensor, variance: Tensor, draws: Draws) -> Tensor:
+    return signal + variance.clamp_min(1e-12).sqrt() * draws.normal(*signal.shape[1:])

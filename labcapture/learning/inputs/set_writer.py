@@ -1,0 +1,37 @@
+"""Writing what a model or a camera makes of a whole set, as a new set."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from torch import Tensor
+
+from labcapture.data.images import from_unit
+from labcapture.data.imageset import create_set
+from labcapture.data.provenance import Provenance
+from labcapture.learning.inputs.batches import Batch, as_stored, map_batches
+from labcapture.learning.training.device import World
+from labcapture_hardware.base.arrays import Array
+from labcapture_hardware.base.progress import Progress
+
+_BATCH = 16
+_CHUNK = 128
+
+
+def write_set(
+    out: Path,
+    rows: list[dict[str, str]],
+    shape: tuple[int, ...],
+    provenance: Provenance,
+    read: Callable[[Array], Tensor],
+    work: Callable[[Batch], Tensor],
+    world: World,
+    progress: Progress,
+) -> None:
+    """This process does it alone. The set has 16 bits, so that rounding hides nothing from an attacker."""
+    alone = World(world.device, world.bfloat16)
+    with create_set(out, rows, shape, np.uint16, provenance) as images:
+        for start in range(0, len(rows), _CHUNK):
+            indices = np.arange(start, min(start + _CHUNK, len(rows)))
+            images[indices] = from_unit(as_stored(map_batches(work, read, indices, _BATCH, alone, progress)), np.uint16)
+            progress.advance(len(indices))

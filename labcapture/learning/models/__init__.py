@@ -1,0 +1,1 @@
+"""The networks, the trainable optics, and their weight files."""

@@ -1,0 +1,78 @@
+"""Image backbones from timm, with ImageNet's weights or the user's."""
+
+from pathlib import Path
+from typing import Any
+
+import timm
+from timm.models import group_parameters
+from timm.models.resnet import BasicBlock
+from torch import nn
+
+from labcapture.learning.models.weights import load_tensors
+from labcapture_hardware.base.errors import InputError, LabError
+
+TINY = "tiny"
+
+
+def create_backbone(name: str, weights: str, size_px: int) -> Any:
+    """A timm model with no classifier. `weights` is `imagenet`, `random` or a safetensors file."""
+    if name != TINY and not timm.is_model(name):
+        raise InputError(f"timm has no backbone named {name!r}.", "Try resnet18, resnet50 or convnext_tiny.")
+    backbone = _tiny() if name == TINY else _from_timm(name, weights == "imagenet", size_px)
+    if weights not in ("imagenet", "random"):
+        _load_weights(backbone, name, Path(weights))
+    return backbone
+
+
+def starts_random(name: str, weights: str) -> bool:
+    return weights == "random" or (name == TINY and weights == "imagenet")
+
+
+def freeze_stages(backbone: Any, stages: int) -> None:
+    groups = group_parameters(backbone, backbone.group_matcher(coarse=True), return_values=True)
+    for stage, parameters in groups.items():
+        for parameter in parameters:
+            parameter.requires_grad_(stage >= stages)
+
+
+def _tiny() -> nn.Module:
+    """A very narrow ResNet, for which no weights are published."""
+    shape: dict[str, Any] = {"layers": (1, 1, 1, 1), "channels": (16, 24, 32, 64), "stem_width": 8, "stem_type": "deep"}
+    return timm.create_model("test_resnet", num_classes=0, block=BasicBlock, **shape)
+
+
+def _from_timm(name: str, pretrained: bool, size_px: int) -> nn.Module:
+    try:
+        config = timm.get_pretrained_cfg(name, allow_unregistered=True)
+    except RuntimeError as error:
+        raise InputError(f"timm has no backbone named {name!r}: {error}") from error
+    if pretrained and not (config and config.hf_hub_id):
+        raise InputError(f"timm publishes no weights for {name}.", "Give --weights a file, or `random`.")
+    options: dict[str, Any] = {"img_size": size_px} if config and config.fixed_input_size else {}
+    try:
+        return timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
+    except (OSError, RuntimeError) as error:
+        if not pretrained:
+            raise InputError(f"timm cannot build {name} for images of {size_px} px: {error}") from error
+        repository = config.hf_hub_id if config else name
+        raise LabError(
+            f"The ImageNet weights of {name} are not on this computer, and could not be downloaded.",
+            f"Connect once, or give --weights the model.safetensors of {repository} from Hugging Face.",
+        ) from error
+
+
+def _load_weights(backbone: nn.Module, name: str, path: Path) -> None:
+    tensors, _ = load_tensors(path)
+    wanted = backbone.state_dict()
+    for key, tensor in wanted.items():
+        if not key.endswith("num_batches_tracked") and (key not in tensors or tensors[key].shape != tensor.shape):
+            remedy = "Name its backbone with --backbone. A model that labcapture trained goes to --start-from."
+            raise InputError(f"{path} does not fit {name}: it lacks a `{key}` of shape {tuple(tensor.shape)}.", remedy)
+    # Every key of a ResNet-18 is in a ResNet-34's file too.
+    classifier = getattr(backbone, "pretrained_cfg", {}).get("classifier") or "fc"
+    spare = [key for key in tensors if key not in wanted and not key.startswith(classifier)]
+    if spare:
+        raise InputError(
+            f"{path} does not fit {name}, which has no `{spare[0]}`.", "Name its backbone with --backbone."
+        )
+    backbone.load_state_dict(tensors, strict=False)

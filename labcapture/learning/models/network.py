@@ -1,0 +1,127 @@
+"""A classifier: a backbone and a linear head, with the two inner layers that Eq. S17 and S18 look at."""
+
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import torch
+from pydantic import ValidationError
+from torch import Tensor, nn
+from torch.nn import functional
+
+from labcapture.learning.models.backbones import TINY, create_backbone
+from labcapture.learning.models.weights import MODEL, load_tensors, save_tensors
+from labcapture.learning.settings import Task
+from labcapture_hardware.base.errors import InputError
+from labcapture_hardware.base.settings import Settings
+
+
+class ModelCard(Settings):
+    """What a stored model is, and what it was trained on."""
+
+    task: Task
+    task_class: str
+    classes: tuple[str, ...]
+    backbone: str
+    input_px: int
+    colour: bool
+    simulated_bench: bool = False
+    photographs: tuple[str, ...] = ()  # those that it was trained or chosen on, which cannot test it
+
+    @property
+    def rehearsal(self) -> bool:
+        return self.backbone == TINY
+
+
+class Responses(NamedTuple):
+    first: Tensor
+    features: Tensor
+    logits: Tensor
+
+
+class Classifier(nn.Module):
+    """Takes grey or RGB images, (N, 1 or 3, H, W), at the level of photographs.
+
+    Batch normalisation keeps its stored statistics during training. An image's result then does not depend on its
+    batch, so small batches work and several processes take exactly the step that one takes.
+    """
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, card: ModelCard, weights: str = "random") -> None:
+        super().__init__()
+        self.card = card
+        self.backbone = create_backbone(card.backbone, weights, card.input_px)
+        config = getattr(self.backbone, "pretrained_cfg", {})
+        self.register_buffer("mean", torch.tensor(config.get("mean", [0.45] * 3)).view(1, 3, 1, 1))
+        self.register_buffer("std", torch.tensor(config.get("std", [0.225] * 3)).view(1, 3, 1, 1))
+        self.head = nn.Linear(self.backbone.head_hidden_size, len(card.classes))
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for module in self.modules():
+            if getattr(module, "track_running_stats", False):
+                module.eval()
+        return self
+
+    def placed(self, device: torch.device) -> Self:
+        return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
+
+    def trained_parameters(self) -> list[nn.Parameter]:
+        return [parameter for parameter in self.parameters() if parameter.requires_grad]
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self._logits(self.embed(images))
+
+    def embed(self, images: Tensor) -> Tensor:
+        """What the head sees."""
+        embedding: Tensor = self.backbone(self.as_input(images))
+        return embedding
+
+    def responses(self, images: Tensor) -> Responses:
+        first: list[Tensor] = []
+
+        def keep(_module: nn.Module, _inputs: object, output: Tensor) -> Tensor:
+            first.append(output)
+            return output.clone()  # the next layer may work in place
+
+        with self._first_layer().register_forward_hook(keep):
+            features = self.backbone.forward_features(self.as_input(images))
+        return Responses(first[0], features, self._logits(self.backbone.forward_head(features)))
+
+    def first_response(self, images: Tensor) -> Tensor:
+        """`responses(images).first`, at the cost of one layer."""
+        first: Tensor = self._first_layer()(self.as_input(images))
+        return first
+
+    def as_input(self, images: Tensor) -> Tensor:
+        size = self.card.input_px
+        if images.shape[-2:] != (size, size):
+            images = functional.interpolate(images, (size, size), mode="bilinear", antialias=True)
+        return ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
+
+    def _logits(self, embedding: Tensor) -> Tensor:
+        with torch.autocast(embedding.device.type, enabled=False):  # bfloat16's 8 bits would tie the scores
+            logits: Tensor = self.head(embedding.float())
+        return logits
+
+    def _first_layer(self) -> nn.Module:
+        for module in self.backbone.modules():
+            if isinstance(module, nn.Conv2d):
+                return module
+        raise InputError(f"{self.card.backbone} has no convolution for Eq. S18.", "Choose another backbone.")
+
+
+def save_classifier(folder: Path, model: Classifier) -> None:
+    save_tensors(folder / MODEL, model.state_dict(), {"classifier": model.card.model_dump(mode="json")})
+
+
+def load_classifier(folder: Path) -> Classifier:
+    """The model in a result folder of `train classifier`, or that model's file itself. It needs no download."""
+    tensors, facts = load_tensors(folder / MODEL if folder.is_dir() else folder)
+    try:
+        model = Classifier(ModelCard.model_validate(facts.get("classifier")))
+        model.load_state_dict(tensors)
+    except (ValidationError, RuntimeError) as error:
+        raise InputError(f"{folder} is not a classifier that labcapture trained.") from error
+    return model

@@ -1,0 +1,65 @@
+"""Fig. 5: what the obscured images look like, and how well they can be restored."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from labcapture.learning.inputs.batches import evenly
+from labcapture.learning.reconstruct import PAIRS
+from labcapture.learning.reports.study_chart import COLOURS, Chart
+from labcapture.learning.studies.results import TITLES, Findings
+from labcapture.report.page import GREY, new_figure
+from labcapture_hardware.base.tables import read_table
+
+_EXAMPLES = 6
+
+
+def gallery(findings: Findings) -> Chart:
+    order = ("unobscured", "simulated", "simulated-reconstructed", "lab", "lab-reconstructed")
+    names, test = [name for name in order if name in findings.sets], findings.conditions["unobscured"].task
+    chosen = evenly(np.arange(len(test.ids)), _EXAMPLES)
+    figure, axes = new_figure(len(names), len(chosen), (9, 1.5 * len(names) + 0.4))
+    for row, name in enumerate(names):
+        images = findings.sets[name]
+        stack = images.read([images.ids.index(test.ids[index]) for index in chosen])
+        own = axes[row * len(chosen) : (row + 1) * len(chosen)]
+        for one, image in zip(own, np.clip(stack / max(stack.max(), 1e-9), 0, 1), strict=True):
+            one.imshow(image, cmap="gray", vmin=0, vmax=1, interpolation="none")
+            one.set(xticks=[], yticks=[], frame_on=False)
+        own[0].set_ylabel(TITLES[name].replace(", ", ",\n"))
+    rows = [[column + 1, test.ids[index], str(test.labels[index])] for column, index in enumerate(chosen)]
+    caption = "Test images at even steps through the split. Each row is scaled to its brightest pixel."
+    return Chart("fig5a", caption, figure, ("column", "id", "label"), rows)
+
+
+def similarity(findings: Findings) -> Iterator[Chart]:
+    scores: dict[str, dict[str, float]] = {}
+    for name in ("simulated-reconstructed", "lab-reconstructed"):
+        if name in findings.sets:
+            table = read_table(findings.sets[name].path / PAIRS, key_column="id")
+            scores[name] = dict(zip(table.texts("id"), table.numbers("ssim").tolist(), strict=True))
+    if len(scores) == 2:
+        yield _scatter(*scores.values())
+    yield _distribution(scores)
+
+
+def _scatter(simulated: dict[str, float], lab: dict[str, float]) -> Chart:
+    figure, (axes,) = new_figure(size_in=(4.6, 4.4))
+    ours, theirs = list(simulated.values()), [lab[name] for name in simulated]
+    axes.plot([0, 1], [0, 1], "--", color=GREY)
+    axes.plot(ours, theirs, ".", alpha=0.6, rasterized=len(ours) > 1000)
+    axes.set(xlabel="SSIM, from the simulation", ylabel="SSIM, from the lab", xlim=(0, 1), ylim=(0, 1), aspect=1)
+    caption = "Each test image's two reconstructions, against its source. In the paper most lie below the line."
+    return Chart("fig5b", caption, figure, ("id", "simulated", "lab"), list(zip(simulated, ours, theirs, strict=True)))
+
+
+def _distribution(scores: dict[str, dict[str, float]]) -> Chart:
+    figure, (axes,) = new_figure(size_in=(9, 3.2))
+    rows: list[list[object]] = []
+    for name, by_id in scores.items():
+        values = sorted(by_id.values())
+        axes.ecdf(values, color=COLOURS[name], label=f"{TITLES[name]}: mean {np.mean(values):.3f}")
+        rows += [[name, value, rank / len(values)] for rank, value in enumerate(values, 1)]
+    axes.set(xlabel="SSIM of the reconstruction to its source", ylabel="Share of test images below", xlim=(0, 1))
+    figure.legend(loc="outside right center")
+    return Chart("fig5c", "How well the test images are restored.", figure, ("condition", "ssim", "share"), rows)

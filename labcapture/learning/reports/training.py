@@ -1,0 +1,106 @@
+"""The reports of single trainings: a classifier, a co-design, a reconstruction."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from labcapture.learning.history import CurvePoint, curves
+from labcapture.learning.scoring.metrics import precision_recall
+from labcapture.learning.scoring.predictions import Predictions
+from labcapture.report.page import GREY, new_figure, write_page
+from labcapture_hardware.base.arrays import Array
+
+REPORT = "report.html"
+_CLASSES_LISTED = 100
+
+
+def write_classifier_report(
+    folder: Path, summary: dict[str, Any], found: Predictions, history: Sequence[CurvePoint]
+) -> None:
+    is_task = found.task == "person"
+    _write(
+        folder,
+        "training_classifier.html",
+        f"The task: is it a {found.task_class}?" if is_task else "The attacker: what is it?",
+        summary,
+        history,
+        score=summary[found.metric],
+        curve=_precision_recall(found) if is_task else None,
+        classes=[] if is_task else _class_rows(found),
+    )
+
+
+def write_codesign_report(
+    folder: Path, summary: dict[str, Any], history: Sequence[CurvePoint], psf: Array, scenes: Array, obscured: Array
+) -> None:
+    stages = {"Source": scenes, "Obscured": obscured}
+    _write(folder, "training_codesign.html", "Co-design", summary, history, psf=_psf(psf), stages=stages)
+
+
+def write_reconstruction_report(
+    folder: Path, summary: dict[str, Any], history: Sequence[CurvePoint], examples: Sequence[Array]
+) -> None:
+    stages = dict(zip(("Source", "Obscured", "Wiener", "Wiener and U-Net"), examples, strict=True))
+    _write(folder, "training_reconstruction.html", "Reconstruction attack", summary, history, stages=stages)
+
+
+def draw_precision_recall(axes: Any, found: Predictions, **style: object) -> tuple[Array, Array]:
+    precision, recall = precision_recall(found.positive, found.scores)
+    axes.step(np.append(0, recall), np.append(precision[0], precision), where="pre", **style)
+    axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02))
+    return precision, recall
+
+
+def _write(
+    folder: Path, template: str, title: str, summary: dict[str, Any], history: Sequence[CurvePoint], **context: object
+) -> None:
+    shared = {"title": title, "simulated": summary["simulated_bench"], "summary": summary}
+    chart = _curves(history) if len(history) > 1 else None
+    write_page(folder / REPORT, f"learning/reports/{template}", **shared, curves=chart, **context)
+
+
+def _curves(history: Sequence[CurvePoint]) -> Figure:
+    figure, (losses, scores) = new_figure(1, 2)
+    for name, (epochs, values) in curves(history).items():
+        (losses if name.endswith("loss") else scores).plot(epochs, values, "o-" if "val" in name else "-", label=name)
+    for axes, label in ((losses, "Loss"), (scores, "Score")):
+        axes.set(xlabel="Epoch", ylabel=label)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.legend()
+    return figure
+
+
+def _precision_recall(found: Predictions) -> Figure:
+    figure, (axes,) = new_figure(size_in=(4.6, 3.4))
+    draw_precision_recall(axes, found, label="Test split")
+    axes.axhline(found.chance(), color=GREY, linestyle=":", label="Chance")
+    axes.legend(loc="lower left")
+    return figure
+
+
+def _class_rows(found: Predictions) -> list[tuple[str, int, int, float]]:
+    """The classes that the attacker recognises best: name, test images, those it named rightly, and AP."""
+    rows = []
+    for name, precision in found.class_precisions().items():
+        own = found.labels == name
+        rows.append((name, int(own.sum()), int((found.predicted[own] == name).sum()), precision))
+    return sorted(rows, key=lambda row: (-row[3], -row[1]))[:_CLASSES_LISTED]
+
+
+def _psf(psf: Array) -> Figure:
+    """The square root shows the faint parts. The view holds 95% of the light."""
+    picture = np.sqrt(np.clip(np.moveaxis(psf.sum(axis=1), 0, -1) if psf.ndim == 4 else psf, 0, None))
+    centre = len(picture) // 2
+    distance = np.abs(np.indices(picture.shape[:2]) - centre).max(axis=0)
+    light = np.bincount(distance.ravel(), np.atleast_3d(picture**2).sum(axis=2).ravel()).cumsum()
+    reach = min(centre, max(8, int(np.searchsorted(light, 0.95 * light[-1])))) + 0.5
+    figure, (axes,) = new_figure(size_in=(4.2, 4))
+    edge = centre + 0.5
+    axes.imshow(picture / picture.max(), cmap="magma", extent=(-edge, edge, edge, -edge))
+    axes.set(xlim=(-reach, reach), ylim=(reach, -reach), xlabel="x (image pixels)", ylabel="y (image pixels)")
+    axes.grid(visible=False)
+    return figure

@@ -1,0 +1,66 @@
+"""The study file: the whole protocol of the paper, from baselines to reconstructing attackers."""
+
+from pathlib import Path
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from labcapture.learning.settings import Classification, Codesign, ReconstructSettings, S, SensorSettings
+from labcapture.runtime.shipped import find_file
+from labcapture_hardware.base.settings import Settings, SettingsFile, read_settings
+
+
+class LabSection(Settings):
+    """Either a bench that the study captures on, or sets that were captured before."""
+
+    bench: str | None = None
+    sequence: str = "fast"
+    reference: bool = True  # also capture the unobscured state on `bench`
+    accept: tuple[str, ...] = ()
+    set: Path | None = None
+    reference_set: Path | None = None
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if (self.bench is None) == (self.set is None) or (self.bench and self.reference_set):
+            raise ValueError("Give either `bench`, or `set` with an optional `reference_set`")
+        return self
+
+
+class Study(SettingsFile):
+    name: str = "study"
+    dataset: Path | None = None
+    design: str | None = None  # where co-design starts or, with no co-design, the design to be judged
+    twin: Path | None = None  # co-design trains through it
+    classifier: Classification = Classification()
+    codesign: Codesign | None = Codesign()
+    sensor: SensorSettings = SensorSettings()
+    defocus_px: tuple[Annotated[float, Field(gt=0, le=512)], ...] = Field((4, 8, 16, 32, 64), max_length=32)
+    reconstruct: ReconstructSettings | None = ReconstructSettings()
+    lab: LabSection | None = None
+
+    @model_validator(mode="after")
+    def _has_a_design(self) -> Self:
+        if self.codesign is None and self.design is None:
+            raise ValueError("With no `codesign`, name the `design` to be judged")
+        return self
+
+
+def load_study(path_or_name: str | Path) -> Study:
+    """Read a study file, or the shipped `small` or `paper`. Paths count from the file, and come back absolute."""
+    path = find_file("study", path_or_name)
+    study = read_settings(path, Study)
+    lab = study.lab and _anchored(study.lab, path.parent, "bench", "sequence", "set", "reference_set")
+    return _anchored(study, path.parent, "dataset", "design", "twin").model_copy(update={"lab": lab})
+
+
+def _anchored(settings: S, folder: Path, *keys: str) -> S:
+    """Text that names no file here is left as it is: it may be the name of a shipped one."""
+    changes: dict[str, Path | str] = {}
+    for key in keys:
+        value = getattr(settings, key)
+        if isinstance(value, Path):
+            changes[key] = (folder / value).resolve()
+        elif value and (folder / value).is_file():
+            changes[key] = str((folder / value).resolve())
+    return settings.model_copy(update=changes)

@@ -1,0 +1,114 @@
+"""What a study found, gathered from the folders of its steps, beside what the paper found."""
+
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from labcapture.data.imageset import open_set
+from labcapture.learning.models.backbones import TINY
+from labcapture.learning.scoring.predictions import Predictions, read_predictions
+from labcapture.learning.studies.file import Study
+from labcapture.learning.studies.tradeoff import Verdict, against_defocus
+from labcapture.learning.training.work_folder import METRICS, read_json
+from labcapture_hardware.base.arrays import Array
+
+TITLES = {
+    "unobscured": "Unobscured",
+    "reference": "Lab, unobscured",
+    "simulated": "Simulated",
+    "lab": "Lab",
+    "transfer": "Trained on simulated, tested on lab",
+    "simulated-reconstructed": "Simulated, reconstructed",
+    "lab-reconstructed": "Lab, reconstructed",
+}
+# (task AP, attacker's accuracy) from the paper's sections 4.1 and 4.3
+_PAPER_GREY = {
+    "unobscured": (0.957, 0.754),
+    "simulated": (0.771, 0.335),
+    "lab": (0.670, 0.175),
+    "simulated-reconstructed": (0.795, 0.374),
+    "lab-reconstructed": (0.769, 0.325),
+}
+_PAPER_COLOUR = {"unobscured": (0.982, 0.811), "simulated": (0.859, 0.364)}
+
+
+def defocus_name(diameter_px: float) -> str:
+    return f"defocus-{diameter_px:g}"
+
+
+@dataclass(frozen=True)
+class Condition:
+    """The task and the attacker on one kind of image."""
+
+    name: str
+    title: str
+    task: Predictions
+    attacker: Predictions
+    paper: tuple[float, float] | None
+    row: dict[str, Any]
+
+    def draws(self) -> Array:
+        """AP and accuracy: on the test split, then on each resample."""
+        return np.array([[found.score(), *found.resampled()] for found in (self.task, self.attacker)])
+
+
+class Findings:
+    def __init__(self, study: Study, sets: dict[str, Path], out: Path) -> None:
+        self.study, self._out = study, out
+        self.sets = {name: open_set(path) for name, path in sets.items()}
+        self.colour = len(self.sets["unobscured"].shape) == 3
+        present = [*sets, "transfer"] if "lab" in sets else sets
+        self.conditions = {name: self._read(name, title) for name, title in TITLES.items() if name in present}
+        self.defocus = {px: self._read(defocus_name(px), f"Defocus, {px:g} px") for px in sorted(set(study.defocus_px))}
+
+    def chosen(self, *names: str) -> list[Condition]:
+        """Those of these conditions that the study has."""
+        return [self.conditions[name] for name in names if name in self.conditions]
+
+    @cached_property
+    def verdict(self) -> Verdict | None:
+        """Simulation against simulation, so that both have the same camera."""
+        if not self.defocus:
+            return None
+        curve = np.array([condition.draws() for condition in (self.conditions["unobscured"], *self.defocus.values())])
+        return against_defocus(self.conditions["simulated"].draws(), curve)
+
+    def summary(self) -> dict[str, Any]:
+        sharp, provenances = self.conditions["unobscured"], [images.provenance for images in self.sets.values()]
+        rebuilt = [name for name in self.sets if name.endswith("-reconstructed")]
+        return {
+            "name": self.study.name,
+            "images": len(self.sets["unobscured"]),
+            "test_images": len(sharp.task.ids),
+            "colour": self.colour,
+            "chance": {"ap": sharp.task.chance(), "accuracy": sharp.attacker.chance()},
+            "conditions": {one.name: one.row for one in (*self.conditions.values(), *self.defocus.values())},
+            "reconstruction_ssim": {name: read_json(self.sets[name].path / METRICS)["ssim"] for name in rebuilt},
+            "against_defocus": self.verdict and {**asdict(self.verdict), "text": str(self.verdict)},
+            "rehearsal": self.study.classifier.backbone == TINY,
+            "simulated_bench": any(one.row["simulated_bench"] for one in self.conditions.values()),
+            "stand_in_design": any(provenance.stand_in_design for provenance in provenances),
+            "accepted": sorted({gate for provenance in provenances for gate in provenance.accepted}),
+        }
+
+    def _read(self, name: str, title: str) -> Condition:
+        folders = [self._out / "models" / f"{name}-{task}" for task in ("person", "attacker")]
+        task, attacker = (read_json(folder / METRICS) for folder in folders)
+        paper = (_PAPER_COLOUR if self.colour else _PAPER_GREY).get(name)
+        row = {
+            "title": title,
+            "ap": task["ap"],
+            "ap_interval": task["interval"],
+            "accuracy": attacker["accuracy"],
+            "accuracy_interval": attacker["interval"],
+            "paper_ap": paper and paper[0],
+            "paper_accuracy": paper and paper[1],
+            "simulated_bench": task["simulated_bench"],
+            "test_images_seen_in_training": task["test_images_seen_in_training"],
+        }
+        return Condition(
+            name, title, read_predictions(folders[0], task), read_predictions(folders[1], attacker), paper, row
+        )

@@ -1,0 +1,1 @@
+"""What every feature runs on: worker processes, threads, locks, shipped files and result folders."""

@@ -1,0 +1,57 @@
+"""Result folders and files: never written over an input, and replaced only on request."""
+
+import secrets
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from labcapture_hardware.base.errors import InputError
+from labcapture_hardware.base.files import rename
+
+
+def refuse_existing_file(path: Path, overwrite: bool) -> None:
+    if path.is_dir() or (path.exists() and not overwrite):
+        raise InputError(f"{path} already exists.", "Choose another name, or pass --overwrite to replace a file.")
+
+
+def refuse_existing_folder(out: Path, marker: str, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+    """Only an empty folder may be used or, on request, a result of the same kind: one that holds `marker`."""
+    if any(Path(source).resolve().is_relative_to(out.resolve()) for source in inputs):
+        raise InputError(f"{out} holds an input of this command.", "Choose another folder for the result.")
+    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+        return
+    if not (out / marker).exists():
+        raise InputError(f"{out} already exists and is not a result of this kind.", "Choose a new or empty folder.")
+    if not overwrite:
+        raise InputError(f"{out} already holds a result.", "Choose another folder, or pass --overwrite.")
+
+
+@contextmanager
+def result_folder(out: Path, marker: str, overwrite: bool = False, inputs: Iterable[Path] = ()) -> Iterator[Path]:
+    """Yield a scratch folder whose content moves into `out` on success, with `marker` last.
+
+    An earlier result stays until then, and files that the user put beside it stay for good.
+    """
+    refuse_existing_folder(out, marker, overwrite, inputs)
+    out = out.resolve()
+    scratch = out.with_name(f"{out.name}.partial-{secrets.token_hex(3)}")
+    try:
+        scratch.mkdir(parents=True)
+    except OSError as error:
+        raise InputError(f"Cannot write to {out.parent}: {error.strerror}.", "Choose another folder.") from error
+    try:
+        yield scratch
+        out.mkdir(exist_ok=True)
+        (out / marker).unlink(missing_ok=True)
+        for entry in sorted(scratch.iterdir(), key=lambda entry: entry.name == marker):
+            if (out / entry.name).is_dir():
+                shutil.rmtree(out / entry.name)
+            rename(entry, out / entry.name)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def unfinished(out: Path) -> Path:
+    """Where a training keeps its checkpoints until `out` is complete."""
+    return out.with_name(f"{out.name}.unfinished")

@@ -1,0 +1,27 @@
+"""Finding the sequence, bench, design and study files that come with labcapture."""
+
+from pathlib import Path
+from typing import Literal
+
+from labcapture_hardware.base.errors import InputError
+
+Kind = Literal["sequence", "bench", "design", "study"]
+
+_PACKAGE = Path(__file__).parents[1]
+# A wheel holds the folder inside the package; a checkout has it alongside.
+SHIPPED = _PACKAGE / "sequences" if (_PACKAGE / "sequences").is_dir() else _PACKAGE.parent / "sequences"
+_FOLDERS: dict[Kind, str] = {"sequence": ".", "bench": "benches", "design": "designs", "study": "studies"}
+
+
+def shipped_files(kind: Kind) -> dict[str, Path]:
+    return {path.stem: path for path in sorted((SHIPPED / _FOLDERS[kind]).glob("*.yaml"))}
+
+
+def find_file(kind: Kind, path_or_name: str | Path) -> Path:
+    """The user's own file if there is one, else the shipped file of that name."""
+    if Path(path_or_name).is_file():
+        return Path(path_or_name)
+    shipped = shipped_files(kind)
+    if str(path_or_name) in shipped:
+        return shipped[str(path_or_name)]
+    raise InputError(f"There is no {kind} file {path_or_name}.", f"Give a path, or one of: {', '.join(shipped)}.")
