@@ -57,7 +57,7 @@ def errors(seed: int) -> dict[str, float]:
         curves = [(response.light, rig.response(mode)) for mode, response in found.response.items()]
         as_designed = rig.beams.as_designed > rig.beams.opposite
         if not outcome.passed:
-            print(f"Seed {seed}:", *(result.summary for result in outcome.results if not result.passed))
+            print(f"Seed {seed}:", *(result.detail for result in outcome.results if not result.passed))
         return {
             "geometry, image px RMS (target: 0.1)": np.sqrt((miss_px**2).sum(axis=-1).mean()),
             "response, % of full scale (target: 1)": max(

@@ -1,1 +1,5 @@
-"""The experiment: datasets, optics, capture, comparison, learning and reports."""
+"""Capture a data set through privacy optics, and compare it with simulation. Use `import labcapture.api as lc`."""
+
+from labcapture import api as api
+
+__version__ = "0.1.0"

@@ -6,11 +6,11 @@ from pathlib import Path
 from labcapture.bench import DEFAULT_FILE, load_bench, simulated_optics
 from labcapture.runtime.shipped import shipped_files
 from labcapture_hardware.base.errors import DeviceError
+from labcapture_hardware.base.findings import Finding, failure
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench import Bench, assemble
 from labcapture_hardware.bench_file import BenchFile
 from labcapture_hardware.camera.link import CameraId, UsbLink
-from labcapture_hardware.contracts.runner import Finding
 from labcapture_hardware.display.screen import list_screens
 from labcapture_hardware.doctor.basler import why_not_found
 from labcapture_hardware.doctor.examine import examine
@@ -31,7 +31,9 @@ def doctor(
     if bench is None and not DEFAULT_FILE.is_file():
         bench = shipped_files("bench")["lab"]
         detail = f"The working folder has no {DEFAULT_FILE}, so the usual devices were looked for."
-        findings.append(Finding("Bench file", "warning", detail, f"Copy {bench} here as {DEFAULT_FILE} and edit it."))
+        findings.append(
+            Finding("bench-file", "warning", "Bench file", detail, f"Copy {bench} here as {DEFAULT_FILE} and edit it.")
+        )
     config = load_bench(bench)
     with ExitStack() as stack:
         closed = assemble(config, stack, optics=simulated_optics(config))
@@ -45,12 +47,17 @@ def list_cameras() -> list[CameraId]:
 
 def list_devices() -> list[Finding]:
     """The cameras and screens, named as a bench file names them. Nothing is opened."""
-    findings = [Finding("Camera", "ok", f"{camera.model}, serial: {camera.serial}") for camera in list_cameras()]
+    findings = [
+        Finding("camera", "ok", "Camera", f"{camera.model}, serial: {camera.serial}") for camera in list_cameras()
+    ]
     if not findings:
-        findings = [Finding("Camera", "failed", "No Basler USB camera was found."), *why_not_found()]
+        findings = [Finding("camera", "failed", "Camera", "No Basler USB camera was found."), *why_not_found()]
     try:
-        findings += [Finding("Screen", "ok", str(screen)) for screen in list_screens()]
+        findings += [Finding("screen", "ok", "Screen", str(screen)) for screen in list_screens()]
     except DeviceError as error:
-        return [*findings, Finding("Screen", "failed", error.cause, error.remedy)]
+        return [*findings, failure("screen", "Screen", error)]
     detail = "It is listed only while its receiver is powered."
-    return [*findings, Finding("The DMD's screen", "skipped", detail, "`labcapture doctor` powers it and names it.")]
+    return [
+        *findings,
+        Finding("dmd-screen", "skipped", "The DMD's screen", detail, "`labcapture doctor` powers it and names it."),
+    ]

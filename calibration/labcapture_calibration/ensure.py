@@ -1,6 +1,7 @@
 """What a capture asks of calibration: a record that is complete for its state and mode, and still true."""
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 
 from labcapture_calibration.measurements.match import design_digest
 from labcapture_calibration.measurements.response import step_name
@@ -15,6 +16,12 @@ from labcapture_hardware.base.errors import BenchError
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench import Bench
 from labcapture_hardware.devices import BenchState, DmdMode
+
+
+class GateFailed(BenchError):
+    def __init__(self, finding: StepResult) -> None:
+        super().__init__(finding.detail, finding.remedy, finding.command)
+        self.finding = finding
 
 
 def ensure_calibrated(
@@ -36,10 +43,11 @@ def ensure_calibrated(
 
     def gate(name: str, result: StepResult) -> None:
         if not result.passed:
+            finding = replace(result, code=name, title="Optics")
             if name not in accept:
-                raise BenchError(result.summary, f"{result.remedy} To go on regardless, pass --accept {name}.")
-            session.probe.progress.note(f"Accepted: {result.summary}")
-            on_accepted(name, result)
+                raise GateFailed(finding)
+            session.probe.progress.note(f"Accepted: {result.detail}")
+            on_accepted(name, finding)
 
     stored = stored_or_blank(bench)
     with open_session(bench, stored, predicted_psf, progress) as session:
@@ -53,8 +61,8 @@ def ensure_calibrated(
             _check(session, state, dmd_mode, gate)
         session.run(_missing(session, state, dmd_mode))
         for result in session.done.values():
-            if not result.passed and result.step != "leak":
-                session.probe.progress.note(f"{STEPS[result.step].title}: {result.summary} {result.remedy}")
+            if not result.passed and result.code != "leak":
+                session.probe.progress.note(f"{STEPS[result.code].title}: {result.detail} {result.remedy}")
         if session.done:
             session.store()
         if state == "obscured":

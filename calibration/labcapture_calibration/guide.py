@@ -38,7 +38,7 @@ class Outcome:
     def __str__(self) -> str:
         lines = ["Simulated bench: these results did not come from real hardware."] * self.calibration.simulated
         for result in self.results:
-            lines.append(f"{'pass' if result.passed else 'FAIL'}  {TITLES[result.step]}: {result.summary}")
+            lines.append(f"{'pass' if result.passed else 'FAIL'}  {TITLES[result.code]}: {result.detail}")
             lines += [f"      {result.remedy}"] * bool(result.remedy)
         return "\n".join(lines)
 
@@ -140,7 +140,7 @@ def _tell_state(session: Session) -> StepResult:
         Value(name="contrast of a fine pattern", value=seen.contrast),
         Value(name="exposure", value=seen.view.periods, unit="DMD periods"),
     )
-    return StepResult(step="state", passed=True, summary=summary, values=values)
+    return StepResult("state", "ok", detail=summary, values=values)
 
 
 def _check(session: Session) -> StepResult:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
 import numpy as np
-from pydantic import Field, PlainValidator
+from pydantic import Field, PlainValidator, model_validator
 
 from labcapture_calibration.geometry import Geometry
 from labcapture_calibration.polarisation.record import Polarisation
@@ -15,6 +15,7 @@ from labcapture_calibration.results import StepResult
 from labcapture_hardware.base.arrays import Array, Bytes, Floats
 from labcapture_hardware.base.errors import BenchError, InputError
 from labcapture_hardware.base.files import atomic_file
+from labcapture_hardware.base.findings import status_of
 from labcapture_hardware.base.settings import Settings, SettingsFile, read_settings, write_settings
 from labcapture_hardware.devices import BenchState, DmdMode, Roi
 
@@ -99,6 +100,7 @@ class PsfMatch(Settings):
 class Calibration(SettingsFile):
     """Steps fill it in one by one. `roi`, `geometry` and `timing` raise `BenchError` until they are measured."""
 
+    version: int = 2
     bench: str
     created: datetime
     simulated: bool
@@ -116,6 +118,19 @@ class Calibration(SettingsFile):
     illumination: Stored = np.empty(0)  # over the image on a coarse grid, with a mean of 1
     psf: Stored = np.empty(0)  # in image pixels, upright, centred, summing to 1
     results: dict[str, StepResult] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_version_1(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """Its results were not findings yet."""
+        if stored.get("version") != "1":
+            return stored
+        for result in stored.get("results", {}).values():
+            status = status_of(result.pop("passed") == "true")
+            result.update(code=result.pop("step"), status=status, detail=result.pop("summary"))
+            for plot in result["plots"]:
+                plot.pop("log_y", None)
+        return stored | {"version": 2}
 
     @property
     def geometry(self) -> Geometry:
@@ -148,7 +163,7 @@ class Calibration(SettingsFile):
         weights = np.maximum(1 - np.abs(at[:, None] - np.arange(len(grid))), 0)
         return np.asarray(weights @ grid @ weights.T, np.float32)
 
-    def but(self, **changes: object) -> Self:
+    def replace(self, **changes: object) -> Self:
         return self.model_copy(update=changes)
 
 

@@ -6,8 +6,10 @@ from typing import Literal, Self
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic.dataclasses import dataclass
 
 from labcapture_hardware.base.arrays import Array, Bytes
+from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.settings import Settings
 
 PICTURE_PX = 288
@@ -46,7 +48,6 @@ class Plot(Settings):
     x_label: str
     y_label: str
     series: tuple[Series, ...]
-    log_y: bool = False
     on_sensor: bool = False  # both axes are pixels, with y downwards
 
 
@@ -71,15 +72,15 @@ class Picture(Settings):
         return np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE), np.uint8)
 
 
-class StepResult(Settings):
-    """A step that could not measure at all raises `BenchError`. One that measured something poor fails here."""
+@dataclass(frozen=True, kw_only=True)
+class StepResult(Finding):
+    """A step's finding, with all its values and plots. Its `code` is the name of the step.
 
-    step: str
-    passed: bool
-    summary: str
-    remedy: str = ""
+    A step that cannot measure at all raises `BenchError` instead.
+    """
+
     values: tuple[Value, ...] = ()
     plots: tuple[Plot | Picture, ...] = ()
 
-    def value(self, name: str) -> float:
+    def measured(self, name: str) -> float:
         return {value.name: value.value for value in self.values}[name]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from labcapture_calibration.geometry import Geometry
@@ -114,6 +115,7 @@ class Session:
             self.run(spoilt)
 
     def _keep(self, name: str, result: StepResult) -> None:
+        result = replace(result, title=STEPS[name].title)
         self.probe.record(results=self.calibration.results | {name: result})
         self.done[name] = result
         self.probe.progress.show(result)
@@ -141,4 +143,4 @@ def blank_calibration(bench: Bench, earlier: Calibration | None = None) -> Calib
     blank = Calibration(bench=bench.config.name, created=now, simulated=bench.simulated, devices=devices_of(bench))
     if earlier is None or earlier.polarisation is None:
         return blank
-    return blank.but(polarisation=earlier.polarisation, results={"polarisation": earlier.results["polarisation"]})
+    return blank.replace(polarisation=earlier.polarisation, results={"polarisation": earlier.results["polarisation"]})

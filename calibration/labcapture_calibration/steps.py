@@ -197,7 +197,9 @@ def forget(calibration: Calibration, names: Iterable[str]) -> Calibration:
             field_name, _, key = step.fills.partition(".")
             if key:
                 kept = {other: part for other, part in getattr(calibration, field_name).items() if other != key}
-                calibration = calibration.but(**{field_name: kept})
+                calibration = calibration.replace(**{field_name: kept})
             elif field_name:
-                calibration = calibration.but(**{field_name: Calibration.model_fields[field_name].default})
-    return calibration.but(results={name: kept for name, kept in calibration.results.items() if name not in dropped})
+                calibration = calibration.replace(**{field_name: Calibration.model_fields[field_name].default})
+    return calibration.replace(
+        results={name: kept for name, kept in calibration.results.items() if name not in dropped}
+    )

@@ -22,7 +22,7 @@ def latest_calibration(bench_folder: Path) -> Calibration | None:
 
 def store_calibration(bench_folder: Path, calibration: Calibration) -> Calibration:
     """Keep it as the bench's newest, and return it with today's date."""
-    dated = calibration.but(created=datetime.now(UTC).astimezone().replace(microsecond=0))
+    dated = calibration.replace(created=datetime.now(UTC).astimezone().replace(microsecond=0))
     serial = 1 + max((number for number, _ in _numbered(bench_folder)), default=0)
     save_calibration(bench_folder / "calibrations" / f"{serial:04d}_{dated.created:%Y-%m-%d_%H%M%S}", dated)
     return dated

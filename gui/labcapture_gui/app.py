@@ -12,7 +12,7 @@ from PyQt6.QtWidgets import QApplication
 from labcapture_gui.lab import open_memory
 from labcapture_gui.theme import apply_theme
 from labcapture_gui.window import MainWindow
-from labcapture_hardware.base.errors import in_words
+from labcapture_hardware.base.errors import as_lab_error
 
 
 def main(folder: Path = Path()) -> None:
@@ -33,7 +33,7 @@ def _run_window(app: QApplication) -> Path | None:
     window = MainWindow()
     window.closed.connect(lambda: app.exit(0))
     # Without a hook PyQt aborts, and a fault in one view would end a night's run.
-    sys.excepthook = lambda _, error, __: window.show_error(in_words(error))
+    sys.excepthook = lambda _, error, __: window.show_error(as_lab_error(error))
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: QTimer.singleShot(0, window.shut_down))
     heartbeat = QTimer(window)  # Python sees a signal only while it runs

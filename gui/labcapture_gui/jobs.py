@@ -11,7 +11,7 @@ from typing import Any
 
 from PyQt6.QtCore import QObject, Qt, pyqtSignal
 
-from labcapture_hardware.base.errors import Cancelled, LabError, in_words
+from labcapture_hardware.base.errors import Cancelled, LabError, as_lab_error
 from labcapture_hardware.base.progress import Progress
 
 
@@ -148,7 +148,7 @@ class Lane(QObject):
         try:
             outcome = (job.task.work(job), None)
         except Exception as error:
-            outcome = (None, in_words(error))
+            outcome = (None, as_lab_error(error))
         job.post(self._finish, outcome)
 
     def _deliver(self) -> None:

@@ -1,6 +1,6 @@
 """A bench: its open devices, its clock and its operator."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 from labcapture_hardware import drivers
 from labcapture_hardware.base.clock import Clock, SystemClock
-from labcapture_hardware.base.errors import LabError
+from labcapture_hardware.base.errors import DeviceError, LabError
 from labcapture_hardware.base.operator import DIALS, Dial, Operator, Request
 from labcapture_hardware.bench_file import BenchFile, MountSection
-from labcapture_hardware.devices import Camera, Display, Dmd, Mount
+from labcapture_hardware.devices import Camera, CameraSettings, Device, Display, Dmd, DmdMode, Mount
 from labcapture_hardware.dmd.driver import Dlpc900
 from labcapture_hardware.dmd.plain import PlainScreen
 from labcapture_hardware.mounts.manual import ManualMount
@@ -37,6 +37,21 @@ class Bench:
     @property
     def simulated(self) -> bool:
         return self.rig is not None
+
+    def reconnect(
+        self,
+        dmd_mode: tuple[DmdMode, int] | None = None,
+        settings: CameraSettings | None = None,
+        reopen_camera: bool = False,
+    ) -> None:
+        """Reconnect each device that fails, once. Sets the DMD's mode and pattern length, and the camera, if given."""
+        if dmd_mode:
+            _or_reconnect(self.dmd, partial(self.dmd.set_mode, *dmd_mode))
+        _or_reconnect(self.dmd, self.dmd.check)
+        _or_reconnect(self.display, self.display.swaps_s)
+        if reopen_camera:  # a hung stream does not show in the camera's answers
+            self.camera.reconnect()
+        _or_reconnect(self.camera, partial(self.camera.configure, settings) if settings else self.camera.frame_period_s)
 
     def unattended(self) -> AbstractContextManager[None]:
         """Mark work that must cope alone. Only then does a faulty simulated bench inject its faults."""
@@ -125,3 +140,11 @@ def _simulated_mount(dial: Dial, config: BenchFile, rig: "Rig", operator: Operat
     from labcapture_hardware.simulated.ell14 import simulated_mount
 
     return simulated_mount(rig.clock, partial(rig.turn, dial), rig.setup.dials_deg[dial])
+
+
+def _or_reconnect(device: Device, action: Callable[[], object]) -> None:
+    try:
+        action()
+    except DeviceError:
+        device.reconnect()
+        action()

@@ -13,6 +13,8 @@ from labcapture_hardware.base.arrays import Bytes, Words
 from labcapture_hardware.base.settings import Settings
 
 FULL_SCALE_DN = 4095
+WHITE_TARGET_DN = 0.8 * FULL_SCALE_DN  # where every automatic exposure puts white
+CLIPPING_DN = 0.96 * FULL_SCALE_DN  # above this, the noise of a bright area reaches full scale
 DMD_SIZE_PX = (1920, 1080)
 PATTERN_SHARE = 0.9  # of a refresh; a pattern that overruns its frame aborts the sequencer
 

@@ -20,7 +20,7 @@ from labcapture_hardware.base.clock import VirtualClock
 from labcapture_hardware.base.errors import DeviceError, DeviceLost, FrameDamaged, FrameTimeout, InputError
 from labcapture_hardware.base.files import atomic_file
 from labcapture_hardware.base.progress import Progress
-from labcapture_hardware.devices import FULL_SCALE_DN, CameraSettings, Frame
+from labcapture_hardware.devices import FULL_SCALE_DN, WHITE_TARGET_DN, CameraSettings, Frame
 
 if TYPE_CHECKING:
     from labcapture_hardware.bench import Bench
@@ -29,7 +29,6 @@ SATURATED = 255  # the level of a saturated pixel in `LiveFrame.levels`
 HISTOGRAM_BINS = 256
 HOT_SHARE = 3e-4  # so few pixels may be hot ones, and do not count as the brightest part
 _MOST_FPS, _MOST_SIMULATED_FPS = 40, 10
-_GOOD_LEVEL = 0.8
 _LEAST_WHITE_DN = 400  # or a dark frame would be stretched into a glare
 _LONGEST_AUTOMATIC_US = 1e6
 _VIDEO_DELAY_S, _RETRY_S = 0.12, 0.5
@@ -113,7 +112,7 @@ class Live:
             while not progress.cancelled:
                 try:
                     if lost:
-                        self._reconnect()
+                        bench.reconnect(reopen_camera=True)
                     self._stream(progress)
                 except (DeviceLost, FrameTimeout) as trouble:
                     lost = True
@@ -189,15 +188,6 @@ class Live:
                     raise
         return None
 
-    def _reconnect(self) -> None:
-        bench = self._bench
-        for device, check in ((bench.dmd, bench.dmd.check), (bench.display, bench.display.swaps_s)):
-            try:
-                check()
-            except DeviceLost:
-                device.reconnect()
-        bench.camera.reconnect()
-
     def _wait(self, duration_s: float) -> None:
         """Virtual time keeps up with the person who is watching."""
         time.sleep(max(duration_s, 0.0))
@@ -235,10 +225,11 @@ class Live:
         )
 
     def _better_exposure_us(self, exposure_us: float, bright_dn: int) -> float | None:
-        period_us, level = 1e6 / self._bench.display.refresh_hz, bright_dn / FULL_SCALE_DN
-        factor = 0.25 if level >= 1 else min(_GOOD_LEVEL / level, 20)
+        period_us = 1e6 / self._bench.display.refresh_hz
+        factor = 0.25 if bright_dn >= FULL_SCALE_DN else min(WHITE_TARGET_DN / bright_dn, 20)
         periods = max(int(min(exposure_us * factor, _LONGEST_AUTOMATIC_US) / period_us + 0.05), 1)
-        settled = abs(level - _GOOD_LEVEL) < 0.15 or abs(periods * period_us - exposure_us) < 0.05 * period_us
+        near = abs(bright_dn - WHITE_TARGET_DN) < 0.15 * FULL_SCALE_DN
+        settled = near or abs(periods * period_us - exposure_us) < 0.05 * period_us
         return None if settled else periods * period_us
 
     def _upright(self, frame: Frame, corners: Corners | None, white_dn: int) -> Floats | None:

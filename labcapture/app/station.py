@@ -22,11 +22,11 @@ from labcapture_calibration.steps import STEPS
 from labcapture_calibration.store import latest_calibration
 from labcapture_hardware.base.clock import SystemClock
 from labcapture_hardware.base.errors import DeviceError, InputError, LabError
+from labcapture_hardware.base.findings import Finding, failure
 from labcapture_hardware.base.operator import Adjust, Request
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench import Bench
 from labcapture_hardware.bench_file import BenchFile
-from labcapture_hardware.contracts.runner import Finding
 from labcapture_hardware.display.screen import ScreenDisplay, list_screens
 from labcapture_hardware.drivers import make_dmd
 
@@ -70,15 +70,19 @@ class Station:
             try:
                 stack.enter_context(make_dmd(config, clock))
                 clock.sleep(_SCREEN_APPEARS_S * (config.dmd.driver != "plain"))
-                findings = [Finding("DMD", "ok")]
+                findings = [Finding("dmd", "ok", "DMD")]
             except DeviceError as error:
-                findings = [Finding("DMD", "failed", error.cause, error.remedy)]
+                findings = [failure("dmd", "DMD", error)]
             screens = list_screens()
         cameras = list_cameras()
-        findings += [Finding("Camera", "ok", f"{camera.model}, serial {camera.serial}") for camera in cameras] or [
-            Finding("Camera", "failed", "No Basler USB camera was found.", "Check its cable, then run the doctor.")
+        findings += [
+            Finding("camera", "ok", "Camera", f"{camera.model}, serial {camera.serial}") for camera in cameras
+        ] or [
+            Finding(
+                "camera", "failed", "Camera", "No Basler USB camera was found.", "Check its cable, then run the doctor."
+            )
         ]
-        findings += [Finding("Screen", "ok", str(screen)) for screen in screens]
+        findings += [Finding("screen", "ok", "Screen", str(screen)) for screen in screens]
         return FoundDevices([camera.serial for camera in cameras], [screen.identity for screen in screens], findings)
 
     def connect(self, bench: str | Path, realtime: bool, progress: Progress) -> Connection:

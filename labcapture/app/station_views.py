@@ -6,9 +6,9 @@ from typing import Self
 
 from labcapture.app.live import Corners
 from labcapture_calibration.results import StepResult
+from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.operator import Adjust, Place, Request, TurnBy, TurnTo
 from labcapture_hardware.bench_file import BenchFile
-from labcapture_hardware.contracts.runner import Finding
 from labcapture_hardware.devices import BenchState, CameraInfo
 
 

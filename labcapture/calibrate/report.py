@@ -39,14 +39,11 @@ def _draw(plot: Plot) -> Figure:
     for series in plot.series:
         style, layer = ("o", 3) if series.style == "points" else ("-", 2)
         axes.plot(series.x, series.y, style, markersize=3.5, zorder=layer, label=series.label)
-    axes.set(xlabel=plot.x_label, ylabel=plot.y_label, yscale="log" if plot.log_y else "linear")
+    axes.set(xlabel=plot.x_label, ylabel=plot.y_label)
     axes.set_title(plot.title, fontsize="medium")
     if plot.on_sensor:
         axes.set_aspect("equal")
         axes.invert_yaxis()
-    if plot.log_y:
-        axes.yaxis.set_major_formatter("{x:g}")
-        axes.yaxis.set_minor_formatter("")
     if len(plot.series) > 1:
         axes.legend(fontsize="small")
     return figure

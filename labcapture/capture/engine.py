@@ -6,7 +6,6 @@ from datetime import datetime
 from pathlib import Path
 
 from labcapture.bench import connect, load_bench
-from labcapture.capture.acquisition.recorder import revive
 from labcapture.capture.acquisition.session import Session
 from labcapture.capture.checks.computer import keep_awake
 from labcapture.capture.checks.preflight import (
@@ -115,7 +114,11 @@ class _Job:
     @contextmanager
     def connected(self, realtime: bool, operator: Operator | None) -> Iterator[Bench]:
         if isinstance(self._bench, Bench):
-            revive(self._bench)
+            try:
+                self._bench.reconnect()  # an earlier task may have lost a device
+            except Cancelled:  # Esc closed the DMD's window
+                self._bench.display.reconnect()
+                self._bench.reconnect()
             yield self._bench
         else:
             with connect(self._bench, operator=operator, realtime=realtime) as bench:

@@ -5,12 +5,17 @@ import math
 from labcapture.capture.sequence import Pacing, Sequence
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.settings import Settings
-from labcapture_hardware.devices import FULL_SCALE_DN, PATTERN_SHARE, CameraSettings, DmdMode, Roi
+from labcapture_hardware.devices import (
+    PATTERN_SHARE,
+    WHITE_TARGET_DN,
+    CameraSettings,
+    DmdMode,
+    Roi,
+)
 from labcapture_hardware.dmd.commands import MIN_EXPOSURE_US
 
 MARKERS_PER_BLOCK = 6
 _MOST_MARKER_FRAMES = 4
-_WHITE_DN = 0.8 * FULL_SCALE_DN
 _BLOCK_BYTES = 500e6
 _BLOCK_S = 120.0  # the most that a power cut may cost
 
@@ -84,7 +89,7 @@ def with_spares(frames: int) -> int:
 def pattern_length_us(refresh_hz: float, white_dn_per_s: float) -> int:
     """In video pattern mode the pattern, not the exposure, is shortened when the light is strong."""
     longest_us = PATTERN_SHARE * 1e6 / refresh_hz
-    return int(min(longest_us, max(_WHITE_DN / white_dn_per_s * 1e6, MIN_EXPOSURE_US[8])))
+    return int(min(longest_us, max(WHITE_TARGET_DN / white_dn_per_s * 1e6, MIN_EXPOSURE_US[8])))
 
 
 def camera_settings(

@@ -26,9 +26,7 @@ def doctor(
             doctor.list_devices() if list_only else doctor.doctor(bench, turn_mounts=turn_mounts, progress=progress)
         )
     for finding in findings:
-        print(f"{finding.status:8}{finding.title}{': ' if finding.detail else ''}{finding.detail}")
-        if finding.remedy:
-            print(f"{'':8}-> {finding.remedy}")
+        print(finding)
     if not list_only:
         failed, warned = (sum(finding.status == status for finding in findings) for status in ("failed", "warning"))
         print(f"\nProblems: {failed}. Warnings: {warned}.")

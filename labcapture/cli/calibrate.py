@@ -63,6 +63,8 @@ def calibrate(
 def _calibrate_bench(step: str, bench_name: str | None, box: Box, corners: Corners, as_json: bool) -> None:
     import json
 
+    from pydantic import TypeAdapter
+
     from labcapture import calibrate as calibration
     from labcapture.bench import connect, load_bench
     from labcapture.cli.terminal import terminal
@@ -82,7 +84,11 @@ def _calibrate_bench(step: str, bench_name: str | None, box: Box, corners: Corne
         outcome = calibration.calibrate(bench, step, geometry=geometry, progress=progress)
     report = calibration.calibration_report(bench.folder) if outcome.stored else None
     if as_json:
-        steps = [result.model_dump(exclude={"plots"}) for result in outcome.results]
+        steps = [
+            {"step": result.code, "passed": result.passed, "summary": result.detail}
+            | TypeAdapter(type(result)).dump_python(result, exclude={"plots", "code", "detail"})
+            for result in outcome.results
+        ]
         printed = {"passed": outcome.passed, "simulated": bench.simulated, "steps": steps, "report": report}
         print(json.dumps(printed, indent=2, default=str))
     else:

@@ -41,7 +41,7 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="labcapture")
     except LabError as error:
-        print(f"Error: {error.cause}", *([error.remedy] if error.remedy else []), sep="\n", file=sys.stderr)
+        print(f"Error: {error.cause}", *([error.advice] if error.remedy else []), sep="\n", file=sys.stderr)
         sys.exit(error.exit_status)
     except OSError as error:
         print(f"Error: {error}", file=sys.stderr)

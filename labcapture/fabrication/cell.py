@@ -3,12 +3,13 @@
 import cmath
 import math
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Self
 
 from pydantic import Field, model_validator
 
 from labcapture.fabrication.fin import Fin
-from labcapture_hardware.base.settings import Settings, SettingsFile
+from labcapture_hardware.base.settings import Settings, SettingsFile, read_settings
 
 MIN_GAP_NM = 40
 
@@ -66,3 +67,7 @@ def three_pillar_cell(fins: Sequence[Fin], conversions: Sequence[complex], wavel
 def stand_in_cell(wavelength_nm: float) -> UnitCell:
     """Three equal fins. Whatever their efficiency and phase, they share it, so the PSF keeps its shape."""
     return three_pillar_cell([Fin(280, 110)] * 3, [1] * 3, wavelength_nm).model_copy(update={"stand_in": True})
+
+
+def load_cell(path: Path | str) -> UnitCell:
+    return read_settings(path, UnitCell)

@@ -7,6 +7,7 @@ import numpy as np
 
 from labcapture.data.provenance import LabRecord
 from labcapture.optics.design import Design
+from labcapture_calibration.fitting.psf_shape import transform_psf
 from labcapture_hardware.base.arrays import Floats
 
 
@@ -27,10 +28,7 @@ def turned_psf(psf: Floats, turn_deg: float, mirrored: bool, shift_px: tuple[flo
     centre = np.array(psf.shape[::-1]) // 2
     needed = np.hypot(lit_columns - centre[0], lit_rows - centre[1]).max(initial=0) + math.hypot(*shift_px)
     reach = max(reach, math.ceil(needed) + 1)
-    cos, sin = math.cos(math.radians(turn_deg)), math.sin(math.radians(turn_deg))
-    linear = np.array([[cos, -sin], [sin, cos]]) @ np.diag([-1.0 if mirrored else 1.0, 1.0])
-    affine = np.column_stack([linear, reach + np.array(shift_px) - linear @ centre])
-    turned = cv2.warpAffine(np.asarray(psf, np.float32), affine, (2 * reach + 1,) * 2, flags=cv2.INTER_LINEAR)
+    turned = transform_psf(np.asarray(psf, np.float32), turn_deg, mirrored, shift_px, 2 * reach + 1)
     return np.asarray(turned * (psf.sum() / turned.sum()), np.float32)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from labcapture.optics.design import Design, load_design
 from labcapture.optics.zernike import zernike_phase
+from labcapture_calibration.fitting.psf_shape import encircled_radius_px
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.progress import Progress
 
@@ -38,7 +39,7 @@ def preview_design(design: Path | str, image: Path | int = 0, progress: Progress
     loaded, source = load_design(design), _square(image)
     resolved = cached_psf(loaded, progress=progress)
     seen = normalized(Blur(resolved.psf, source.shape)(source), "peak")
-    radius_px, centre = _radius_px(resolved.psf, 0.9), len(resolved.psf) // 2
+    radius_px, centre = round(float(encircled_radius_px(resolved.psf, 0.9))), len(resolved.psf) // 2
     reach_px = min(max(3 * radius_px // 2, 8), centre)
     near = slice(centre - reach_px, centre + reach_px + 1)
     ssim = ssim_rmse(normalized(source, "peak"), seen)[0]
@@ -52,12 +53,6 @@ def _phases_rad(design: Design) -> Floats:
     pistons_rad = np.array([profile.piston_rad for profile in design.profiles])[:, None, None]
     wrapped = (zernike_phase(design.zernike_table(), axis, axis) + pistons_rad) % (2 * np.pi)
     return np.where(np.hypot(axis, axis[:, None]) <= 1, wrapped, np.nan).astype(np.float32)
-
-
-def _radius_px(psf: Floats, share: float) -> int:
-    axis = np.arange(len(psf)) - len(psf) // 2
-    rings = np.bincount(np.rint(np.hypot(axis, axis[:, None])).astype(int).ravel(), psf.ravel())
-    return int(np.searchsorted(np.cumsum(rings), share * rings.sum()))
 
 
 def _square(image: Path | int) -> Floats:

@@ -12,7 +12,7 @@ from labcapture_hardware.base.files import rename
 
 def refuse_existing_file(path: Path, overwrite: bool) -> None:
     if path.is_dir() or (path.exists() and not overwrite):
-        raise InputError(f"{path} already exists.", "Choose another name, or pass --overwrite to replace a file.")
+        raise InputError(f"{path} already exists.", "Choose another name, or overwrite the file.", "--overwrite")
 
 
 def refuse_existing_folder(out: Path, marker: str, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
@@ -24,7 +24,7 @@ def refuse_existing_folder(out: Path, marker: str, overwrite: bool, inputs: Iter
     if not (out / marker).exists():
         raise InputError(f"{out} already exists and is not a result of this kind.", "Choose a new or empty folder.")
     if not overwrite:
-        raise InputError(f"{out} already holds a result.", "Choose another folder, or pass --overwrite.")
+        raise InputError(f"{out} already holds a result.", "Choose another folder, or overwrite it.", "--overwrite")
 
 
 @contextmanager

@@ -16,7 +16,7 @@ from typing import Any, Self
 
 import psutil
 
-from labcapture_hardware.base.errors import Cancelled, LabError, in_words
+from labcapture_hardware.base.errors import Cancelled, LabError, as_lab_error
 from labcapture_hardware.base.progress import Progress
 
 _POLL_S = 0.02
@@ -109,8 +109,8 @@ class Worker:
                     progress.note(text)
                 case "show", view:
                     progress.show(view)
-                case "error", kind, cause, remedy:
-                    raise kind(cause, remedy)
+                case "error", kind, *texts:
+                    raise kind(*texts)
                 case "result", result:
                     return result
 
@@ -159,8 +159,8 @@ class _Server:
             try:
                 self._send("result", self._call(*call))
             except Exception as error:
-                told = in_words(error)
-                self._send("error", _base_kind(told), told.cause, told.remedy)
+                told = as_lab_error(error)
+                self._send("error", _base_kind(told), told.cause, told.remedy, told.command)
 
     def _call(self, progress: Progress, name: str, arguments: dict[str, object], as_text: bool) -> object:
         function = pkgutil.resolve_name(name) if ":" in name else getattr(self._host, name)

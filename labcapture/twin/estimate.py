@@ -16,7 +16,6 @@ from labcapture.twin.kernel import KernelFit
 from labcapture.twin.model import Placement, Twin, TwinFile, respond
 from labcapture.twin.pairs import Pairs
 from labcapture.twin.psf_parts import (
-    LEAST_CORRELATION,
     Leak,
     centre_of_light,
     centred,
@@ -24,6 +23,7 @@ from labcapture.twin.psf_parts import (
     find_placement,
     placed,
 )
+from labcapture_calibration.fitting.registration import LEAST_CORRELATION
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress

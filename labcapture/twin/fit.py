@@ -11,9 +11,9 @@ from labcapture.twin.estimate import Estimate, estimate_twin, held_gamma
 from labcapture.twin.gap import Scores, fit_noise, score, share_gap
 from labcapture.twin.model import MARKER, save_twin
 from labcapture.twin.pairs import MIN_PAIRS, Pairs, choose_pairs
-from labcapture.twin.psf_parts import LEAST_CORRELATION
 from labcapture.twin.report import write_twin_report
 from labcapture.twin.summary import FitSummary
+from labcapture_calibration.fitting.registration import LEAST_CORRELATION
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.tables import write_table

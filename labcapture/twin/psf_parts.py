@@ -10,10 +10,8 @@ from scipy.special import erf
 from labcapture.data.provenance import LabRecord
 from labcapture.optics.like import sampled_psf, turned_psf
 from labcapture.twin.model import Placement
-from labcapture_calibration.measurements.match import Pose, best_pose
+from labcapture_calibration.fitting.registration import Pose, best_pose
 from labcapture_hardware.base.arrays import Array, Floats
-
-LEAST_CORRELATION = 0.4
 
 _MATCH_SHAPE = (191, 191)
 _LEAST_LEAK = 0.003  # a weaker spot does not tell where the picture is

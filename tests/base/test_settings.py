@@ -1,8 +1,7 @@
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.settings import (

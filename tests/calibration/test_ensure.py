@@ -8,7 +8,7 @@ from skimage.registration import phase_cross_correlation
 from labcapture.bench import connect
 from labcapture.calibrate import predicted_psf
 from labcapture_calibration.ensure import ensure_calibrated
-from labcapture_calibration.measurements.match import Pose, place
+from labcapture_calibration.fitting.registration import Pose
 from labcapture_calibration.rectify import Rectifier
 from labcapture_calibration.store import latest_calibration, latest_folder
 from labcapture_hardware.base.errors import BenchError, Cancelled
@@ -59,7 +59,7 @@ def test_a_first_calibration_finds_the_hidden_truth(bench_file, mode, truths):
         assert np.abs(calibration.illumination_map() - true_light / true_light.mean()).max() < 0.02
         assert rig.operator.turns == 2
 
-        true_psf = place(rig.kernel.taps / rig.kernel.throughput, Pose(1, 0, False, hidden.shift_px), 511)
+        true_psf = Pose(1, 0, False, hidden.shift_px).apply(rig.kernel.taps / rig.kernel.throughput, 511)
         scene = data.camera()[::2, ::2] / 255
         assert np.std(fftconvolve(scene, calibration.psf - _middle(true_psf, calibration.psf), "same")) < 0.005
         beyond = fftconvolve(np.ones((256, 256)), true_psf)[255:-255, : 255 - calibration.halo_px]
@@ -131,7 +131,7 @@ def test_a_stored_calibration_is_used_until_it_goes_stale(bench_file):
         ]
         for change, cause in changes:
             rig.change(**change)
-            with pytest.raises(BenchError, match=f"stale: .*{cause}.*--accept stale"):
+            with pytest.raises(BenchError, match=f"stale: .*{cause}"):
                 ensure_calibrated(bench, "obscured", "video")
             rig.mend()
             rig.change(defocus_px=0.0)
@@ -163,7 +163,7 @@ def test_a_camera_that_was_turned_is_noticed_in_a_state_that_is_new(bench_file):
 
 def test_a_leak_stops_a_capture_unless_it_is_accepted(bench_file):
     with connect(bench_file({"design": None}, leak=0.03)) as bench:
-        with pytest.raises(BenchError, match=r"privacy.*--accept leak"):
+        with pytest.raises(BenchError, match="privacy"):
             ensure_calibrated(bench, "obscured", "video")
         assert ensure_calibrated(bench, "obscured", "video", accept=["leak"]).leak == pytest.approx(0.03, abs=0.006)
 

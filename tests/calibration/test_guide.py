@@ -38,7 +38,7 @@ def test_the_guide_takes_an_unaligned_bench_to_a_checked_one(bench_file):
         assert outcome.passed, str(outcome)
         assert outcome.results == tuple(outcome.calibration.results[name] for name in STEPS)
         assert all(result.values and result.plots for result in outcome.results)
-        sure = [result.step for result in outcome.results if not any(value.uncertainty for value in result.values)]
+        sure = [result.code for result in outcome.results if not any(value.uncertainty for value in result.values)]
         assert sure == []
         assert outcome.calibration.polarisation.handedness_swapped
         assert rig.beams.as_designed > 100 * rig.beams.opposite
@@ -71,7 +71,7 @@ def test_the_wrong_handedness_is_named_and_mended_without_dial_readings(bench_fi
 
 def test_with_no_design_the_handedness_cannot_be_told(bench_file):
     with connect(bench_file({"design": None})) as bench:
-        assert "cannot be told" in calibrate(bench, "handedness").results[-1].summary
+        assert "cannot be told" in calibrate(bench, "handedness").results[-1].detail
         with pytest.raises(InputError, match="design"):
             calibrate(bench, "match")
 
@@ -88,9 +88,9 @@ def test_with_no_design_the_handedness_cannot_be_told(bench_file):
 def test_a_poor_measurement_fails_with_its_cause_and_remedy(bench_file, truths, step, named):
     with connect(bench_file(state="reference", **truths)) as bench:
         result = calibrate(bench, step).results[-1]
-    assert (result.step, result.passed) == (step, False)
+    assert (result.code, result.passed) == (step, False)
     assert result.remedy
-    assert named in result.summary + result.remedy
+    assert named in result.detail + result.remedy
 
 
 @pytest.mark.parametrize("state", ["obscured", "reference"])
@@ -161,7 +161,7 @@ def test_the_command_fits_a_sweep(cli):
 
 def test_a_version_1_calibration_opens_whole():
     calibration = load_calibration(FIXTURE)
-    assert (calibration.version, calibration.simulated, calibration.geometry.image_px) == (1, True, 64)
+    assert (calibration.version, calibration.simulated, calibration.geometry.image_px) == (2, True, 64)
     assert len(calibration.results) == 19
     for light in calibration.light.values():
         assert light.dark.shape == (light.roi.height, light.roi.width)
@@ -185,8 +185,8 @@ def test_a_newer_damaged_or_half_written_calibration_is_noticed(working_folder):
     (second / "arrays.npz").write_bytes((first / "arrays.npz").read_bytes()[:5000])
     with pytest.raises(InputError, match="damaged"):
         latest_calibration(working_folder)
-    (second / "calibration.yaml").write_text("version: 2\nnew: 1", encoding="utf-8")
-    with pytest.raises(InputError, match="format version 2"):
+    (second / "calibration.yaml").write_text("version: 3\nnew: 1", encoding="utf-8")
+    with pytest.raises(InputError, match="format version 3"):
         latest_calibration(working_folder)
     (second / "calibration.yaml").unlink()
     assert latest_folder(working_folder) == first

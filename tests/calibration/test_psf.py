@@ -3,7 +3,8 @@ import pytest
 from scipy import ndimage, signal
 
 from labcapture_calibration.fitting.deconvolve import denoise_psf, solve_psf
-from labcapture_calibration.measurements.match import best_pose, tell_handedness
+from labcapture_calibration.fitting.registration import best_pose
+from labcapture_calibration.measurements.match import tell_handedness
 from labcapture_calibration.measurements.psf import sharpest_point
 from labcapture_calibration.probing.patterns import speckle
 

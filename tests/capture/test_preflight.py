@@ -66,7 +66,7 @@ def test_network_folders_and_small_disks_are_no_go(monkeypatch, working_folder):
     assert host.check_local(working_folder / "run").status == "failed"
 
 
-def test_mistakes_are_told_in_words(photos, cli, working_folder):
+def test_mistakes_are_told_as_lab_error(photos, cli, working_folder):
     make_set(working_folder / "small", [np.zeros((64, 64), np.uint8)])
     (working_folder / "notes").mkdir()
     (working_folder / "notes/thesis.txt").write_text("mine", encoding="utf-8")

@@ -2,8 +2,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from skimage import data
 from skimage.metrics import mean_squared_error, structural_similarity
 

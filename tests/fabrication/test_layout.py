@@ -3,8 +3,7 @@ from pathlib import Path
 import klayout.db as klayout
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from labcapture.fabrication import placement
 from labcapture.fabrication.cell import Pillar, UnitCell, three_pillar_cell

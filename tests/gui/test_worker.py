@@ -37,7 +37,7 @@ def test_a_call_is_cancelled_and_the_next_is_steered():
     assert not [child for child in multiprocessing.active_children() if child.name == "labcapture test"]
 
 
-def test_every_failure_comes_back_in_words_and_the_worker_goes_on():
+def test_every_failure_comes_back_as_lab_error_and_the_worker_goes_on():
     with Worker("test") as worker:
         with pytest.raises(WorkerDied, match="status 3"):
             worker.call("worker_jobs:fail", Progress(), how="crash")

@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 import tifffile
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from pypylon import genicam, pylon
 
 from labcapture_hardware.base.clock import SystemClock

@@ -160,7 +160,7 @@ def test_a_camera_in_use_does_not_hide_the_other_devices(monkeypatch):
     assert {"DMD", "Screen"} <= {finding.title for finding in findings}
 
 
-def test_missing_devices_are_said_in_words(cli, monkeypatch, tmp_path):
+def test_missing_devices_are_said_as_lab_error(cli, monkeypatch, tmp_path):
     def no_desktop(*_):
         raise DeviceLost("There is no desktop.")
 

@@ -5,8 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from labcapture_hardware.base.errors import DeviceError, DeviceLost, FrameDamaged, FrameTimeout
 from labcapture_hardware.devices import CameraSettings

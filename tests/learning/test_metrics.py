@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from sklearn import metrics as sk
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.class_weight import compute_class_weight

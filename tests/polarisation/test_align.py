@@ -80,7 +80,7 @@ def test_a_fixed_metasurface_is_never_moved_and_its_cost_is_stated():
         first = working_angle(rig)
         assert result.passed
         assert found.leakage is None
-        assert "extinction is not measured" in result.summary
+        assert "extinction is not measured" in result.detail
         retardance = found.qwp2.retardance_deg
         assert retardance.value == pytest.approx(rig.hidden.retardance_deg[1], abs=3 * retardance.uncertainty)
         swap_handedness(probe, found)

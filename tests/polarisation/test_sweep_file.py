@@ -2,8 +2,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from labcapture_calibration.polarisation.sweep_file import fit_sweep_file
 from labcapture_calibration.polarisation.sweep_fit import fit_sweep

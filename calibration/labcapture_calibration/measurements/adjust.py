@@ -11,6 +11,7 @@ from labcapture_calibration.probing.patterns import checkerboard
 from labcapture_calibration.probing.probe import Probe
 from labcapture_calibration.probing.survey import SHARP_CONTRAST, Survey, smooth
 from labcapture_calibration.results import Picture, Plot, Series, StepResult, Value
+from labcapture_hardware.base.findings import status_of
 from labcapture_hardware.base.operator import Adjust
 
 _GOOD_FOCUS = 0.72
@@ -50,9 +51,9 @@ def adjust_focus(probe: Probe, seen: Survey) -> StepResult:
     else:
         verdict, remedy = "in focus", ""
     return StepResult(
-        step="focus",
-        passed=not remedy,
-        summary=f"The image is {verdict}: contrast {last['centre']:.2f} in the middle, {last['corners']:.2f} at worst.",
+        "focus",
+        status_of(not remedy),
+        detail=f"The image is {verdict}: contrast {last['centre']:.2f} in the middle, {last['corners']:.2f} at worst.",
         remedy=remedy,
         values=_final_values(history),
         plots=(_plot("Focus", history), Picture.of("Checkerboard", probe.red(view, board) - black)),
@@ -72,9 +73,9 @@ def adjust_centring(probe: Probe, seen: Survey) -> StepResult:
     share = history[-1]["light"] / max(scores["light"] for scores in history)
     passed = share > _NEAR_BEST
     return StepResult(
-        step="centring",
-        passed=passed,
-        summary=f"The metasurface passes {share:.1%} of the most light that was seen while it moved.",
+        "centring",
+        status_of(passed),
+        detail=f"The metasurface passes {share:.1%} of the most light that was seen while it moved.",
         remedy="" if passed else "Run this step again, and stop at the highest score.",
         values=_final_values(history),
         plots=(_plot("Centring", history),),
@@ -104,9 +105,9 @@ def wait_for_warm_up(probe: Probe, seen: Survey) -> StepResult:
             clock.sleep(0.25)
     passed = bool(abs(drift) <= _WARM_DRIFT)
     return StepResult(
-        step="warmup",
-        passed=passed,
-        summary=f"After {minutes[-1]:.0f} min the light drifts by {drift:+.2%} a minute.",
+        "warmup",
+        status_of(passed),
+        detail=f"After {minutes[-1]:.0f} min the light drifts by {drift:+.2%} a minute.",
         remedy="" if passed else "Give the LED a heat sink and a constant-current driver.",
         values=(Value(name="drift", value=100 * drift, uncertainty=100 * error, unit="% a minute"),),
         plots=(plot,),

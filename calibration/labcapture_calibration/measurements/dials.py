@@ -5,6 +5,7 @@ from labcapture_calibration.probing.probe import Probe
 from labcapture_calibration.probing.states import place_metasurface
 from labcapture_calibration.probing.survey import Survey
 from labcapture_calibration.results import StepResult
+from labcapture_hardware.base.findings import status_of
 from labcapture_hardware.base.operator import TurnBy
 
 
@@ -29,7 +30,7 @@ def judge_handedness(probe: Probe, _: Survey) -> StepResult:
     match = probe.calibration.psf_match
     if match is None:
         summary = "The handedness cannot be told without a design. It does not matter to a measured PSF."
-        return StepResult(step="handedness", passed=True, summary=summary)
+        return StepResult("handedness", "ok", detail=summary)
     verdicts = {
         1: "The handedness is as designed.",
         -1: "The handedness is the opposite of the design's, even after turning both wave plates.",
@@ -37,9 +38,9 @@ def judge_handedness(probe: Probe, _: Survey) -> StepResult:
     }
     found = probe.calibration.results["match"]
     return StepResult(
-        step="handedness",
-        passed=match.handedness != -1,
-        summary=verdicts[match.handedness],
+        "handedness",
+        status_of(match.handedness != -1),
+        detail=verdicts[match.handedness],
         remedy="Check that both plates were turned by 90°, and run this step again." if match.handedness == -1 else "",
         values=tuple(value for value in found.values if value.name.startswith("correlation")),
         plots=found.plots,

@@ -10,6 +10,7 @@ from labcapture_calibration.probing.survey import Survey
 from labcapture_calibration.record import Halo
 from labcapture_calibration.results import Picture, Plot, Series, StepResult, Value
 from labcapture_hardware.base.arrays import Floats
+from labcapture_hardware.base.findings import status_of
 
 _GRID = 32
 _DIMMEST_SHARE = 0.5
@@ -40,9 +41,9 @@ def measure_illumination(probe: Probe, seen: Survey) -> StepResult:
     dimmest = float(illumination.min() / illumination.max())
     passed = dimmest > _DIMMEST_SHARE
     return StepResult(
-        step="illumination",
-        passed=passed,
-        summary=f"The dimmest part of the image gets {dimmest:.0%} of the light of the brightest.",
+        "illumination",
+        status_of(passed),
+        detail=f"The dimmest part of the image gets {dimmest:.0%} of the light of the brightest.",
         remedy="" if passed else "Centre the LED's beam on the DMD, or widen it.",
         values=(
             Value(name="dimmest over brightest", value=100 * dimmest, uncertainty=141 * noise, unit="%"),
@@ -79,9 +80,9 @@ def measure_halo(probe: Probe, seen: Survey) -> StepResult:
     names = ("left", "right", "top", "bottom")
     series = tuple(Series.of(name, 1 + np.arange(reach_px), side) for name, side in zip(names, sides, strict=True))
     return StepResult(
-        step="halo",
-        passed=passed,
-        summary=f"The blur reaches {width_px} px beyond the source's frame, and {outside:.1%} of the light is there."
+        "halo",
+        status_of(passed),
+        detail=f"The blur reaches {width_px} px beyond the source's frame, and {outside:.1%} of the light is there."
         + ("" if passed else " Some of it is off the sensor."),
         remedy="" if passed else "Move the camera to centre the image, then run `labcapture calibrate auto`.",
         values=(
@@ -116,9 +117,9 @@ def measure_superposition(probe: Probe, seen: Survey) -> StepResult:
         Series.of("limit", [0, cells_px[-1]], [100 * _SUPERPOSITION_LIMIT] * 2),
     )
     return StepResult(
-        step="superposition",
-        passed=passed,
-        summary=f"Complementary checkerboards miss white by {error:.1%}"
+        "superposition",
+        status_of(passed),
+        detail=f"Complementary checkerboards miss white by {error:.1%}"
         + (", so light adds up." if passed else ": the light is partly coherent, and no convolution will match it."),
         remedy="" if passed else "Put a diffuser between the LED and the DMD, so that the light fills the pupil.",
         values=(Value(name="error", value=100 * error, uncertainty=100 * noise, unit="% of white"),),

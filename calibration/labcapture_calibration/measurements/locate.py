@@ -12,6 +12,7 @@ from labcapture_calibration.record import Framing
 from labcapture_calibration.results import Picture, Plot, Series, StepResult, Value
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import BenchError
+from labcapture_hardware.base.findings import status_of
 
 DRIFT_MARGIN_PX = 6
 _PHASES = 5
@@ -40,9 +41,9 @@ def measure_geometry(probe: Probe, seen: Survey) -> StepResult:
     error_share = error_px / (probe.size_px / 2)
     across = geometry.red_samples_across
     return StepResult(
-        step="geometry",
-        passed=True,
-        summary=_describe(geometry),
+        "geometry",
+        "ok",
+        detail=_describe(geometry),
         values=(
             Value(name="rotation", value=geometry.rotation_deg, uncertainty=math.degrees(error_share), unit="°"),
             Value(name="red samples across", value=across, uncertainty=across * error_share),
@@ -61,9 +62,9 @@ def adopt_geometry(probe: Probe, seen: Survey, geometry: Geometry) -> StepResult
     across = geometry.red_samples_across
     passed = error_px < _MANUAL_ERROR_PX
     return StepResult(
-        step="geometry",
-        passed=passed,
-        summary=f"Set by hand. {_describe(geometry)} Its corners miss the measured ones by {error_px:.1f} px.",
+        "geometry",
+        status_of(passed),
+        detail=f"Set by hand. {_describe(geometry)} Its corners miss the measured ones by {error_px:.1f} px.",
         remedy="" if passed else "Check the corners and their order, or run `labcapture calibrate geometry`.",
         values=(
             Value(name="red samples across", value=across, uncertainty=across * error_px / probe.size_px),

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from labcapture_calibration.fitting.deconvolve import denoise_psf, solve_psf
+from labcapture_calibration.fitting.psf_shape import distance_px, encircled_radius_px
 from labcapture_calibration.fitting.spread import robust_sigma
 from labcapture_calibration.geometry import red_sites
 from labcapture_calibration.probing.patterns import speckle
@@ -13,11 +14,13 @@ from labcapture_calibration.probing.probe import Probe
 from labcapture_calibration.probing.survey import Survey
 from labcapture_calibration.results import Picture, StepResult, Value
 from labcapture_hardware.base.arrays import Floats
+from labcapture_hardware.base.findings import status_of
 
 LEAK_LIMIT = 0.01
 _PSF_CELLS_PX = (1, 1, 1, 2, 2, 2, 2, 2, 4, 4, 8, 16, 32)
 _LEAK_CELLS_PX = (2, 2, 2, 4, 12)
 _SEARCH_PX = 7
+_SHARES = (0.5, 0.9)
 # A wider spot would gather more of the blur's own speckle. This one holds nine tenths of a focused point.
 _SPOT_PX, _SURROUND_PX, _SPOT_SHARE = 2.0, 3.6, 0.9
 _PAINTED_PX = 4.5
@@ -34,14 +37,15 @@ def measure_psf(probe: Probe, seen: Survey) -> StepResult:
     raw = _multiplexed(probe, seen, _PSF_CELLS_PX, min(max(2 * halo_px, 16), probe.size_px * 3 // 4), 7)
     psf = denoise_psf(raw)
     probe.record(psf=psf)
-    half_px, most_px = radii_px = _radii_px(psf)
-    half_error, most_error = np.hypot(radii_px - _radii_px(raw), 12**-0.5)  # what denoising moved, and the pixel grid
+    half_px, most_px = radii_px = encircled_radius_px(psf, _SHARES)
+    # The uncertainty is what denoising changed, plus the pixel grid.
+    half_error, most_error = np.hypot(radii_px - encircled_radius_px(raw, _SHARES), 12**-0.5)
     noise = float(np.std(raw[:2]) / psf.max())
     passed = noise < 0.1
     return StepResult(
-        step="psf",
-        passed=passed,
-        summary=f"Half of the PSF's light is within {half_px:.0f} px of its centre. It is saved as psf.npy"
+        "psf",
+        status_of(passed),
+        detail=f"Half of the PSF's light is within {half_px:.0f} px of its centre. It is saved as psf.npy"
         + ("." if passed else ", but it is noisy."),
         remedy="" if passed else "Add light, keep room light out, and measure it again.",
         values=(
@@ -60,7 +64,7 @@ def measure_leak(probe: Probe, seen: Survey) -> StepResult:
     if not calibration.results["geometry"].passed:
         probe.record(leak=None)
         summary = "The sharp leak cannot be measured, because the manual ROI does not lie on the image."
-        return StepResult(step="leak", passed=False, summary=summary, remedy="Run `labcapture calibrate geometry`.")
+        return StepResult("leak", "failed", detail=summary, remedy="Run `labcapture calibrate geometry`.")
     psf = _multiplexed(probe, seen, _LEAK_CELLS_PX, max(calibration.halo_px + 4, 2 * _SEARCH_PX), 4)
     leak, uncertainty, _ = sharpest_point(psf, calibration.halo.shift_px)
     probe.record(leak=leak)
@@ -69,9 +73,9 @@ def measure_leak(probe: Probe, seen: Survey) -> StepResult:
     if leak < 4 * uncertainty:
         remedy += " If they are aligned, this is a bright speckle of the metasurface's own blur."
     return StepResult(
-        step="leak",
-        passed=passed,
-        summary=f"{leak:.2%} of the light is sharp; the limit is {LEAK_LIMIT:.0%}."
+        "leak",
+        status_of(passed),
+        detail=f"{leak:.2%} of the light is sharp; the limit is {LEAK_LIMIT:.0%}."
         + ("" if passed else " This leak lays a copy of the scene over the blur, which defeats its privacy."),
         remedy="" if passed else remedy,
         values=(Value(name="sharp leak", value=100 * leak, uncertainty=100 * uncertainty, unit="% of the light"),),
@@ -81,10 +85,10 @@ def measure_leak(probe: Probe, seen: Survey) -> StepResult:
 
 def sharpest_point(psf: Floats, shift_px: tuple[float, float]) -> SharpPoint:
     """Searched for near the centre and near `shift_px`."""
-    distance = _distance(2 * int(_SURROUND_PX) + 1, (0.0, 0.0))
+    distance = distance_px(2 * int(_SURROUND_PX) + 1)
     spot, surround = distance <= _SPOT_PX, (distance > _SPOT_PX + 0.5) & (distance <= _SURROUND_PX)
     excess = cv2.filter2D(psf, -1, (spot - surround * spot.sum() / surround.sum()).astype(np.float32)) / _SPOT_SHARE
-    near = np.minimum(_distance(len(psf), (0.0, 0.0)), _distance(len(psf), shift_px)) <= _SEARCH_PX
+    near = np.minimum(distance_px(len(psf)), distance_px(len(psf), shift_px)) <= _SEARCH_PX
     pointed = cv2.GaussianBlur(psf, (0, 0), 0.7) - cv2.GaussianBlur(psf, (0, 0), 1.4)
     y, x = np.argwhere(near)[pointed[near].argmax()]
     spread = robust_sigma(excess[near])
@@ -96,7 +100,7 @@ def without_leak(psf: Floats, shift_px: tuple[float, float], design: Floats) -> 
     point = sharpest_point(psf, shift_px)
     if point.share <= LEAK_LIMIT + 2 * sharpest_point(design / design.sum(), (0.0, 0.0)).share:
         return psf
-    distance = _distance(len(psf), point.offset_px)
+    distance = distance_px(len(psf), point.offset_px)
     surround = psf[(distance > _PAINTED_PX) & (distance <= _PAINTED_PX + 2)].mean()
     return np.where(distance <= _PAINTED_PX, surround, psf)
 
@@ -110,16 +114,3 @@ def _multiplexed(probe: Probe, seen: Survey, cells_px: tuple[int, ...], radius_p
     points = calibration.geometry.camera_to_image(red_sites(view.roi).reshape(-1, 2))
     psf = solve_psf(scenes, points, samples, radius_px, iterations)
     return np.asarray(psf / psf.sum(), np.float32)
-
-
-def _radii_px(psf: Floats) -> Floats:
-    """Those that first hold half and nine tenths of the light."""
-    distance = _distance(len(psf), (0.0, 0.0)).ravel()
-    order = np.argsort(distance)
-    held = np.maximum.accumulate(np.cumsum(psf.ravel()[order]))
-    return np.asarray(distance[order][np.searchsorted(held, (0.5, 0.9))])
-
-
-def _distance(size_px: int, offset_px: tuple[float, float]) -> Floats:
-    at = np.arange(size_px) - size_px // 2
-    return np.asarray(np.hypot(at - offset_px[0], at[:, None] - offset_px[1]))

@@ -11,6 +11,7 @@ from labcapture_calibration.record import Response
 from labcapture_calibration.results import Plot, Series, StepResult, Value
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import BenchError
+from labcapture_hardware.base.findings import status_of
 from labcapture_hardware.devices import DmdMode
 
 _LEVELS = np.arange(256)
@@ -61,9 +62,9 @@ def measure_response(probe: Probe, seen: Survey, mode: DmdMode) -> StepResult:
     shape = "linear" if abs(gamma - 1) < 0.05 else f"bent by a gamma of {gamma:.2f}"
     left = f"The response is {shape}. Through its inverse, {response.levels_left} of 256 grey levels are left."
     return StepResult(
-        step=step_name(mode),
-        passed=not faults,
-        summary=" ".join([*faults, left]),
+        step_name(mode),
+        status_of(not faults),
+        detail=" ".join([*faults, left]),
         remedy=" ".join(faults.values()),
         values=(
             Value(name="gamma", value=gamma, uncertainty=gamma_error),

@@ -12,6 +12,7 @@ from labcapture_calibration.probing.survey import Survey, smooth
 from labcapture_calibration.record import Light
 from labcapture_calibration.results import Picture, Plot, Series, StepResult, Value
 from labcapture_hardware.base.arrays import Array, Floats
+from labcapture_hardware.base.findings import status_of
 from labcapture_hardware.devices import FULL_SCALE_DN, BenchState
 
 _MOST_HOT_SHARE = 1e-3
@@ -36,9 +37,9 @@ def find_hot_pixels(probe: Probe, seen: Survey) -> StepResult:
     xs, ys = points[:: len(points) // 500 + 1].T
     series = (Series.of("hot pixels", xs, ys, "points"),)
     return StepResult(
-        step="dark",
-        passed=passed,
-        summary=f"{len(points):,} hot pixels in {exposure_s:.2g} s. Those on red sites are masked.",
+        "dark",
+        status_of(passed),
+        detail=f"{len(points):,} hot pixels in {exposure_s:.2g} s. Those on red sites are masked.",
         remedy="" if passed else "Let the camera cool, lower its gain, or give it more light for shorter exposures.",
         values=(
             Value(name="hot pixels", value=len(points)),
@@ -71,9 +72,9 @@ def measure_exposure(probe: Probe, seen: Survey, state: BenchState) -> StepResul
     passed = share > 0.3
     periods = "one DMD period" if view.periods == 1 else f"{view.periods} DMD periods"
     return StepResult(
-        step=f"exposure-{state}",
-        passed=passed,
-        summary=f"White reaches {share:.0%} of full scale in {exposure_s * 1e3:,.1f} ms, {periods}.",
+        f"exposure-{state}",
+        status_of(passed),
+        detail=f"White reaches {share:.0%} of full scale in {exposure_s * 1e3:,.1f} ms, {periods}.",
         remedy="" if passed else "Add light or gain, and keep room light out. Until then captures are slow and noisy.",
         values=(
             Value(name="DMD periods exposed", value=view.periods),
@@ -102,9 +103,9 @@ def measure_linearity(probe: Probe, seen: Survey) -> StepResult:
     exposure_ms = periods * probe.period_s * 1e3
     series = (Series.of("measured", exposure_ms, signal, "points"), Series.of("proportional", exposure_ms, line))
     return StepResult(
-        step="linearity",
-        passed=passed,
-        summary=f"The camera is {'' if passed else 'not '}linear: it departs by {error:.2%} of full scale at most.",
+        "linearity",
+        status_of(passed),
+        detail=f"The camera is {'' if passed else 'not '}linear: it departs by {error:.2%} of full scale at most.",
         remedy="" if passed else "Run `labcapture doctor`: sRGB or gamma may be on. A flickering LED also does this.",
         values=(
             Value(name="largest departure", value=100 * error, uncertainty=100 * noise, unit="% of full scale"),

@@ -3,16 +3,18 @@
 import cv2
 import numpy as np
 
+from labcapture_calibration.fitting.registration import register
 from labcapture_calibration.measurements.locate import rough_geometry
 from labcapture_calibration.measurements.response import grey_dn, meter_view
 from labcapture_calibration.probing.patterns import speckle
 from labcapture_calibration.probing.probe import Probe, View
-from labcapture_calibration.probing.survey import CLIPPING_DN, Survey
+from labcapture_calibration.probing.survey import Survey
 from labcapture_calibration.record import Devices
 from labcapture_calibration.results import Picture, StepResult, Value
 from labcapture_hardware.base.arrays import Floats
+from labcapture_hardware.base.findings import status_of
 from labcapture_hardware.bench import Bench
-from labcapture_hardware.devices import BenchState, DmdMode
+from labcapture_hardware.devices import CLIPPING_DN, BenchState, DmdMode
 
 _RECALIBRATE = "Run `labcapture calibrate auto`."
 _MOST_MOVEMENT_PX = 0.5
@@ -39,9 +41,9 @@ def devices_of(bench: Bench) -> Devices:
 def check_devices(then: Devices, now: Devices) -> StepResult:
     changes = [f"{name} was {old} and is {new}" for (name, old), (_, new) in zip(then, now, strict=True) if old != new]
     if not changes:
-        return StepResult(step="check", passed=True, summary="The devices are those that were calibrated.")
+        return StepResult("check", "ok", detail="The devices are those that were calibrated.")
     summary = f"The calibration is stale: {'; '.join(changes)}."
-    return StepResult(step="check", passed=False, summary=summary, remedy=_RECALIBRATE)
+    return StepResult("check", "failed", detail=summary, remedy=_RECALIBRATE)
 
 
 def take_witness(probe: Probe, view: View) -> Floats:
@@ -67,9 +69,9 @@ def check_calibration(probe: Probe, seen: Survey, state: BenchState, mode: DmdMo
     if not faults and mode in probe.calibration.response and _grey_error(probe, seen, mode) > _MOST_GREY_ERROR:
         faults.append("mid-grey has changed, so the display's settings have")
     return StepResult(
-        step="check",
-        passed=not faults,
-        summary=f"The calibration is stale: {'; '.join(faults)}." if faults else f"The {state} state is as calibrated.",
+        "check",
+        status_of(not faults),
+        detail=f"The calibration is stale: {'; '.join(faults)}." if faults else f"The {state} state is as calibrated.",
         remedy=_RECALIBRATE if faults else "",
         values=(
             Value(name="movement", value=moved_px, unit="px"),
@@ -87,13 +89,13 @@ def check_place(probe: Probe, seen: Survey) -> StepResult:
     rough = rough_geometry(probe, seen.over(stored.roi(probe.size_px / 2, probe.sensor_px)))
     turn_deg = (rough.rotation_deg - stored.rotation_deg + 180) % 360 - 180
     if abs(turn_deg) < _MOST_TURN_DEG and rough.mirrored == stored.mirrored:
-        return StepResult(step="check", passed=True, summary="The image lies as it did.")
+        return StepResult("check", "ok", detail="The image lies as it did.")
     summary = f"The calibration is stale: the image has turned by {turn_deg:.0f}°."
-    return StepResult(step="check", passed=False, summary=summary, remedy=_RECALIBRATE)
+    return StepResult("check", "failed", detail=summary, remedy=_RECALIBRATE)
 
 
 def optics_changed(check: StepResult) -> bool:
-    return bool(_optical_fault(*(check.value(name) for name in ("movement", "likeness", "contrast"))))
+    return bool(_optical_fault(*(check.measured(name) for name in ("movement", "likeness", "contrast"))))
 
 
 def _optical_fault(moved_px: float, likeness: float, contrast: float) -> str:
@@ -112,14 +114,7 @@ def _fine_detail(witness: Floats) -> float:
 
 def _compare(then: Floats, now: Floats, size_px: int) -> tuple[float, float]:
     """How far a corner has moved, in image pixels, and the correlation once that is undone."""
-    scores = cv2.matchTemplate(now, then[12:-12, 12:-12], cv2.TM_CCOEFF_NORMED)
-    x, y = cv2.minMaxLoc(scores)[3]
-    start = np.array([[1, 0, x - 12], [0, 1, y - 12]], np.float32)
-    try:
-        criteria = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-6)
-        likeness, warp = cv2.findTransformECC(then, now, start, cv2.MOTION_AFFINE, criteria)
-    except cv2.error:  # its way of saying that the two are unrelated
-        return 0.0, 0.0
+    likeness, warp = register(then, now, cv2.MOTION_AFFINE, search_px=12)
     corners = np.array([[0, 1, 0, 1], [0, 0, 1, 1], [1 / _WITNESS_PX] * 4])
     return float(np.hypot(*((warp - np.eye(2, 3)) @ corners)).max() * size_px), float(likeness)
 

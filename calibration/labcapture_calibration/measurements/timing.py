@@ -12,6 +12,7 @@ from labcapture_calibration.record import Timing
 from labcapture_calibration.results import Plot, Series, StepResult, Value
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import BenchError, DeviceLost, FrameDamaged, FrameTimeout
+from labcapture_hardware.base.findings import status_of
 
 _REPEATS = 7
 _SETTLED = 0.98
@@ -54,9 +55,9 @@ def measure_timing(probe: Probe, seen: Survey) -> StepResult:
         Series.of("a clean step", started_s * 1e3, line),
     )
     return StepResult(
-        step="timing",
-        passed=passed,
-        summary=f"A picture reaches the mirrors {delay_s * 1e3:.1f} ms after its swap"
+        "timing",
+        status_of(passed),
+        detail=f"A picture reaches the mirrors {delay_s * 1e3:.1f} ms after its swap"
         + ("." if passed else ", but the delay is unsteady."),
         remedy="" if passed else "Close other programs, and turn vertical sync on in the graphics driver.",
         values=(

@@ -5,6 +5,8 @@ direction can mislead. Each plate is set alone between crossed polarisers. Throu
 reads only the sharp light, which has the same nulls: total power would lead to the wrong setting there.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from labcapture_calibration.polarisation.curve import Curve, ratio
@@ -91,7 +93,7 @@ def swap_handedness(probe: Probe, polarisation: Polarisation) -> tuple[Polarisat
         }
     )
     result, earlier = judge(swapped, dials.sweeps), probe.calibration.results.get("polarisation")
-    return swapped, result.model_copy(update={"plots": (*(earlier.plots if earlier else ()), *result.plots)})
+    return swapped, replace(result, plots=(*(earlier.plots if earlier else ()), *result.plots))
 
 
 def _brighten_lp1(dials: Dials) -> None:

@@ -8,9 +8,10 @@ from labcapture_calibration.geometry import roi_between
 from labcapture_calibration.polarisation.record import Estimate
 from labcapture_calibration.probing.patterns import checkerboard
 from labcapture_calibration.probing.probe import Probe, View
-from labcapture_calibration.probing.survey import CLIPPING_DN, DIMMEST_LEVEL, WHITE_DN, saturation_error, smooth, survey
+from labcapture_calibration.probing.survey import DIMMEST_LEVEL, saturation_error, smooth, survey
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import BenchError
+from labcapture_hardware.devices import CLIPPING_DN, WHITE_TARGET_DN
 
 _MARGIN_PX = 48  # a wedged element moves the picture as it turns
 _HEADROOM = 2.0  # the light may grow by this much before one DMD period clips
@@ -66,7 +67,7 @@ class PowerMeter:
                 view = replace(view, periods=max(view.periods // 3, 1))
                 longest = view.periods
             elif steady:
-                longer = min(int(view.periods * min(WHITE_DN / peak_dn, 8)), longest)
+                longer = min(int(view.periods * min(WHITE_TARGET_DN / peak_dn, 8)), longest)
                 if power.value > _ENOUGH_SIGNAL_TO_NOISE * power.uncertainty or longer < 2 * view.periods:
                     return power
                 view = replace(view, periods=longer)

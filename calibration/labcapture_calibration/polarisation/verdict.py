@@ -6,6 +6,7 @@ from labcapture_calibration.polarisation.curve import extinction
 from labcapture_calibration.polarisation.record import Estimate, Polarisation
 from labcapture_calibration.polarisation.sweep import SETTING_ERROR_DEG, Sweep
 from labcapture_calibration.results import StepResult, Value
+from labcapture_hardware.base.findings import status_of
 
 MAX_LEAKAGE = 1e-3
 MAX_MISS_DEG = 0.5
@@ -27,9 +28,9 @@ def judge(polarisation: Polarisation, sweeps: list[Sweep]) -> StepResult:
         summary += f" Extinction {'at least ' if is_bound else ''}{depth:,.0f} to 1."
     remedy = _remedy(polarisation)
     return StepResult(
-        step="polarisation",
-        passed=not remedy,
-        summary=summary,
+        "polarisation",
+        status_of(not remedy),
+        detail=summary,
         remedy=remedy,
         values=tuple(_values(polarisation)),
         plots=tuple(sweep.plot() for sweep in sweeps),

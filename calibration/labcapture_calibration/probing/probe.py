@@ -66,7 +66,7 @@ class Probe:
             self.bench.display.show(self.black.astype(np.uint8))
 
     def record(self, **changes: object) -> None:
-        self.calibration = self.calibration.but(**changes)
+        self.calibration = self.calibration.replace(**changes)
 
     def set_mode(self, mode: DmdMode) -> None:
         self._mode = mode
@@ -148,9 +148,7 @@ class Probe:
         self._running = None
         while True:
             try:
-                for device in (self.bench.dmd, self.bench.display, self.bench.camera):
-                    device.reconnect()
-                self.bench.dmd.set_mode(self._mode, round(PATTERN_SHARE * 1e6 * self.period_s))
+                self.bench.reconnect((self._mode, round(PATTERN_SHARE * 1e6 * self.period_s)), reopen_camera=True)
                 return
             except DeviceLost:
                 if clock.now_s() > deadline_s:

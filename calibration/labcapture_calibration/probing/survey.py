@@ -10,10 +10,8 @@ from labcapture_calibration.probing.patterns import checkerboard
 from labcapture_calibration.probing.probe import Probe, View
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import BenchError
-from labcapture_hardware.devices import FULL_SCALE_DN, Roi
+from labcapture_hardware.devices import CLIPPING_DN, FULL_SCALE_DN, WHITE_TARGET_DN, Roi
 
-WHITE_DN = 0.8 * FULL_SCALE_DN
-CLIPPING_DN = 0.96 * FULL_SCALE_DN
 SHARP_CONTRAST = 0.6
 _FAINTEST_DN = 25.0
 DIMMEST_LEVEL = 15
@@ -116,7 +114,7 @@ def _expose_white(probe: Probe, view: View) -> tuple[View, Floats, Floats]:
             continue
         floor_dn = min(float(np.median(white[::8, ::8])), 0.02 * FULL_SCALE_DN, 0.9 * peak_dn)
         # The sensor's offset does not grow with the exposure. A faint signal is a poor guide, so steps are bounded.
-        factor = min((WHITE_DN - floor_dn) / max(peak_dn - floor_dn, 1.0), 60.0)
+        factor = min((WHITE_TARGET_DN - floor_dn) / max(peak_dn - floor_dn, 1.0), 60.0)
         periods = int(np.clip(view.periods * factor + 0.25, 1, most_periods))
         if view.level < 255 or abs(periods - view.periods) <= 0.05 * view.periods:
             break

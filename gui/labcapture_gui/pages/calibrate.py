@@ -153,9 +153,9 @@ class CalibratePage(Page):
     def _show(self, view: object) -> None:
         job = self.lab.bench.job
         under_way = [name for name, step in self._steps.items() if job and job.stage == f"Calibrating: {step.title}"]
-        if isinstance(view, StepResult) and view.step in self._steps:
-            self._fresh[view.step] = view
-            self.select(view.step)
+        if isinstance(view, StepResult) and view.code in self._steps:
+            self._fresh[view.code] = view
+            self.select(view.code)
             self.view.show_result(view)
             self.lab.changed.emit()
         elif isinstance(view, Plot | Picture):
@@ -172,16 +172,16 @@ class CalibratePage(Page):
 
     def _conclude(self, results: tuple[StepResult, ...]) -> None:
         failed = [result for result in results if not result.passed]
-        if any(result.step == "geometry" for result in results) and len(results) <= 4 and not failed:
+        if any(result.code == "geometry" for result in results) and len(results) <= 4 and not failed:
             self.select("geometry")
             self.tabs.setCurrentWidget(self.roi)
-        if failed and failed[0].step in self._steps:
-            self.select(failed[0].step)
+        if failed and failed[0].code in self._steps:
+            self.select(failed[0].code)
             self.tabs.setCurrentWidget(self.view)
         elif failed:
-            self.lab.failed.emit(LabError(failed[0].summary, failed[0].remedy))
+            self.lab.failed.emit(LabError(failed[0].detail, failed[0].remedy))
         else:
-            self.lab.told.emit(results[0].summary if len(results) == 1 else f"All {len(results)} steps passed.")
+            self.lab.told.emit(results[0].detail if len(results) == 1 else f"All {len(results)} steps passed.")
 
     def _report(self) -> None:
         self.lab.on_bench("Writing the report", "calibration_report", on_done=self.lab.open_file)

@@ -34,9 +34,9 @@ class StepView(QWidget):
         if result is None:
             say(self.verdict, "Not measured yet.", "muted")
         elif result.passed:
-            say(self.verdict, f"Passed. {result.summary}", "ok")
+            say(self.verdict, f"Passed. {result.detail}", "ok")
         else:
-            say(self.verdict, f"Failed. {result.summary}", "failed")
+            say(self.verdict, f"Failed. {result.detail}", "failed")
         say(self._remedy, reworded(result.remedy) if result else "")
         self._camera.hide()
         self._show_values(result)

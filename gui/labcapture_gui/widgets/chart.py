@@ -66,7 +66,6 @@ class Chart(QWidget):
             self.clear()
             self._title.setText(plot.title)
             self._label(plot.x_label, plot.y_label)
-            self.plot.setLogMode(y=plot.log_y)
             self.plot.setAspectLocked(plot.on_sensor)
             self.plot.invertY(plot.on_sensor)
         for series in plot.series:

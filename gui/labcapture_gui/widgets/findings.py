@@ -8,7 +8,7 @@ from PyQt6.QtWidgets import QScrollArea, QWidget
 from labcapture_gui.widgets.basic import column, label, panel, row
 from labcapture_gui.widgets.marks import mark_icon
 from labcapture_gui.wording import reworded
-from labcapture_hardware.contracts.runner import Finding
+from labcapture_hardware.base.findings import Finding
 
 _ORDER = ("failed", "warning", "ok", "skipped")
 

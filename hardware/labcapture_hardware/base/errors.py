@@ -1,20 +1,27 @@
-"""The errors that an operator may meet. Each names its cause and, where there is one, its remedy."""
+"""The errors that an operator can get. Each names its cause and, where there is one, its remedy."""
 
 import traceback
 
 
 class LabError(Exception):
-    """Something failed or is incomplete."""
+    """Something failed or is incomplete.
+
+    `remedy` is true in the terminal, the window and Python alike. `command` is the command or option that carries
+    out the last part of it. The terminal and `str` add that; the window does not.
+    """
 
     exit_status = 1
 
-    def __init__(self, cause: str, remedy: str = "") -> None:
-        super().__init__(cause, remedy)
-        self.cause = cause
-        self.remedy = remedy
+    def __init__(self, cause: str, remedy: str = "", command: str = "") -> None:
+        super().__init__(cause, remedy, command)
+        self.cause, self.remedy, self.command = cause, remedy, command
+
+    @property
+    def advice(self) -> str:
+        return with_command(self.remedy, self.command)
 
     def __str__(self) -> str:
-        return f"{self.cause} {self.remedy}".strip()
+        return f"{self.cause} {self.advice}".strip()
 
 
 class InputError(LabError):
@@ -26,8 +33,8 @@ class InputError(LabError):
 class Cancelled(LabError):
     """The operator stopped the work."""
 
-    def __init__(self, cause: str = "Stopped at your request.", remedy: str = "") -> None:
-        super().__init__(cause, remedy)
+    def __init__(self, cause: str = "Stopped at your request.", remedy: str = "", command: str = "") -> None:
+        super().__init__(cause, remedy, command)
 
 
 class DeviceError(LabError):
@@ -35,7 +42,7 @@ class DeviceError(LabError):
 
 
 class DeviceLost(DeviceError):
-    """A device, its screen or its video lock went away. Reconnecting may bring it back."""
+    """A device, its screen or its video lock was lost. Reconnecting may bring it back."""
 
 
 class FrameTimeout(DeviceError):
@@ -43,17 +50,21 @@ class FrameTimeout(DeviceError):
 
 
 class FrameDamaged(DeviceError):
-    """One frame arrived incomplete. The stream goes on."""
+    """One frame arrived incomplete. The stream continues."""
 
 
 class BenchError(LabError):
-    """The optics are not fit for the measurement: no light, saturated, blurred, moved."""
+    """The optics do not allow the measurement: no light, saturation, blur or movement."""
 
 
-def in_words(error: BaseException) -> LabError:
+def with_command(remedy: str, command: str) -> str:
+    return f"{remedy.removesuffix('.')} (`{command}`)." if command else remedy
+
+
+def as_lab_error(error: BaseException) -> LabError:
     if isinstance(error, LabError):
         return error
     if isinstance(error, OSError):
         return LabError(str(error))
     traceback.print_exception(error)
-    return LabError(f"labcapture itself is at fault: {error!r}.", "Please report this.")
+    return LabError(f"Internal error in labcapture: {error!r}.", "Please report this.")

@@ -43,7 +43,8 @@ class SettingsError(InputError):
 M = TypeVar("M", bound=BaseModel)
 
 
-def read_settings(path: Path, model: type[M]) -> M:
+def read_settings(path: Path | str, model: type[M]) -> M:
+    path = Path(path)
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes for a settings file.")

@@ -1,25 +1,16 @@
 """Running contract checks on an open device, without pytest."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 from labcapture_hardware.base.clock import Clock
 from labcapture_hardware.base.errors import Cancelled, LabError
+from labcapture_hardware.base.findings import Finding, failure
 
 D = TypeVar("D")
-Status = Literal["ok", "warning", "failed", "skipped"]
 
 # A check takes an open device and its clock. The first line of its docstring is its title.
 Check = Callable[[D, Clock], None]
-
-
-@dataclass(frozen=True)
-class Finding:
-    title: str
-    status: Status
-    detail: str = ""
-    remedy: str = ""
 
 
 class NotApplicable(Exception):
@@ -33,18 +24,19 @@ def expect(condition: object, cause: str, remedy: str = "") -> None:
 
 
 def run_check(check: Check[D], device: D, clock: Clock) -> Finding:
+    code = f"{check.__module__.rpartition('.')[2]}-{check.__name__}".replace("_", "-")
     title = (check.__doc__ or check.__name__).strip().splitlines()[0].rstrip(".")
     try:
         check(device, clock)
     except Cancelled:
         raise
     except NotApplicable as reason:
-        return Finding(title, "skipped", str(reason))
+        return Finding(code, "skipped", title, str(reason))
     except LabError as error:
-        return Finding(title, "failed", error.cause, error.remedy)
+        return failure(code, title, error)
     except Exception as error:  # a driver under test may raise anything, and the other checks must still run
-        return Finding(title, "failed", f"The driver raised {error!r}.", "A driver may raise only a LabError.")
-    return Finding(title, "ok")
+        return Finding(code, "failed", title, f"The driver raised {error!r}.", "A driver may raise only a LabError.")
+    return Finding(code, "ok", title)
 
 
 def run_checks(checks: Iterable[Check[D]], device: D, clock: Clock) -> list[Finding]:

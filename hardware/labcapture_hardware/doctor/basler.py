@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.camera import configure
 from labcapture_hardware.camera.basler import BaslerCamera
 from labcapture_hardware.camera.link import USBFS_MEMORY
 from labcapture_hardware.camera.nodes import Nodes
-from labcapture_hardware.contracts.runner import Finding
 from labcapture_hardware.devices import CameraSettings, Roi
 
 USB_DEVICES = Path("/sys/bus/usb/devices")
@@ -26,7 +26,15 @@ def why_not_found() -> list[Finding]:
     if BASLER_VENDOR not in vendors:
         return []
     remedy = f"Put this line in /etc/udev/rules.d/69-basler-cameras.rules and plug the camera in again: {UDEV_RULE}"
-    return [Finding("USB access", "failed", "Linux sees a Basler camera, but it may be closed to this user.", remedy)]
+    return [
+        Finding(
+            "usb-access",
+            "failed",
+            "USB access",
+            "Linux sees a Basler camera, but it may be closed to this user.",
+            remedy,
+        )
+    ]
 
 
 def health(camera: BaslerCamera) -> list[Finding]:
@@ -34,20 +42,26 @@ def health(camera: BaslerCamera) -> list[Finding]:
         speed, heat, error = map(nodes.get, ("BslUSBSpeedMode", "BslTemperatureStatus", "BslErrorPresent"))
     findings = []
     if speed == "SuperSpeed":
-        findings.append(Finding("USB speed", "ok", "USB 3."))
+        findings.append(Finding("usb-speed", "ok", "USB speed", "USB 3."))
     elif speed is not None:
         remedy = "Use a USB 3 port and cable, with no hub, and push the plug fully in."
-        findings.append(Finding("USB speed", "failed", f"The camera runs at USB 2 speed ({speed}).", remedy))
+        findings.append(
+            Finding("usb-speed", "failed", "USB speed", f"The camera runs at USB 2 speed ({speed}).", remedy)
+        )
     memory_mb = camera.link.usb_memory_mb()
     if memory_mb is not None and memory_mb < ENOUGH_USB_MB:
         detail = f"Linux allows {memory_mb} MB of USB transfers, so a busy computer may lose frames."
         remedy = f"As root, write 1000 to {USBFS_MEMORY}. To keep it, boot with usbcore.usbfs_memory_mb=1000."
-        findings.append(Finding("USB memory", "warning", detail, remedy))
+        findings.append(Finding("usb-memory", "warning", "USB memory", detail, remedy))
     if heat not in (None, "Ok"):
-        findings.append(Finding("Temperature", "warning", f"The camera's state is {heat}.", "Mount it on metal."))
+        findings.append(
+            Finding("temperature", "warning", "Temperature", f"The camera's state is {heat}.", "Mount it on metal.")
+        )
     if error:
         detail = "The camera reports an internal error."
-        findings.append(Finding("Camera's own test", "warning", detail, "Unplug it and plug it in again."))
+        findings.append(
+            Finding("camera-self-test", "warning", "Camera's own test", detail, "Unplug it and plug it in again.")
+        )
     return findings
 
 

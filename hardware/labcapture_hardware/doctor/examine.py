@@ -11,11 +11,12 @@ import yaml
 
 from labcapture_hardware.base.errors import Cancelled, LabError
 from labcapture_hardware.base.files import write_atomically
+from labcapture_hardware.base.findings import Finding, failure
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench import Bench
 from labcapture_hardware.camera.basler import BaslerCamera
 from labcapture_hardware.contracts import camera, display, dmd, mount
-from labcapture_hardware.contracts.runner import Check, Finding, run_check
+from labcapture_hardware.contracts.runner import Check, run_check
 from labcapture_hardware.devices import Device
 from labcapture_hardware.display.screen import ScreenDisplay
 from labcapture_hardware.dmd.driver import Dlpc900
@@ -29,7 +30,7 @@ def examine(bench: Bench, opener: ExitStack | None, turn_mounts: bool, progress:
     """The devices are opened on `opener`; with None they are open already. The last finding names the saved facts."""
     visit = _Visit(bench, opener, progress)
     if bench.simulated:
-        visit.findings.append(Finding("Bench", "ok", "This bench is simulated: no real device is examined."))
+        visit.findings.append(Finding("bench", "ok", "Bench", "This bench is simulated: no real device is examined."))
     has_camera, has_dmd, has_screen = visit.camera(), visit.dmd(), visit.screen()
     if has_dmd and has_screen:
         visit.contract("DMD", dmd.CHECKS, bench.dmd)  # they need video
@@ -37,10 +38,16 @@ def examine(bench: Bench, opener: ExitStack | None, turn_mounts: bool, progress:
         visit.attempt("Light", lambda: light.check_light(bench, visit.facts))
         visit.attempt("Trigger cable", lambda: light.check_trigger(bench, visit.facts))
     else:
-        visit.findings.append(Finding("Light and trigger cable", "skipped", "They need camera, DMD and screen."))
+        visit.findings.append(
+            Finding("light", "skipped", "Light and trigger cable", "They need camera, DMD and screen.")
+        )
     visit.mounts(turn_mounts)
     visit.save()
     return visit.findings
+
+
+def _code(title: str) -> str:
+    return title.lower().replace(" ", "-")
 
 
 class _Visit:
@@ -56,7 +63,7 @@ class _Visit:
         except Cancelled:
             raise
         except LabError as error:
-            self.findings.append(Finding(title, "failed", error.cause, error.remedy))
+            self.findings.append(failure(_code(title), title, error))
             return False
         return True
 
@@ -87,7 +94,9 @@ class _Visit:
             return False
         if isinstance(device, ScreenDisplay) and not device.vsync:
             detail = "The graphics driver does not pace the pictures, so some will tear and be retaken."
-            self.findings.append(Finding("Vertical sync", "warning", detail, "Turn it on in the graphics driver."))
+            self.findings.append(
+                Finding("vertical-sync", "warning", "Vertical sync", detail, "Turn it on in the graphics driver.")
+            )
         self.contract("Screen", display.CHECKS, device)
         return True
 
@@ -100,7 +109,16 @@ class _Visit:
                 self.contract(title, mount.CHECKS, device)
             else:
                 detail = "Turning it would undo the alignment."
-                self.findings.append(Finding(f"Turning {dial}", "skipped", detail, "Pass --turn-mounts to try it."))
+                self.findings.append(
+                    Finding(
+                        "mount-turn",
+                        "skipped",
+                        f"Turning {dial}",
+                        detail,
+                        "Test it on request.",
+                        command="--turn-mounts",
+                    )
+                )
 
     def save(self) -> None:
         now = datetime.now().astimezone()
@@ -113,13 +131,13 @@ class _Visit:
             "findings": [asdict(finding) for finding in self.findings],
         }
         write_atomically(path, yaml.safe_dump(record | self.facts, sort_keys=False, allow_unicode=True).encode())
-        self.findings.append(Finding("Record", "ok", f"Findings and device facts are in {path}"))
+        self.findings.append(Finding("record", "ok", "Record", f"Findings and device facts are in {path}"))
 
     def _open(self, title: str, device: Device, describe: Callable[[], str]) -> bool:
         def step() -> list[Finding]:
             if self._opener is not None:
                 self._opener.enter_context(device)
-            return [Finding(title, "ok", describe())]
+            return [Finding(_code(title), "ok", title, describe())]
 
         return self.attempt(title, step)
 
@@ -132,5 +150,5 @@ class _Visit:
         self.facts["dmd"] = {"board": device.identity, "status": str(status), "status_bytes": asdict(status)}
         if device.info.mirrors_may_stick and not device.info.can_park:
             detail = "This firmware can leave a band of mirrors stuck (TI advisory DLPT028)."
-            return [Finding("DMD firmware", "warning", detail, "Update it with TI's GUI.")]
+            return [Finding("dmd-firmware", "warning", "DMD firmware", detail, "Update it with TI's GUI.")]
         return []

@@ -5,10 +5,10 @@ import numpy as np
 
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import FrameTimeout
+from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.bench import Bench
 from labcapture_hardware.camera.basler import BaslerCamera
-from labcapture_hardware.contracts.runner import Finding
-from labcapture_hardware.devices import FULL_SCALE_DN, PATTERN_SHARE, CameraSettings, Roi
+from labcapture_hardware.devices import CLIPPING_DN, FULL_SCALE_DN, PATTERN_SHARE, CameraSettings, Roi
 
 SETTLE_S = 0.3
 PERIODS = (1 / 64, 1 / 16, 1 / 4, 1, 2, 4, 16)
@@ -25,26 +25,33 @@ def check_light(bench: Bench, facts: dict[str, object]) -> list[Finding]:
         {"exposure_us": round(exposure_us), "white_dn": lit.tolist(), "black_dn": dark.tolist()}
         for exposure_us, lit, dark in zip(exposures_us, white, black, strict=True)
     ]
-    unclipped = white.max(axis=1) < 0.95 * FULL_SCALE_DN
+    unclipped = white.max(axis=1) < CLIPPING_DN
     if not unclipped.any():
-        return [Finding("Light", "warning", "Every exposure saturates.", "Put a neutral density filter in the beam.")]
+        return [
+            Finding(
+                "light", "warning", "Light", "Every exposure saturates.", "Put a neutral density filter in the beam."
+            )
+        ]
     last = int(np.flatnonzero(unclipped)[-1])
     signal = white[last] - black[last]
     if signal.max() < SEEN_DN:
         remedy = "Check the LED, the lens cap and the beam's path. Crossed polarisers with no metasurface are dark too."
-        return [Finding("Light", "warning", "The camera sees no difference between white and black.", remedy)]
+        return [Finding("light", "warning", "Light", "The camera sees no difference between white and black.", remedy)]
     share = signal.max() / PERIODS[last] / FULL_SCALE_DN
-    findings = [Finding("Light", "ok", f"White fills {share:.1%} of the camera's range in one DMD period.")]
+    findings = [Finding("light", "ok", "Light", f"White fills {share:.1%} of the camera's range in one DMD period.")]
     if signal.argmax() == 0:
-        return [*findings, Finding("Bayer phase", "ok", "The red sites are the brightest.")]
+        return [*findings, Finding("bayer-phase", "ok", "Bayer phase", "The red sites are the brightest.")]
     detail = f"The {_SITES[signal.argmax()]} sites are the brightest, but processing reads the red ones."
-    return [*findings, Finding("Bayer phase", "warning", detail, "Check that the light is red and the mosaic is RGGB.")]
+    return [
+        *findings,
+        Finding("bayer-phase", "warning", "Bayer phase", detail, "Check that the light is red and the mosaic is RGGB."),
+    ]
 
 
 def check_trigger(bench: Bench, facts: dict[str, object]) -> list[Finding]:
     camera, line = bench.camera, bench.config.camera.trigger_line
     if line is None or "video_pattern" not in bench.dmd.modes:
-        return [Finding("Trigger cable", "skipped", "There is none, so `fast` runs the camera free.")]
+        return [Finding("trigger-cable", "skipped", "Trigger cable", "There is none, so `fast` runs the camera free.")]
     bench.dmd.set_mode("video_pattern", round(PATTERN_SHARE * 1e6 / bench.display.refresh_hz))
     camera.configure(CameraSettings(roi=Roi(x=0, y=0, width=64, height=64), exposure_us=1000, trigger="line"))
     camera.start()
@@ -55,7 +62,9 @@ def check_trigger(bench: Bench, facts: dict[str, object]) -> list[Finding]:
         frames += [camera.grab(1.0) for _ in range(PULSES)]
     except FrameTimeout:
         remedy = "Check the wiring of trigger out 2 and its ground, or leave `camera.trigger_line` empty."
-        return [Finding("Trigger cable", "failed", f"The DMD's pulses do not arrive on {line}.", remedy)]
+        return [
+            Finding("trigger-cable", "failed", "Trigger cable", f"The DMD's pulses do not arrive on {line}.", remedy)
+        ]
     finally:
         camera.stop()
         bench.dmd.set_mode("video")
@@ -65,11 +74,19 @@ def check_trigger(bench: Bench, facts: dict[str, object]) -> list[Finding]:
     rate_hz = facts["trigger_rate_hz"] = PULSES / max(times_s[-1] - times_s[0], 1e-6)
     if abs(rate_hz / bench.display.refresh_hz - 1) > 0.05 or any(frame.ignored_triggers for frame in frames):
         detail = f"{line} starts {rate_hz:.1f} frames a second, not one for each pulse and each refresh."
-        return [Finding("Trigger cable", "failed", detail, "Check that it is trigger out 2, grounded and shielded.")]
+        return [
+            Finding(
+                "trigger-cable",
+                "failed",
+                "Trigger cable",
+                detail,
+                "Check that it is trigger out 2, grounded and shielded.",
+            )
+        ]
     if facts.get("first_pulse_count", 0) == facts.get("last_pulse_count", 1):
         detail = f"Pulses arrive on {line}, but the camera does not count them, so ignored triggers go unreported."
-        return [Finding("Trigger cable", "warning", detail, "Labels are still proved by content.")]
-    return [Finding("Trigger cable", "ok", f"{rate_hz:.2f} pulses a second arrive on {line}.")]
+        return [Finding("trigger-cable", "warning", "Trigger cable", detail, "Labels are still proved by content.")]
+    return [Finding("trigger-cable", "ok", "Trigger cable", f"{rate_hz:.2f} pulses a second arrive on {line}.")]
 
 
 def _brightest(bench: Bench, level: int, exposures_us: list[float]) -> Floats:

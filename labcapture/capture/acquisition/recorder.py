@@ -15,7 +15,7 @@ from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import Cancelled, DeviceError, FrameDamaged, FrameTimeout, LabError
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench import Bench
-from labcapture_hardware.devices import Device, Frame
+from labcapture_hardware.devices import Frame
 
 _STRAY_REFRESHES = 3  # how far a frame may be from where the timeline puts it
 _DMD_CHECK_S = 1.0
@@ -83,13 +83,7 @@ class Recorder:
 
     def restore(self, reconnect_camera: bool = False) -> None:
         """Bring every device back to the run's settings. Raises `DeviceError` while one is away."""
-        bench = self._bench
-        _or_reconnect(bench.dmd, lambda: bench.dmd.set_mode(self.plan.dmd_mode, self.plan.pattern_us))
-        _or_reconnect(bench.dmd, bench.dmd.check)
-        _or_reconnect(bench.display, bench.display.swaps_s)
-        if reconnect_camera:
-            bench.camera.reconnect()
-        _or_reconnect(bench.camera, lambda: bench.camera.configure(self.plan.camera))
+        self._bench.reconnect((self.plan.dmd_mode, self.plan.pattern_us), self.plan.camera, reconnect_camera)
 
     def rest(self) -> None:
         with suppress(DeviceError):
@@ -168,16 +162,6 @@ class Recorder:
         return error.with_traceback(None)  # a traceback would keep this playlist's frames alive
 
 
-def revive(bench: Bench) -> None:
-    """Find again the devices that an earlier task lost, on a bench that has stayed open since."""
-    _or_reconnect(bench.dmd, bench.dmd.check)
-    _or_reconnect(bench.camera, bench.camera.frame_period_s)
-    try:
-        bench.display.swaps_s()
-    except (DeviceError, Cancelled):  # Esc on the main screen closes the window
-        bench.display.reconnect()
-
-
 def grab_frames(bench: Bench, plan: Plan, count: int) -> Iterator[Frame]:
     """Up to `count` frames exposed from now on. A few bad ones are passed over."""
     failures = 0
@@ -206,11 +190,3 @@ def _grabbing(bench: Bench) -> Iterator[None]:
     finally:
         with suppress(DeviceError):
             bench.camera.stop()
-
-
-def _or_reconnect(device: Device, action: Callable[[], object]) -> None:
-    try:
-        action()
-    except DeviceError:
-        device.reconnect()
-        action()

@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 
 from labcapture.capture.storage.journal import RESERVE_BYTES
-from labcapture_hardware.contracts.runner import Finding
+from labcapture_hardware.base.findings import Finding
 
 _NETWORK = ("nfs", "cifs", "smb", "afp", "sshfs", "davfs", "webdav", "gvfs", "rclone", "9p")
 _SYNCED = ("onedrive", "dropbox", "google drive", "googledrive", "icloud", "cloudstorage", "nextcloud")
@@ -18,8 +18,8 @@ def check_disk(out: Path, needed_bytes: float) -> Finding:
     free = shutil.disk_usage(_existing(out)).free
     detail = f"The frames need {needed_bytes / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free."
     if free < 1.02 * needed_bytes + RESERVE_BYTES:
-        return Finding("Disk space", "failed", detail, "Free some space, or choose another disk.")
-    return Finding("Disk space", "ok", detail)
+        return Finding("disk-space", "failed", "Disk space", detail, "Free some space, or choose another disk.")
+    return Finding("disk-space", "ok", "Disk space", detail)
 
 
 def check_local(out: Path) -> Finding:
@@ -29,26 +29,30 @@ def check_local(out: Path) -> Finding:
     remedy = "Capture to a local disk, and copy the run when it is complete."
     on_share = mount and (any(kind in mount.fstype.lower() for kind in _NETWORK) or "remote" in mount.opts.split(","))
     if on_share or folder.drive.startswith("\\\\"):
-        return Finding("Run folder", "failed", f"{out} is on a network drive, where the index is not safe.", remedy)
+        return Finding(
+            "run-folder", "failed", "Run folder", f"{out} is on a network drive, where the index is not safe.", remedy
+        )
     if any(part.lower().startswith(_SYNCED) for part in out.resolve().parts):
-        return Finding("Run folder", "warning", f"{out} seems to be synchronised, which can lock its files.", remedy)
-    return Finding("Run folder", "ok", "It is on a local disk.")
+        return Finding(
+            "run-folder", "warning", "Run folder", f"{out} seems to be synchronised, which can lock its files.", remedy
+        )
+    return Finding("run-folder", "ok", "Run folder", "It is on a local disk.")
 
 
 @contextmanager
 def keep_awake(needed: bool) -> Iterator[Finding]:
     """Hold off sleep, screen blanking and the screen saver."""
     if not needed:
-        yield Finding("Sleep", "skipped", "A simulated bench has no screen to blank.")
+        yield Finding("sleep", "skipped", "Sleep", "A simulated bench has no screen to blank.")
         return
     from wakepy import keep
 
     with keep.presenting(on_fail="pass") as mode:
         if mode.active:
-            yield Finding("Sleep", "ok", "Sleep and screen blanking are held off.")
+            yield Finding("sleep", "ok", "Sleep", "Sleep and screen blanking are held off.")
         else:
             detail = "This system would not let sleep and screen blanking be held off."
-            yield Finding("Sleep", "failed", detail, "Turn both off in its settings, then pass `--accept sleep`.")
+            yield Finding("sleep", "failed", "Sleep", detail, "Turn both off in its settings.")
 
 
 def _existing(path: Path) -> Path:

@@ -12,10 +12,10 @@ from labcapture.capture.sequence import Pacing, Sequence
 from labcapture_calibration.record import Calibration
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import FrameTimeout
+from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench import Bench
-from labcapture_hardware.contracts.runner import Finding
-from labcapture_hardware.devices import FULL_SCALE_DN
+from labcapture_hardware.devices import CLIPPING_DN, FULL_SCALE_DN, WHITE_TARGET_DN
 
 _DARK_S = 30.0  # the longest to spend on a dark frame
 _NO_CABLE = "The camera runs free instead and frames are proved by content, which is two to three times slower."
@@ -57,11 +57,13 @@ def _choose_pacing(bench: Bench, sequence: Sequence, calibration: Calibration) -
         plan = _apply(bench, sequence, "triggered", calibration)
         try:
             _frames(bench, plan, 0, 2)
-            return plan, [Finding("Trigger", "ok", f"Pulses from trigger out 2 arrive on {line}.")]
+            return plan, [Finding("trigger", "ok", "Trigger", f"Pulses from trigger out 2 arrive on {line}.")]
         except FrameTimeout:
             cause = f"No trigger pulses arrive on {line}."
     remedy = "For full speed, wire the DMD's trigger out 2 to a camera line and name it in the bench file."
-    return _apply(bench, sequence, "free", calibration), [Finding("Trigger", "warning", f"{cause} {_NO_CABLE}", remedy)]
+    return _apply(bench, sequence, "free", calibration), [
+        Finding("trigger", "warning", "Trigger", f"{cause} {_NO_CABLE}", remedy)
+    ]
 
 
 def _apply(bench: Bench, sequence: Sequence, pacing: Pacing, calibration: Calibration) -> Plan:
@@ -92,20 +94,22 @@ def _judge_light(
     sequence: Sequence, plan: Plan, snr: float, peak_dn: float, black_dn: float, calibration: Calibration
 ) -> Finding:
     title, exposure = "Light", f"{plan.exposure_s * 1e3:.1f} ms"
-    if peak_dn > 0.97 * FULL_SCALE_DN:
-        excess = max(calibration.light[sequence.state].white_dn_per_s * plan.exposure_s / FULL_SCALE_DN, 1) / 0.8
+    if peak_dn > CLIPPING_DN:
+        excess = (
+            max(calibration.light[sequence.state].white_dn_per_s * plan.exposure_s, FULL_SCALE_DN) / WHITE_TARGET_DN
+        )
         remedy = f"Dim the LED, or add a neutral filter of optical density {math.ceil(10 * math.log10(excess)) / 10}."
-        return Finding(title, "failed", f"White saturates the sensor in {exposure}.", remedy)
+        return Finding("saturated", "failed", title, f"White saturates the sensor in {exposure}.", remedy)
     snr *= math.sqrt(plan.frames_summed)
     detail = f"White reaches {(peak_dn - black_dn) / FULL_SCALE_DN:.0%} of full scale in {exposure}"
     if plan.frames_summed > 1:
         detail += f"; each image is held for {plan.image_s:.2f} s and {plan.frames_summed} frames are summed"
     detail += f". Its signal-to-noise ratio is {snr:.0f}"
     if snr >= sequence.min_snr:
-        return Finding(title, "ok", f"{detail}.")
+        return Finding("weak-light", "ok", title, f"{detail}.")
     hold_s = plan.exposure_s * plan.frames_summed * (sequence.min_snr / max(snr, 0.01)) ** 2
-    remedy = f"It needs about {hold_s:.2g} s an image. Add light, use `stepped`, or pass `--accept weak-light`."
-    return Finding(title, "failed", f"{detail}, under the sequence's {sequence.min_snr:g}.", remedy)
+    remedy = f"It needs about {hold_s:.2g} s an image. Add light, or use the `stepped` sequence."
+    return Finding("weak-light", "failed", title, f"{detail}, under the sequence's {sequence.min_snr:g}.", remedy)
 
 
 def _frames(bench: Bench, plan: Plan, level: int, count: int) -> Array:

@@ -10,22 +10,21 @@ from pathlib import Path
 from labcapture.calibrate import predicted_psf
 from labcapture.capture.checks import computer as host
 from labcapture.capture.checks.exposure import Exposure, settle_exposure
+from labcapture.capture.checks.gates import GATES
 from labcapture.capture.plan import Plan
 from labcapture.capture.proof.slots import PROBES
 from labcapture.capture.run import BENCH, Run
 from labcapture.capture.sequence import Sequence
 from labcapture.data.imageset import ImageSet, describe_shape
-from labcapture_calibration.ensure import ensure_calibrated
+from labcapture_calibration.ensure import GateFailed, ensure_calibrated
 from labcapture_calibration.record import Calibration
-from labcapture_calibration.results import StepResult
 from labcapture_hardware.base.errors import BenchError, InputError, LabError
+from labcapture_hardware.base.findings import Finding, failure
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.settings import read_settings
 from labcapture_hardware.bench import Bench
 from labcapture_hardware.bench_file import BenchFile
-from labcapture_hardware.contracts.runner import Finding
 
-GATES = ("leak", "stale", "weak-light", "sleep")
 _NEW_RUN = "Capture into a new folder, or go back to what the run began with."
 
 
@@ -42,17 +41,25 @@ class Preflight:
     @property
     def accepted(self) -> tuple[str, ...]:
         """The gates that failed and were passed on request. One that was named but did not fail is not among them."""
-        return tuple(gate for gate in sorted(GATES) if any(f.remedy == _accepted_as(gate) for f in self.findings))
+        return tuple(sorted({f.code for f in self.findings if f.code in GATES and f.status == "warning"}))
+
+    @property
+    def accept_advice(self) -> list[str]:
+        gates = [finding.code for finding in self.findings if finding.code in GATES and not finding.passed]
+        return [f"To capture despite the {GATES[gate]}, pass --accept {gate}." for gate in gates]
 
     def __str__(self) -> str:
-        lines = [f"{f.status.upper():8}{f.title}: {f.detail} {f.remedy}".rstrip() for f in self.findings]
-        return "\n".join([*lines, "Go." if self.go else "No-go."])
+        return "\n".join([*map(str, self.findings), *self.accept_advice, "Go." if self.go else "No-go."])
 
 
 class NoGo(LabError):
     def __init__(self, preflight: Preflight) -> None:
-        failed = [finding for finding in preflight.findings if finding.status == "failed"]
-        super().__init__("No-go. " + " ".join(f.detail for f in failed), " ".join(f.remedy for f in failed))
+        self.preflight, self._failed = preflight, [finding for finding in preflight.findings if not finding.passed]
+        super().__init__("No-go. " + " ".join(f.detail for f in self._failed), " ".join(f.remedy for f in self._failed))
+
+    @property
+    def advice(self) -> str:
+        return " ".join([*(finding.advice for finding in self._failed), *self.preflight.accept_advice])
 
 
 def fingerprint(images: ImageSet) -> str:
@@ -100,12 +107,9 @@ def run_preflight(
     resumed: Run | None = None,
 ) -> Preflight:
     """Check the computer and the bench for `images` more captures, calibrating if need be."""
-    findings = [host.check_local(out), _waive(awake, "sleep", accept), _check_screen(sequence, bench)]
+    findings = [host.check_local(out), _waive(awake, accept), _check_screen(sequence, bench)]
     if not Preflight(findings).go:
         return Preflight(findings)
-
-    def on_accepted(gate: str, result: StepResult) -> None:
-        findings.append(Finding("Optics", "warning", result.summary, _accepted_as(gate)))
 
     try:
         calibration = ensure_calibrated(
@@ -113,46 +117,44 @@ def run_preflight(
             sequence.state,
             sequence.dmd_mode,
             accept=accept,
-            on_accepted=on_accepted,
+            on_accepted=lambda _, finding: findings.append(_waive(finding, accept)),
             predicted_psf=predicted_psf(bench.config),
             progress=progress,
         )
+    except GateFailed as error:
+        return Preflight([*findings, error.finding])
     except BenchError as error:
-        return Preflight([*findings, Finding("Optics", "failed", error.cause, error.remedy)])
+        return Preflight([*findings, failure("optics", "Optics", error)])
     findings.append(
-        Finding("Optics", "ok", f"The bench is calibrated, and is seen to be in the {sequence.state} state.")
+        Finding("optics", "ok", "Optics", f"The bench is calibrated, and is seen to be in the {sequence.state} state.")
     )
     exposure = None
     if resumed and resumed.record.plan:
         plan = resumed.record.plan
         if calibration.devices != resumed.calibration.devices:
             findings.append(
-                Finding("Devices", "failed", "These are not the devices that the run began with.", _NEW_RUN)
+                Finding("devices", "failed", "Devices", "These are not the devices that the run began with.", _NEW_RUN)
             )
     else:
         progress.start("Measuring the light")
         exposure = settle_exposure(bench, sequence, calibration, progress)
         plan = exposure.plan
-        findings += [_waive(finding, "weak-light", accept) for finding in exposure.findings]
+        findings += [_waive(finding, accept) for finding in exposure.findings]
     findings += [host.check_disk(out, images * plan.frame_bytes), _estimate_time(sequence, plan, images, bool(resumed))]
     return Preflight(findings, calibration, exposure)
 
 
-def _waive(finding: Finding, gate: str, accept: Collection[str]) -> Finding:
-    if finding.status == "failed" and gate in accept and f"--accept {gate}" in finding.remedy:
-        return replace(finding, status="warning", remedy=_accepted_as(gate))
+def _waive(finding: Finding, accept: Collection[str]) -> Finding:
+    if finding.status == "failed" and finding.code in accept:
+        return replace(finding, status="warning", remedy=f"Accepted as `{finding.code}`.", command="")
     return finding
-
-
-def _accepted_as(gate: str) -> str:
-    return f"Accepted as `{gate}`."
 
 
 def _check_screen(sequence: Sequence, bench: Bench) -> Finding:
     if sequence.dmd_mode not in bench.dmd.modes:
         cause = f"The sequence needs {sequence.dmd_mode} mode, which a DMD without USB cannot enter."
-        return Finding("Screen", "failed", cause, "Connect its USB cable, or use `paper` or `stepped`.")
-    return Finding("Screen", "ok", f"{bench.display.identity}, at {bench.display.refresh_hz:.2f} Hz.")
+        return Finding("screen", "failed", "Screen", cause, "Connect its USB cable, or use `paper` or `stepped`.")
+    return Finding("screen", "ok", "Screen", f"{bench.display.identity}, at {bench.display.refresh_hz:.2f} Hz.")
 
 
 def _estimate_time(sequence: Sequence, plan: Plan, images: int, resumed: bool) -> Finding:
@@ -160,5 +162,8 @@ def _estimate_time(sequence: Sequence, plan: Plan, images: int, resumed: bool) -
     duration = timedelta(seconds=round(plan.duration_s(images, sequence.block_images) + probing_s))
     end = datetime.now() + duration
     return Finding(
-        "Time", "ok", f"{images:,} images at {1 / plan.image_s:.3g} a second take {duration}, until {end:%a %H:%M}."
+        "time",
+        "ok",
+        "Time",
+        f"{images:,} images at {1 / plan.image_s:.3g} a second take {duration}, until {end:%a %H:%M}.",
     )

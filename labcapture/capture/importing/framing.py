@@ -35,8 +35,8 @@ class View:
         if not framing or list(corners) == [0, 1, 2, 3]:
             return self
         geometry = Geometry.from_corners(framing.geometry.corners[corners], framing.geometry.image_px)
-        calibration = self.calibration.but(framing=Framing(geometry=geometry, roi=framing.roi, manual=True))
-        return View(calibration.but(psf_match=None), self.box, self.dark)
+        calibration = self.calibration.replace(framing=Framing(geometry=geometry, roi=framing.roi, manual=True))
+        return View(calibration.replace(psf_match=None), self.box, self.dark)
 
 
 def view_from_roi(recording: Recording, roi: Sequence[float], dark: Path | None, image_px: int) -> View:

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from labcapture_calibration.fitting.registration import register
 from labcapture_calibration.record import Calibration
 from labcapture_calibration.rectify import Rectifier
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.devices import Roi
 
 _SIZE_PX = 96
-_CRITERIA = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-6)
+_MARGIN_PX = 4  # so that a small shift needs no pixels from beyond the edge
 
 
 @dataclass(frozen=True)
@@ -41,17 +42,10 @@ class Aligner:
 
     def movement(self, first: Floats, picture: Floats) -> Movement | None:
         """None if it does not look like the test picture at all."""
-        overlap = cv2.matchTemplate(picture, first[16:-16, 16:-16], cv2.TM_CCOEFF_NORMED)
-        x, y = np.subtract(cv2.minMaxLoc(overlap)[3], 16)
-        inner = first[4:-4, 4:-4]  # a margin, so that a small shift needs no pixels from beyond the edge
-        start = np.array([[1, 0, x + 4], [0, 1, y + 4]], np.float32)
-        try:
-            likeness, warp = cv2.findTransformECC(inner, picture, start, cv2.MOTION_EUCLIDEAN, _CRITERIA)
-        except cv2.error:
-            return None
+        likeness, warp = register(first, picture, cv2.MOTION_EUCLIDEAN, 16, _MARGIN_PX)
         if not likeness > 0.9:
             return None
-        middle = (len(inner) - 1) / 2
-        shift = (warp @ np.array([middle, middle, 1]) - middle - 4) * self._scale
+        middle = (_SIZE_PX - 1) / 2 - _MARGIN_PX
+        shift = (warp @ np.array([middle, middle, 1]) - middle - _MARGIN_PX) * self._scale
         turn_px = abs(float(warp[1, 0])) * _SIZE_PX * self._scale / 2**0.5
         return Movement((float(shift[0]), float(shift[1])), turn_px, max(1 - likeness**2, 0) ** 0.5)

@@ -12,6 +12,7 @@ from labcapture.learning.history import CurvePoint, curves
 from labcapture.learning.scoring.metrics import precision_recall
 from labcapture.learning.scoring.predictions import Predictions
 from labcapture.report.page import GREY, new_figure, write_page
+from labcapture_calibration.fitting.psf_shape import encircled_radius_px
 from labcapture_hardware.base.arrays import Array
 
 REPORT = "report.html"
@@ -95,9 +96,7 @@ def _psf(psf: Array) -> Figure:
     """The square root shows the faint parts. The view holds 95% of the light."""
     picture = np.sqrt(np.clip(np.moveaxis(psf.sum(axis=1), 0, -1) if psf.ndim == 4 else psf, 0, None))
     centre = len(picture) // 2
-    distance = np.abs(np.indices(picture.shape[:2]) - centre).max(axis=0)
-    light = np.bincount(distance.ravel(), np.atleast_3d(picture**2).sum(axis=2).ravel()).cumsum()
-    reach = min(centre, max(8, int(np.searchsorted(light, 0.95 * light[-1])))) + 0.5
+    reach = min(centre, max(8, int(encircled_radius_px(np.atleast_3d(picture**2).sum(axis=2), 0.95)))) + 0.5
     figure, (axes,) = new_figure(size_in=(4.2, 4))
     edge = centre + 0.5
     axes.imshow(picture / picture.max(), cmap="magma", extent=(-edge, edge, edge, -edge))

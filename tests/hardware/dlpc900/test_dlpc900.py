@@ -3,8 +3,7 @@
 import itertools
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from labcapture_hardware.base.clock import VirtualClock
 from labcapture_hardware.base.errors import DeviceError, DeviceLost, InputError
@@ -150,7 +149,7 @@ def test_unread_and_empty_replies_are_passed_over(fake, clock):
         assert [dmd.status().locked for _ in range(100)] == [True] * 100  # the sequence byte wraps
 
 
-def test_status_in_words():
+def test_status_as_lab_error():
     assert str(Status(0x61, 0x01, 0x1A)) == "video locked, sequencer running"
     assert str(Status(0x80, 0x01, 0x01)) == (
         "no video lock, sequencer stopped, mirrors parked, sequencer error, it did not initialise"

@@ -1,0 +1,128 @@
+"""The public interface: `import labcapture.api as lc`. Each name is imported when it is first used."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from labcapture.app.launch import open_window as open_window
+    from labcapture.bench import connect as connect, load_bench as load_bench
+    from labcapture.calibrate import calibrate as calibrate, calibration_report as calibration_report
+    from labcapture.capture.engine import capture as capture, preflight as preflight
+    from labcapture.capture.importing.job import import_frames as import_frames
+    from labcapture.capture.process import process_run as process_run
+    from labcapture.capture.recover import recover_run as recover_run
+    from labcapture.capture.run import Run as Run, RunSummary as RunSummary
+    from labcapture.capture.sequence import Sequence as Sequence, load_sequence as load_sequence
+    from labcapture.cli.terminal import terminal as terminal
+    from labcapture.compare.metrics import ssim_rmse as ssim_rmse
+    from labcapture.compare.result import Comparison as Comparison, open_comparison as open_comparison
+    from labcapture.compare.sets import compare_sets as compare_sets
+    from labcapture.compare.ssim_torch import ssim as ssim
+    from labcapture.data.coco import build_coco_set as build_coco_set
+    from labcapture.data.export import export_set as export_set
+    from labcapture.data.folder import build_folder_set as build_folder_set
+    from labcapture.data.imageset import (
+        ImageSet as ImageSet,
+        create_set as create_set,
+        open_set as open_set,
+        pair_ids as pair_ids,
+    )
+    from labcapture.data.provenance import Provenance as Provenance
+    from labcapture.data.samples import build_sample_set as build_sample_set
+    from labcapture.data.video import write_video as write_video
+    from labcapture.demo import run_demo as run_demo
+    from labcapture.doctor import doctor as doctor, list_devices as list_devices
+    from labcapture.fabrication.cell import UnitCell as UnitCell, load_cell as load_cell
+    from labcapture.fabrication.coefficients import import_design as import_design
+    from labcapture.fabrication.fdtd import Meep as Meep
+    from labcapture.fabrication.grid import PillarGrid as PillarGrid
+    from labcapture.fabrication.layout import export_layout as export_layout
+    from labcapture.fabrication.library import build_library as build_library
+    from labcapture.fabrication.pick import pick_three as pick_three
+    from labcapture.fabrication.rcwa import Rcwa as Rcwa
+    from labcapture.fabrication.spectra import conversion_spectra as conversion_spectra
+    from labcapture.learning.classifier import (
+        evaluate_classifier as evaluate_classifier,
+        train_classifier as train_classifier,
+    )
+    from labcapture.learning.codesign import train_codesign as train_codesign
+    from labcapture.learning.history import CurvePoint as CurvePoint
+    from labcapture.learning.process import run_in_process as run_in_process
+    from labcapture.learning.reconstruct import train_reconstruction as train_reconstruction
+    from labcapture.learning.rehearsal import rehearse as rehearse
+    from labcapture.learning.settings import (
+        ClassifierSettings as ClassifierSettings,
+        CodesignSettings as CodesignSettings,
+        LossWeights as LossWeights,
+        ReconstructSettings as ReconstructSettings,
+        SensorSettings as SensorSettings,
+    )
+    from labcapture.learning.studies.file import Study as Study, load_study as load_study
+    from labcapture.learning.study import run_study as run_study
+    from labcapture.optics.blur import Blur as Blur
+    from labcapture.optics.convolve import convolve as convolve
+    from labcapture.optics.design import (
+        Design as Design,
+        Profile as Profile,
+        SpectraFiles as SpectraFiles,
+        load_design as load_design,
+        save_design as save_design,
+    )
+    from labcapture.optics.like import oriented_psf as oriented_psf
+    from labcapture.optics.metasurface import ColourMetasurface as ColourMetasurface, Metasurface as Metasurface
+    from labcapture.optics.psf import colour_psf as colour_psf, design_psf as design_psf
+    from labcapture.optics.psf_file import read_psf as read_psf
+    from labcapture.optics.simulate import simulate_set as simulate_set
+    from labcapture.report.morning import write_morning_page as write_morning_page
+    from labcapture.twin.fit import fit_twin as fit_twin
+    from labcapture.twin.model import Twin as Twin, load_twin as load_twin
+    from labcapture.twin.module import TwinModule as TwinModule
+    from labcapture_calibration.ensure import ensure_calibrated as ensure_calibrated
+    from labcapture_calibration.geometry import Geometry as Geometry
+    from labcapture_calibration.polarisation.sweep_file import fit_sweep_file as fit_sweep_file
+    from labcapture_calibration.record import Calibration as Calibration, load_calibration as load_calibration
+    from labcapture_calibration.rectify import Rectifier as Rectifier
+    from labcapture_calibration.results import Picture as Picture, Plot as Plot, StepResult as StepResult
+    from labcapture_calibration.steps import STEPS as STEPS
+    from labcapture_calibration.store import latest_calibration as latest_calibration
+    from labcapture_hardware.base.errors import (
+        BenchError as BenchError,
+        Cancelled as Cancelled,
+        DeviceError as DeviceError,
+        DeviceLost as DeviceLost,
+        FrameDamaged as FrameDamaged,
+        FrameTimeout as FrameTimeout,
+        InputError as InputError,
+        LabError as LabError,
+    )
+    from labcapture_hardware.base.findings import Finding as Finding
+    from labcapture_hardware.base.operator import (
+        Adjust as Adjust,
+        Operator as Operator,
+        Place as Place,
+        TurnBy as TurnBy,
+        TurnTo as TurnTo,
+    )
+    from labcapture_hardware.base.progress import Progress as Progress
+    from labcapture_hardware.bench import Bench as Bench, bench_folder as bench_folder
+    from labcapture_hardware.bench_file import BenchFile as BenchFile
+    from labcapture_hardware.devices import CameraSettings as CameraSettings, Roi as Roi
+else:
+    import ast
+    import functools
+    import importlib
+
+    @functools.cache
+    def _modules() -> dict[str, str]:
+        """Read from the imports above, so that Python and type checkers share one list."""
+        block = next(node for node in ast.parse(__loader__.get_source(__name__)).body if isinstance(node, ast.If))
+        return {alias.name: node.module for node in block.body for alias in node.names}
+
+    def __dir__() -> list[str]:
+        return sorted(_modules())
+
+    def __getattr__(name: str) -> object:
+        if name == "__all__":
+            return __dir__()
+        if name.startswith("_") or name not in _modules():
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(_modules()[name]), name)
