@@ -39,6 +39,11 @@ class Provenance(Settings):
     lab: LabRecord | None = None
     details: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
 
+    @property
+    def stand_in_spectra(self) -> bool:
+        """Whether a colour simulation used placeholder spectra."""
+        return "stand-in" in self.details.values()
+
 
 class SetFile(Provenance, SettingsFile):
     """`set.yaml`. Every key has a default, so `version: 1` alone will do."""

@@ -9,6 +9,8 @@ from pathlib import Path
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.files import rename
 
+REPORT_FILE = "report.html"
+
 
 def refuse_existing_file(path: Path, overwrite: bool) -> None:
     if path.is_dir() or (path.exists() and not overwrite):
