@@ -1,6 +1,7 @@
 """Bench files, connecting, third-party drivers and `doctor`. No test here looks for real devices."""
 
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -8,13 +9,14 @@ import yaml
 
 from labcapture import doctor as doctor_module
 from labcapture.bench import connect, load_bench
-from labcapture.doctor import doctor
+from labcapture.doctor import doctor, find_devices, list_devices
 from labcapture.runtime.shipped import find_file, shipped_files
 from labcapture_hardware.base.errors import Cancelled, DeviceError, DeviceLost, InputError, LabError
 from labcapture_hardware.base.operator import TurnTo
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.camera.basler import BaslerCamera
-from labcapture_hardware.camera.link import UsbLink
+from labcapture_hardware.camera.link import CameraId, UsbLink
+from labcapture_hardware.display.choice import ScreenInfo
 from labcapture_hardware.doctor import basler
 from labcapture_hardware.simulated.genicam_nodes import Spec
 from toy_bench import toy_bench, toy_config
@@ -179,6 +181,29 @@ def test_missing_devices_are_said_as_lab_error(cli, monkeypatch, tmp_path):
     status, printed = cli("doctor")
     assert status == 1
     assert "69-basler-cameras.rules" in printed
+
+
+def test_screens_are_listed_while_the_dmd_is_open(monkeypatch):
+    events = []
+
+    @contextmanager
+    def dmd(config, clock):
+        events.append("open")
+        yield
+        events.append("close")
+
+    def screens():
+        events.append("list")
+        return [ScreenInfo("HDMI-1", "DLP", (1920, 1080), 60.0, primary=False)]
+
+    monkeypatch.setattr(UsbLink, "cameras", lambda link: [CameraId("a2A1920", "007")])
+    monkeypatch.setattr(doctor_module, "list_screens", screens)
+    monkeypatch.setattr(doctor_module, "make_dmd", dmd)
+    found = find_devices(load_bench(write_bench("name: b\ndmd: {driver: plain}")))
+    assert (found.serials, found.screens, events) == (["007"], ["DLP on HDMI-1"], ["open", "list", "close"])
+    assert [finding.code for finding in found.findings] == ["camera", "screen", "dmd"]
+    assert [finding.code for finding in list_devices()] == ["camera", "screen", "dmd-screen"]
+    assert events[3:] == ["list"]
 
 
 def test_third_party_drivers_are_found_and_checked(plugin):
