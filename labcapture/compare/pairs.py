@@ -12,7 +12,7 @@ from labcapture_hardware.base.errors import InputError
 
 
 @dataclass(frozen=True)
-class Pairs:
+class PairedSets:
     """Pair i is image `in_a[i]` of `a` with image `in_b[i]` of `b`."""
 
     a: ImageSet
@@ -43,6 +43,6 @@ class Pairs:
         return a, b
 
 
-def in_like_channels(a: Array, b: Array) -> tuple[Array, Array]:
+def match_channels(a: Array, b: Array) -> tuple[Array, Array]:
     """A colour image that meets a grey one becomes the plain mean of its channels."""
     return (a, b) if a.ndim == b.ndim else (to_grey(a), to_grey(b))

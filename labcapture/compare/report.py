@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from labcapture.compare.pairs import Pairs
+from labcapture.compare.pairs import PairedSets
 from labcapture.compare.result import DIFFERENCE_RANGE, Comparison, difference_picture, scored_images
 from labcapture.compare.summary import PAPER_RMSE, PAPER_SSIM
 from labcapture.data.images import resize
@@ -29,7 +29,7 @@ class _Metric:
     ceiling: float | None
 
 
-def write_report(path: Path, comparison: Comparison, pairs: Pairs) -> None:
+def write_report(path: Path, comparison: Comparison, pairs: PairedSets) -> None:
     summary = comparison.summary
     metrics = [
         _Metric("SSIM", comparison.ssim, comparison.shuffled_ssim, PAPER_SSIM, summary.noise_ceiling_ssim),
@@ -50,7 +50,7 @@ def write_report(path: Path, comparison: Comparison, pairs: Pairs) -> None:
     )
 
 
-def _by_split(comparison: Comparison, pairs: Pairs) -> list[tuple[str, int, float, float]]:
+def _by_split(comparison: Comparison, pairs: PairedSets) -> list[tuple[str, int, float, float]]:
     if isinstance(pairs.a, FolderSet):  # its splits are arbitrary
         return []
     splits = np.array(pairs.a.splits)[pairs.in_a]
@@ -105,7 +105,7 @@ def _chosen(ssim: Floats) -> list[tuple[str, Array]]:
     return [(name, chosen) for name, chosen in groups if len(chosen)]
 
 
-def _shown(comparison: Comparison, pairs: Pairs, index: int) -> dict[str, object]:
+def _shown(comparison: Comparison, pairs: PairedSets, index: int) -> dict[str, object]:
     a, b = scored_images(pairs, index, comparison.summary)
     shrink = min(_GALLERY_PX / max(a.shape[:2]), 1)
     a, b = (resize(image, *(max(round(size * shrink), 1) for size in a.shape[:2])) for image in (a, b))

@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from labcapture.compare.metrics import normalized
-from labcapture.compare.pairs import Pairs, in_like_channels
+from labcapture.compare.pairs import PairedSets, match_channels
 from labcapture.compare.summary import Summary
 from labcapture.data.imageset import ImageSet, open_set
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.files import write_atomically
+from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.tables import read_table, write_table
 
 SUMMARY, PAIRS, SHUFFLED, REPORT = "summary.json", "pairs.csv", "shuffled.csv", "report.html"
@@ -45,18 +46,18 @@ class Comparison:
         return scored_images(self._pairs, index, self.summary)
 
     @cached_property
-    def _pairs(self) -> Pairs:
+    def _pairs(self) -> PairedSets:
         sets, indices = [open_set(self.summary.a), open_set(self.summary.b)], []
         for one in sets:
             where = {name: index for index, name in enumerate(one.ids)}
             if not where.keys() >= set(self.ids):
                 raise InputError(f"{one.path} no longer holds all the images that were compared.", "Compare again.")
             indices.append(np.array([where[name] for name in self.ids]))
-        return Pairs(sets[0], sets[1], indices[0], indices[1])
+        return PairedSets(sets[0], sets[1], indices[0], indices[1])
 
 
-def scored_images(pairs: Pairs, index: int, summary: Summary) -> tuple[Floats, Floats]:
-    a, b = in_like_channels(*pairs.stored(index))
+def scored_images(pairs: PairedSets, index: int, summary: Summary) -> tuple[Floats, Floats]:
+    a, b = match_channels(*pairs.stored(index))
     return normalized(a, summary.normalize), normalized(b, summary.normalize)
 
 
@@ -72,7 +73,8 @@ def write_comparison(folder: Path, comparison: Comparison) -> None:
     write_table(folder / PAIRS, ["id", "ssim", "rmse"], rows)
     shuffled = np.column_stack([comparison.shuffled_ssim, comparison.shuffled_rmse])
     write_table(folder / SHUFFLED, ["ssim", "rmse"], shuffled.round(8).tolist())
-    write_atomically(folder / SUMMARY, json.dumps(comparison.summary.model_dump(mode="json"), indent=2).encode())
+    values = comparison.summary.model_dump(mode="json") | {"warnings": comparison.summary.warnings}
+    write_atomically(folder / SUMMARY, json.dumps(values, indent=2).encode())
 
 
 def open_comparison(folder: Path | str) -> Comparison:
@@ -84,6 +86,9 @@ def open_comparison(folder: Path | str) -> Comparison:
         values = json.loads((folder / SUMMARY).read_bytes())
         if values["version"] > Summary.model_fields["version"].default:
             raise InputError(f"{folder} has format version {values['version']}.", "Install a newer labcapture.")
+        warnings = values.pop("warnings")
+        if values["version"] == 1:  # it stored only the text of each finding
+            values |= {"version": 2, "findings": [Finding("general", "warning", "", text) for text in warnings]}
         summary = Summary.model_validate(values)
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{folder / SUMMARY} is damaged, or is not that of a comparison.") from None

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from labcapture.compare.metrics import Normalize, normalized, ssim_rmse
-from labcapture.compare.pairs import Pairs, in_like_channels
+from labcapture.compare.pairs import PairedSets, match_channels
 from labcapture.data.images import resize, to_grey, to_unit
 from labcapture.runtime.parallel import map_in_threads
 from labcapture_hardware.base.arrays import Array, Floats
@@ -51,10 +51,10 @@ class OneGain:
     rmse: Floats
 
 
-def score_pairs(pairs: Pairs, normalize: Normalize, progress: Progress) -> Scores:
+def score_pairs(pairs: PairedSets, normalize: Normalize, progress: Progress) -> Scores:
     def score(index: int) -> Sequence[float]:
         stored = pairs.stored(index)
-        a, b = map(to_unit, in_like_channels(*stored))
+        a, b = map(to_unit, match_channels(*stored))
         peak_a, peak_b = float(a.max()), float(b.max())
         power_a, power_b = cv2.norm(a, cv2.NORM_L2SQR), cv2.norm(b, cv2.NORM_L2SQR)
         product = (power_a + power_b - cv2.norm(a, b, cv2.NORM_L2SQR)) / 2
@@ -65,20 +65,20 @@ def score_pairs(pairs: Pairs, normalize: Normalize, progress: Progress) -> Score
     return Scores(*_table(score, np.arange(len(pairs)), "Comparing", progress).T)
 
 
-def score_one_gain(pairs: Pairs, scores: Scores, seed: int, progress: Progress) -> OneGain:
+def score_one_gain(pairs: PairedSets, scores: Scores, seed: int, progress: Progress) -> OneGain:
     """Unlike scaling each image on its own, this keeps the differences in brightness between images."""
     gain = float(scores.product.sum() / (scores.power_b.sum() or 1))
     peak = float(scores.peak_a.max()) if scores.peak_a.max() > 0 else 1.0
 
     def score(index: int) -> Sequence[float]:
-        a, b = map(to_unit, in_like_channels(*pairs.stored(index)))
+        a, b = map(to_unit, match_channels(*pairs.stored(index)))
         return ssim_rmse(a * np.float32(1 / peak), b * np.float32(gain / peak))
 
     sample = np.sort(np.random.default_rng(seed).permutation(len(pairs))[:MAX_ONE_GAIN])
     return OneGain(gain, *_table(score, sample, "Scoring under one gain", progress).T)
 
 
-def score_shuffled(pairs: Pairs, normalize: Normalize, seed: int, progress: Progress) -> Baseline | None:
+def score_shuffled(pairs: PairedSets, normalize: Normalize, seed: int, progress: Progress) -> Baseline | None:
     """Each image of a seeded sample of A meets the next one's image in B. None if there is only one pair."""
     if len(pairs) < 2:
         return None
@@ -87,7 +87,7 @@ def score_shuffled(pairs: Pairs, normalize: Normalize, seed: int, progress: Prog
 
     def score(index: int) -> Array:
         in_a, in_b = int(pairs.in_a[index]), int(pairs.in_b[partners[index]])
-        a, b = in_like_channels(pairs.a.raw(in_a), pairs.b.raw(in_b))
+        a, b = match_channels(pairs.a.raw(in_a), pairs.b.raw(in_b))
         a, b = normalized(a, normalize), normalized(resize(b, *a.shape[:2]), normalize)
         return np.concatenate([ssim_rmse(a, b), _thumbnail(a), _thumbnail(b)])
 

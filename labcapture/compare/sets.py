@@ -6,7 +6,7 @@ from typing import get_args
 import numpy as np
 
 from labcapture.compare.metrics import Normalize
-from labcapture.compare.pairs import Pairs
+from labcapture.compare.pairs import PairedSets
 from labcapture.compare.report import write_report
 from labcapture.compare.result import REPORT, SHUFFLED, Comparison, write_comparison
 from labcapture.compare.scoring import score_one_gain, score_pairs, score_shuffled
@@ -37,7 +37,7 @@ def compare_sets(
         raise InputError(f"There is no normalisation {normalize!r}.", "Use peak, minmax or none.")
     progress, out = progress or Progress(), Path(out)
     set_a, set_b = open_set(a), open_set(b)
-    pairs = Pairs(set_a, set_b, *pair_ids(set_a, set_b, allow_partial))
+    pairs = PairedSets(set_a, set_b, *pair_ids(set_a, set_b, allow_partial))
     # Twins, studies and users' own folders hold a summary.json too, so another file marks a comparison.
     with result_folder(out, SHUFFLED, overwrite, [set_a.path, set_b.path]) as scratch:
         scores = score_pairs(pairs, normalize, progress)

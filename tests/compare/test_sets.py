@@ -30,6 +30,10 @@ def stored(name, images, ids=None, **provenance):
     return name
 
 
+def codes(summary):
+    return {finding.code: finding for finding in summary.findings}
+
+
 def folder(name, images):
     Path(name).mkdir()
     for stem, image in images.items():
@@ -55,7 +59,7 @@ def test_pairs_are_matched_by_id_and_scored_as_in_scikit_image(cli, normalize, s
     assert summary["ssim_mean"] == pytest.approx(np.mean([float(row["ssim"]) for row in rows]))
     assert summary["shuffled_ssim_mean"] < summary["ssim_mean"] - 0.3
     assert summary["shuffled_rmse_mean"] > summary["rmse_mean"]
-    assert (summary["best_match_share"], summary["warnings"]) == (1, [])
+    assert (summary["best_match_share"], summary["warnings"], summary["findings"]) == (1, [], [])
 
 
 def test_one_gain_sees_what_peak_normalisation_hides():
@@ -71,6 +75,10 @@ def test_one_gain_sees_what_peak_normalisation_hides():
 def test_ids_that_are_off_by_one_are_noticed():
     summary = compare_sets(stored("a", scenes(40)), stored("b", np.roll(scenes(40), 1, 0)), "out").summary
     assert summary.best_match_share == 0
+    (finding,) = summary.findings
+    assert (finding.code, finding.status, summary.beats_shuffled) == ("shuffled-baseline", "failed", False)
+    assert finding.value == pytest.approx(summary.ssim_mean - summary.shuffled_ssim_mean)
+    assert finding.value < finding.limit == 2 * finding.uncertainty
     assert "no better than shuffled" in str(summary)
 
 
@@ -128,7 +136,7 @@ def test_folders_of_mixed_sizes_and_colours():
     b = folder("b", {"x": np.dstack([one] * 3), "y": two[:20], "z": np.dstack([three, two, one])})
     comparison = compare_sets(a, b, "out")
     np.testing.assert_allclose(comparison.ssim, 1, atol=1e-5)
-    assert "colour against grey" in str(comparison.summary)
+    assert codes(comparison.summary)["colour-with-grey"].value == 1
 
 
 @pytest.mark.parametrize("simulated", [False, True])
@@ -138,7 +146,7 @@ def test_the_report_says_where_the_sets_came_from(simulated):
     stored("sim", scenes(), kind="simulation", stand_in_design=True)
     page = compare_sets("sim", "lab", "out").report.read_text("utf-8")
     assert ("Simulated bench." in page) == simulated
-    assert ("stand-in design is set against real captures" in page) != simulated
+    assert ("placeholder design is compared with real captures" in page) != simulated
     assert all(text in page for text in ("0.9876", "0.0123", "accepted: leak", "--like", "about 0.2"))
     assert 'src="http' not in page
 
@@ -146,6 +154,24 @@ def test_the_report_says_where_the_sets_came_from(simulated):
 def test_different_crops_are_noticed():
     stored("lab", scenes(), kind="lab", lab=LAB.model_copy(update={"halo_px": 40}))
     assert "halos of 40 and 0" in str(compare_sets("lab", stored("b", scenes()), "out").summary)
+
+
+def test_findings_are_stored_with_their_text_and_version_1_is_migrated():
+    stored("lab", scenes(), kind="lab", lab=LAB.model_copy(update={"psf_mirrored": True}), accepted=("leak",))
+    stored("sim", scenes()[:9], kind="simulation", details={"pillars": "stand-in"})
+    summary = compare_sets("sim", "lab", "out", allow_partial=True).summary
+    assert list(codes(summary)) == ["placeholder-spectra", "psf-not-oriented", "accepted-gates", "unpaired-images"]
+    unoriented = codes(summary)["psf-not-oriented"]
+    assert "--" not in unoriented.detail + unoriented.remedy
+    assert "--like" in unoriented.command
+    assert open_comparison("out").summary == summary
+
+    values = json.loads(Path("out/summary.json").read_bytes())
+    assert (values["version"], values["warnings"]) == (2, str(summary).splitlines()[-4:])
+    del values["findings"]
+    Path("out/summary.json").write_text(json.dumps(values | {"version": 1}), encoding="utf-8")
+    migrated = open_comparison("out").summary
+    assert (migrated.version, list(codes(migrated)), str(migrated)) == (2, ["general"], str(summary))
 
 
 def test_ids_stay_text():
@@ -156,7 +182,7 @@ def test_ids_stay_text():
     assert open_comparison("out").ids == ids
 
 
-@pytest.mark.parametrize(("text", "cause"), [('{"version": 2}', "format version 2"), ('{"vers', "damaged")])
+@pytest.mark.parametrize(("text", "cause"), [('{"version": 3}', "format version 3"), ('{"vers', "damaged")])
 def test_newer_and_damaged_results_are_named(text, cause):
     Path("summary.json").write_text(text, encoding="utf-8")
     with pytest.raises(InputError, match=cause):
