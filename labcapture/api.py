@@ -6,6 +6,7 @@ if TYPE_CHECKING:
     from labcapture.app.launch import open_window as open_window
     from labcapture.bench import connect as connect, load_bench as load_bench
     from labcapture.calibrate import calibrate as calibrate, calibration_report as calibration_report
+    from labcapture.capture.checks.preflight import Preflight as Preflight
     from labcapture.capture.engine import capture as capture, preflight as preflight
     from labcapture.capture.importing.job import import_frames as import_frames
     from labcapture.capture.process import process_run as process_run

@@ -22,13 +22,14 @@ def load_bench(name_or_path: BenchFile | str | Path | None = None) -> BenchFile:
     if name_or_path is None and not DEFAULT_FILE.is_file():
         raise InputError(
             f"No bench was named, and the working folder has no {DEFAULT_FILE}.",
-            f"Copy {shipped_files('bench')['lab']} here as {DEFAULT_FILE} and edit it, or pass --bench simulated.",
+            f"Copy {shipped_files('bench')['lab']} here as {DEFAULT_FILE} and edit it, or use the simulated bench.",
+            "--bench simulated",
         )
     path = find_file("bench", name_or_path or DEFAULT_FILE)
     config = read_settings(path, BenchFile)
     if config.simulated is not None:
-        config = config.with_simulated(design=_beside(path, config.simulated.design))
-    return config.model_copy(update={"design": _beside(path, config.design)})
+        config = config.with_simulated(design=_resolve_design(path, config.simulated.design))
+    return config.model_copy(update={"design": _resolve_design(path, config.design)})
 
 
 def connect(
@@ -38,7 +39,10 @@ def connect(
     realtime: bool = False,
     rehearsal: bool = False,
 ) -> AbstractContextManager[Bench]:
-    """Use it in a `with` block, inside which the devices are open. See `open_bench` for the options."""
+    """Open a bench's devices for the length of a `with` block.
+
+    A simulated bench runs on virtual time unless `realtime`, and turns its own dials unless this is a `rehearsal`.
+    """
     config = load_bench(bench)
     return open_bench(
         config, operator=operator, optics=simulated_optics(config), realtime=realtime, rehearsal=rehearsal
@@ -46,12 +50,12 @@ def connect(
 
 
 def simulated_optics(config: BenchFile) -> Optics | None:
-    """The metasurface that a simulated bench holds, which need not be the design that its owner knows."""
+    """The metasurface in a simulated bench. It may differ from the design that the bench file names."""
     if config.simulated is None:
         return None
     return bench_optics(load_design(config.simulated.design or config.design or "example"))
 
 
-def _beside(bench_path: Path, design: str | None) -> str | None:
-    """A design's path counts from the bench file, so the pair works from any folder."""
+def _resolve_design(bench_path: Path, design: str | None) -> str | None:
+    """A design's path is relative to the bench file, so that both work from any folder."""
     return str((bench_path.parent / design).resolve()) if design and (bench_path.parent / design).is_file() else design

@@ -1,4 +1,4 @@
-"""`demo`: the whole experiment on the simulated bench, with no download and no hardware."""
+"""`demo`: the complete experiment on the simulated bench, with no download and no hardware."""
 
 from contextlib import chdir
 from dataclasses import dataclass
@@ -6,13 +6,13 @@ from pathlib import Path
 
 from labcapture.capture.engine import capture
 from labcapture.capture.process import process_run
-from labcapture.capture.run import PAGE, RunSummary
+from labcapture.capture.run import RunSummary
 from labcapture.compare.result import Comparison
 from labcapture.compare.sets import compare_sets
 from labcapture.data.samples import build_sample_set
 from labcapture.learning.rehearsal import rehearse
 from labcapture.optics.simulate import simulate_set
-from labcapture.runtime.results import refuse_existing_folder
+from labcapture.runtime.results import REPORT_FILE, refuse_existing_folder
 from labcapture_hardware.base.progress import Progress
 
 _IMAGES = 200
@@ -28,13 +28,13 @@ class Demo:
         scores = "; ".join(f"{name} {ap:.2f} (chance {chance:.2f})" for name, (ap, chance) in self.rehearsals.items())
         return (
             f"\n{self.run}\n{self.comparison.summary}\n"
-            f"Classifier rehearsal, too short to mean anything. Average precision: {scores}.\n\n"
-            f"Morning page: {self.run.path / PAGE}\nReport:       {self.comparison.report}"
+            f"Classifier rehearsal, too short to give meaningful scores. Average precision: {scores}.\n\n"
+            f"Run report: {self.run.path / REPORT_FILE}\nReport:     {self.comparison.report}"
         )
 
 
 def run_demo(out: Path | str = "demo", *, overwrite: bool = False, progress: Progress | None = None) -> Demo:
-    """Leave `source`, `run`, `lab`, `simulation`, `report` and `rehearsal` in `out`."""
+    """Run the demo. It writes `source`, `run`, `lab`, `simulation`, `report` and `rehearsal` into `out`."""
     out, progress = Path(out).resolve(), progress or Progress()
     refuse_existing_folder(out, "source/set.yaml", overwrite)
     source, lab, simulation = out / "source", out / "lab", out / "simulation"

@@ -5,38 +5,30 @@ from typing import Annotated
 
 import typer
 
+import labcapture.api as lc
 from labcapture.cli.options import Out, Overwrite, Seed
-
-app = typer.Typer()
-dataset_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
-app.add_typer(dataset_app, name="dataset", help="Make an image set from COCO or a folder, or a video of a set.")
 
 Size = Annotated[int, typer.Option("--size", help="Width and height of the images, in pixels.")]
 Color = Annotated[bool, typer.Option("--color", help="Keep RGB. Default: grey, the plain mean of the channels.")]
 
 
-@dataset_app.command()
 def coco(
     root: Annotated[Path, typer.Argument(help="The folder with annotations, train2017 and val2017.")],
     out: Out,
     size: Size = 256,
-    min_box: Annotated[int, typer.Option(min=0, help="Keep boxes over this many pixels both ways.")] = 256,
+    min_box: Annotated[int, typer.Option(min=0, help="Keep boxes wider and higher than this, in pixels.")] = 256,
     color: Color = False,
     seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
     """Crop COCO's large objects, as the paper does."""
-    from labcapture.cli.terminal import terminal
-    from labcapture.data.coco import build_coco_set
-
-    with terminal() as progress:
-        summary = build_coco_set(
+    with lc.terminal() as progress:
+        summary = lc.build_coco_set(
             root, out, size_px=size, min_box_px=min_box, color=color, seed=seed, overwrite=overwrite, progress=progress
         )
     print(summary)
 
 
-@dataset_app.command()
 def folder(
     images: Annotated[Path, typer.Argument(metavar="DIR", help="A folder of images. Sub-folders are labels.")],
     out: Out,
@@ -49,17 +41,13 @@ def folder(
     overwrite: Overwrite = False,
 ) -> None:
     """Resize and split a folder of images."""
-    from labcapture.cli.terminal import terminal
-    from labcapture.data.folder import build_folder_set
-
-    with terminal() as progress:
-        summary = build_folder_set(
+    with lc.terminal() as progress:
+        summary = lc.build_folder_set(
             images, out, size_px=size, color=color, bits=bits, seed=seed, overwrite=overwrite, progress=progress
         )
     print(summary)
 
 
-@dataset_app.command()
 def sample(
     out: Out,
     count: Annotated[int, typer.Option(min=1, max=100_000, help="Number of images.")] = 120,
@@ -68,29 +56,24 @@ def sample(
     seed: Seed = 0,
     overwrite: Overwrite = False,
 ) -> None:
-    """Crop the photographs that come with scikit-image, to try things without a download."""
-    from labcapture.cli.terminal import terminal
-    from labcapture.data.samples import build_sample_set
-
-    with terminal() as progress:
-        summary = build_sample_set(out, count, seed, size_px=size, color=color, overwrite=overwrite, progress=progress)
+    """Crop the photographs that come with scikit-image, for a first test with no download."""
+    with lc.terminal() as progress:
+        summary = lc.build_sample_set(
+            out, count, seed, size_px=size, color=color, overwrite=overwrite, progress=progress
+        )
     print(summary)
 
 
-@dataset_app.command()
 def video(
     dataset: Annotated[Path, typer.Argument(metavar="SET", help="An image set, or a folder of images.")],
     out: Annotated[Path, typer.Option("--out", help="FILE.mkv or FILE.avi.")],
-    fps: Annotated[float, typer.Option(help="Images a second.")] = 5.0,
+    fps: Annotated[float, typer.Option(help="Images per second.")] = 5.0,
     mirrors_per_pixel: Annotated[int | None, typer.Option(min=1, help="Default: as many as fit.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write a set as a lossless 1920 x 1080 video, to show on the DMD with a media player."""
-    from labcapture.cli.terminal import terminal
-    from labcapture.data.video import write_video
-
-    with terminal() as progress:
-        table = write_video(
+    with lc.terminal() as progress:
+        table = lc.write_video(
             dataset, out, rate_hz=fps, mirrors_per_pixel=mirrors_per_pixel, overwrite=overwrite, progress=progress
         )
     print(f"Wrote {out}; every frame reads back exactly. {table} gives each frame's id.")

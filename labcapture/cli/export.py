@@ -5,16 +5,11 @@ from typing import Annotated, Literal
 
 import typer
 
-from labcapture.cli import layout
+import labcapture.api as lc
 from labcapture.cli.options import Out, Overwrite
 
-app = typer.Typer()
-export_app = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
-app.add_typer(export_app, name="export", help="Write a set as PNG or TIFF, or a design as a fabrication layout.")
 
-
-@export_app.command("set")
-def image_set(
+def set_(
     dataset: Annotated[Path, typer.Argument(metavar="SET", help="An image set.")],
     out: Out,
     file_format: Annotated[
@@ -23,13 +18,43 @@ def image_set(
     overwrite: Overwrite = False,
 ) -> None:
     """Write one PNG or TIFF file for each image of a set."""
-    from labcapture.cli.terminal import terminal
-    from labcapture.data.export import export_set
-
-    with terminal() as progress:
-        count = export_set(dataset, out, file_format=file_format, overwrite=overwrite, progress=progress)
+    with lc.terminal() as progress:
+        count = lc.export_set(dataset, out, file_format=file_format, overwrite=overwrite, progress=progress)
     print(f"Wrote {count:,} images to {out / 'images'}, listed in {out / 'files.csv'}.")
 
 
-export_app.command("layout")(layout.layout)
-export_app.command("design")(layout.design)
+def layout(
+    design: Annotated[str, typer.Argument(help="A design file, or `example`.")],
+    out: Out,
+    cell: Annotated[Path | None, typer.Option(help="A cell.yaml from `pillars`. Default: three equal fins.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a design as a fabrication layout: FILE.oas (OASIS) or FILE.gds (GDSII)."""
+    with lc.terminal() as progress:
+        summary = lc.export_layout(design, out, cell, overwrite=overwrite, progress=progress)
+    print(summary)
+
+
+def design(
+    table: Annotated[Path, typer.Argument(help="CSV or .npy of OSA Zernike coefficients, with unit RMS.")],
+    out: Out,
+    waves: Annotated[bool, typer.Option("--waves", help="The coefficients are in waves, not radians.")] = False,
+    cell: Annotated[Path | None, typer.Option(help="Take amplitudes and pistons from this cell.yaml.")] = None,
+    aperture_mm: Annotated[float | None, typer.Option(help="The metasurface's diameter.")] = None,
+    wavelength_nm: Annotated[float | None, typer.Option(help="The design wavelength.")] = None,
+    focal_length_mm: Annotated[float | None, typer.Option(help="Of L4, the lens after the metasurface.")] = None,
+    pixel_um: Annotated[float | None, typer.Option(help="One image pixel in L4's focal plane.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Make a design file from a table of Zernike coefficients."""
+    keys = {
+        "aperture_mm": aperture_mm,
+        "wavelength_nm": wavelength_nm,
+        "focal_length_mm": focal_length_mm,
+        "pixel_um": pixel_um,
+    }
+    system = {key: value for key, value in keys.items() if value is not None}
+    made = lc.import_design(table, out, in_waves=waves, cell=cell, system=system, overwrite=overwrite)
+    last_j = made.zernike_table().nonzero()[1].max(initial=-1) + 1
+    print(f"Wrote {out}: {len(made.profiles)} profile(s), with terms up to OSA j = {last_j}.")
+    print("Check these against the bench:", ", ".join(f"{key} {getattr(made, key):g}" for key in keys))

@@ -1,41 +1,83 @@
-"""The `labcapture` command: its sub-commands, and errors turned into words and an exit status."""
+"""The `labcapture` command: its sub-commands, its help, and the exit status of errors."""
 
 import atexit
 import gc
 import io
 import sys
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from labcapture.cli import (
-    bench,
-    calibrate,
-    capture,
-    compare,
-    dataset,
-    export,
-    fit,
-    gui,
-    pillars,
-    simulate,
-    start,
-    train,
-)
+from labcapture import __version__
+from labcapture.cli import calibrate, capture, compare, dataset, doctor, export, fit, pillars, simulate, start, train
 from labcapture_hardware.base.errors import LabError
 
-app = typer.Typer(
-    help="Show a dataset on a DMD, capture it through a metasurface, and compare it with simulation.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,  # plain help needs no rich, whose import would double the start-up time
+# The headings of `--help`, in the order of the work.
+_SECTIONS = {
+    "Start here": ("demo", "gui"),
+    "1. Prepare": ("dataset", "doctor", "calibrate"),
+    "2. Capture": ("capture", "import", "status", "recover", "process"),
+    "3. Compare with simulation": ("simulate", "compare", "fit"),
+    "4. Train": ("train", "study"),
+    "5. Export and fabricate": ("export", "pillars"),
+}
+
+
+class _Group(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """Typer's own list has no headings, and cuts each description to one line."""
+        width = max(map(len, self.commands))
+        for heading, names in ({"Commands": tuple(self.commands)} if ctx.parent else _SECTIONS).items():
+            with formatter.section(heading):
+                formatter.write_dl([(n.ljust(width), (self.commands[n].help or "").split("\n")[0]) for n in names])
+
+
+def _group(description: str, *commands: Callable[..., None]) -> typer.Typer:
+    group = typer.Typer(
+        cls=_Group,
+        help=description,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,  # plain help needs no rich, whose import would double the start-up time
+    )
+    for command in commands:
+        group.command(command.__name__.removesuffix("_"))(command)
+    return group
+
+
+app = _group(
+    "Show a data set on a DMD, capture it through a metasurface, and compare it with simulation.",
+    *(start.demo, start.gui, doctor.doctor, calibrate.calibrate, simulate.simulate, compare.compare, fit.fit),
+    *(capture.capture, capture.import_, capture.status, capture.recover, capture.process, train.study, pillars.pillars),
 )
-for module in (start, gui, dataset, bench, calibrate, capture, simulate, compare, fit, train, export, pillars):
-    app.add_typer(module.app)
+_datasets = dataset.sample, dataset.coco, dataset.folder, dataset.video
+_trainings = train.classifier, train.evaluate, train.codesign, train.reconstruct
+_exports = export.set_, export.design, export.layout
+app.add_typer(_group("Make an image set from COCO or a folder, or a video of a set.", *_datasets), name="dataset")
+app.add_typer(
+    _group("Train classifiers, a design or a reconstruction. Run it again to resume.", *_trainings), name="train"
+)
+app.add_typer(_group("Write a set as image files, or make a design file or a layout.", *_exports), name="export")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"labcapture {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")] = False,
+) -> None:
+    pass
 
 
 def main(arguments: list[str] | None = None) -> None:
-    atexit.register(gc.freeze)  # spares the exit a last search through every imported module for cycles
+    atexit.register(gc.freeze)  # skips the last garbage collection, which is slow after large imports
     if isinstance(sys.stdout, io.TextIOWrapper):  # a log file on Windows cannot hold every character of a name
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-Out = Annotated[Path, typer.Option("--out", help="Where the result goes.")]
+Out = Annotated[Path, typer.Option("--out", help="Where to write the result.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result.")]
 AllowPartial = Annotated[bool, typer.Option("--allow-partial", help="Use the ids that both sets have.")]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="Seed of the random choices.")]
@@ -15,5 +15,5 @@ BenchName = Annotated[
 ]
 Accept = Annotated[
     list[str] | None,
-    typer.Option("--accept", metavar="NAME", help="Pass a failed quality gate. The results record it."),
+    typer.Option("--accept", metavar="NAME", help="Capture despite a failed check: leak, stale, weak-light or sleep."),
 ]

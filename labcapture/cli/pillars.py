@@ -1,31 +1,24 @@
-"""`pillars`."""
+"""`labcapture pillars`."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
+import labcapture.api as lc
 from labcapture.cli.options import Out, Overwrite
-
-app = typer.Typer()
-
-
-class Method(StrEnum):
-    rcwa = "rcwa"
-    meep = "meep"
+from labcapture.runtime.results import REPORT_FILE
 
 
-@app.command()
 def pillars(
     out: Out,
-    lengths: Annotated[str, typer.Option(help="In nm, as FIRST:LAST:STEP or A,B,C.")] = "160:280:30",
-    widths: Annotated[str, typer.Option(help="In nm.")] = "50:130:20",
+    lengths: Annotated[str, typer.Option(help="Fin lengths in nm, as FIRST:LAST:STEP or A,B,C.")] = "160:280:30",
+    widths: Annotated[str, typer.Option(help="Fin widths in nm.")] = "50:130:20",
     wavelengths: Annotated[str, typer.Option(help="In nm, from 400 to 1000.")] = "400:700:10",
     pick_at: Annotated[str, typer.Option(help="One wavelength, or three with the design's first.")] = "632.8,530,460",
-    height: Annotated[int, typer.Option(help="Of the fins, in nm.")] = 600,
-    period: Annotated[int, typer.Option(help="Between neighbouring fins, in nm.")] = 350,
-    solver: Annotated[Method, typer.Option(help="RCWA through meent, or FDTD through MEEP.")] = Method.rcwa,
+    height: Annotated[int, typer.Option(help="The height of the fins, in nm.")] = 600,
+    period: Annotated[int, typer.Option(help="The distance between neighbouring fins, in nm.")] = 350,
+    solver: Annotated[Literal["rcwa", "meep"], typer.Option(help="RCWA with meent, or FDTD with MEEP.")] = "rcwa",
     order: Annotated[int, typer.Option(min=1, max=15, help="RCWA's Fourier order.")] = 5,
     step_nm: Annotated[float, typer.Option(min=2, max=50, help="MEEP's grid step.")] = 12.5,
     meep_python: Annotated[
@@ -34,17 +27,13 @@ def pillars(
     cache: Annotated[Path | None, typer.Option(help="Where solved points are kept. Default: your cache.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Solve the conversion spectra of TiO2 fins, and pick three. The same command resumes."""
-    from labcapture.cli.terminal import terminal
-    from labcapture.fabrication.fdtd import Meep
-    from labcapture.fabrication.grid import PillarGrid, parse_series
-    from labcapture.fabrication.library import build_library
-    from labcapture.fabrication.rcwa import Rcwa
+    """Compute the conversion spectra of TiO2 fins, and choose three fins. Run it again to resume."""
+    from labcapture.fabrication.grid import parse_series
 
-    grid = PillarGrid(
+    grid = lc.PillarGrid(
         parse_series(lengths), parse_series(widths), parse_series(wavelengths), parse_series(pick_at), height, period
     )
-    chosen = Rcwa(order) if solver is Method.rcwa else Meep(meep_python, step_nm)
-    with terminal() as progress:
-        library = build_library(out, grid, chosen, cache=cache, overwrite=overwrite, progress=progress)
-    print(library, f"Report: {out / 'report.html'}", sep="\n")
+    chosen = lc.Rcwa(order) if solver == "rcwa" else lc.Meep(meep_python, step_nm)
+    with lc.terminal() as progress:
+        library = lc.build_library(out, grid, chosen, cache=cache, overwrite=overwrite, progress=progress)
+    print(library, f"Report: {out / REPORT_FILE}", sep="\n")

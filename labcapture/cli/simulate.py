@@ -1,23 +1,14 @@
 """`labcapture simulate`."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
+import labcapture.api as lc
 from labcapture.cli.options import Out, Overwrite
 
-app = typer.Typer()
 
-
-class Depth(StrEnum):
-    auto = "auto"
-    float32 = "float32"
-    uint16 = "uint16"
-
-
-@app.command()
 def simulate(
     source: Annotated[Path, typer.Argument(metavar="SET", help="An image set, or a folder of images.")],
     out: Out,
@@ -27,21 +18,21 @@ def simulate(
     like: Annotated[Path | None, typer.Option(help="A lab set: apply its PSF orientation, crop and sampling.")] = None,
     psf_scale: Annotated[float, typer.Option(help="The size of the PSF file's pixels, in image pixels.")] = 1.0,
     psf_dark: Annotated[float | None, typer.Option(help="The PSF file's dark level. Default: its border's.")] = None,
-    psf_upright: Annotated[bool, typer.Option("--psf-upright", help="With --like: do not turn the PSF file.")] = False,
+    psf_upright: Annotated[
+        bool, typer.Option("--psf-upright", help="With --like: do not rotate the PSF file.")
+    ] = False,
     display_spectra: Annotated[Path | None, typer.Option(help="CSV of the display's three emission spectra.")] = None,
     pillar_spectra: Annotated[Path | None, typer.Option(help="CSV of the pillars' complex conversion.")] = None,
     camera_spectra: Annotated[Path | None, typer.Option(help="CSV of the camera's three sensitivities.")] = None,
     grey: Annotated[bool, typer.Option("--grey", help="Show colour images in grey, at one wavelength.")] = False,
-    depth: Annotated[Depth, typer.Option(help="auto is float32, or uint16 for grey sets over 2 GB.")] = Depth.auto,
+    depth: Annotated[
+        Literal["auto", "float32", "uint16"], typer.Option(help="auto is float32, or uint16 for grey sets over 2 GB.")
+    ] = "auto",
     overwrite: Overwrite = False,
 ) -> None:
     """Simulate a set through a design, a measured PSF or a fitted twin."""
-    from labcapture.cli.terminal import terminal
-    from labcapture.optics.design import SpectraFiles
-    from labcapture.optics.simulate import simulate_set
-
-    with terminal() as progress:
-        result = simulate_set(
+    with lc.terminal() as progress:
+        result = lc.simulate_set(
             source,
             out,
             design=design,
@@ -51,14 +42,14 @@ def simulate(
             psf_scale=psf_scale,
             psf_dark=psf_dark,
             psf_upright=psf_upright,
-            spectra=SpectraFiles(display=display_spectra, pillars=pillar_spectra, camera=camera_spectra),
+            spectra=lc.SpectraFiles(display=display_spectra, pillars=pillar_spectra, camera=camera_spectra),
             grey=grey,
-            depth=depth.value,
+            depth=depth,
             overwrite=overwrite,
             progress=progress,
         )
     print(f"Simulated {len(result):,} images into {out}.")
     if result.provenance.stand_in_design:
-        print("The design is a stand-in: it describes no fabricated metasurface.")
-    if "stand-in" in result.provenance.details.values():
-        print("Some spectra are smooth stand-ins, not measurements.")
+        print("The design is a placeholder: it does not describe a fabricated metasurface.")
+    if result.provenance.stand_in_spectra:
+        print("Some spectra are smooth placeholders, not measurements.")

@@ -13,11 +13,11 @@ from labcapture_hardware.base.errors import Cancelled, LabError
 from labcapture_hardware.base.operator import Adjust, Request
 from labcapture_hardware.base.progress import Progress
 
-_ENDINGS = ("SIGHUP", "SIGBREAK")
+_STOP_SIGNALS = ("SIGHUP", "SIGBREAK")
 
 
 class Terminal(Progress):
-    """A progress bar with the time left, on standard error. It is the `Operator` too: prompts must pause the bar."""
+    """A progress bar with the time left, on standard error. Also the `Operator`: a prompt pauses the bar."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -61,11 +61,11 @@ class Terminal(Progress):
         self.bar.stop()
         try:
             self.note(f"\n{request} Press Enter when done, or type q to stop.")
-            answer = self._watch(request) if isinstance(request, Adjust) else self._read_line()
+            answer = self._show_scores(request) if isinstance(request, Adjust) else self._read_line()
         finally:
             self.bar.start()
         if not answer:
-            raise LabError(f"This step needs a person: {request}", "Run the command in a terminal at the bench.")
+            raise LabError(f"This step needs an operator: {request}", "Run the command in a terminal at the bench.")
         if answer.strip().lower() == "q":
             raise Cancelled
 
@@ -76,7 +76,7 @@ class Terminal(Progress):
         finally:
             signal.signal(signal.SIGINT, previous)
 
-    def _watch(self, request: Adjust) -> str:
+    def _show_scores(self, request: Adjust) -> str:
         lines: list[str] = []
         threading.Thread(target=lambda: lines.append(sys.stdin.readline()), daemon=True).start()
         while not lines:
@@ -88,16 +88,16 @@ class Terminal(Progress):
 
 @contextmanager
 def terminal() -> Iterator[Terminal]:
-    """The first Ctrl-C, or a request to terminate, stops at the next safe point. A second Ctrl-C stops at once."""
+    """A progress bar and operator prompts. Ctrl-C or SIGTERM stops at the next safe point, a second Ctrl-C at once."""
     reporter = Terminal()
 
     def stop(*_: object) -> None:
         reporter.cancel()
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
-    # A closed terminal, and Ctrl-Break on Windows. One that is ignored, as under nohup, stays so.
-    endings = [one for one in signal.Signals if one.name in _ENDINGS and signal.getsignal(one) == signal.SIG_DFL]
-    previous = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM, *endings)}
+    # A closed terminal, and Ctrl-Break on Windows. A signal that is ignored, as under nohup, stays ignored.
+    others = [one for one in signal.Signals if one.name in _STOP_SIGNALS and signal.getsignal(one) == signal.SIG_DFL]
+    previous = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM, *others)}
     try:
         with reporter.bar:
             yield reporter

@@ -6,28 +6,23 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+import labcapture.api as lc
 from labcapture.cli.options import AllowPartial, Out, Overwrite
-
-app = typer.Typer()
-train = typer.Typer(
-    help="Train classifiers, a design or a reconstruction. The same command resumes.", no_args_is_help=True
-)
-app.add_typer(train, name="train")
+from labcapture.runtime.results import REPORT_FILE
 
 Set = Annotated[Path, typer.Argument(metavar="SET", help="An image set with labels and splits.")]
-SettingsPath = Annotated[Path | None, typer.Option("--settings", help="A YAML file of settings. Options outrank it.")]
+SettingsPath = Annotated[Path | None, typer.Option("--settings", help="A YAML file of settings. Options override it.")]
 Backbone = Annotated[str | None, typer.Option(help="A timm model name, or `tiny`. Default: resnet50.")]
 Weights = Annotated[str | None, typer.Option(help="`imagenet` (default), `random`, or a .safetensors file.")]
 TaskClass = Annotated[str | None, typer.Option(help="The class that the task detects. Default: person.")]
 InputPx = Annotated[int | None, typer.Option(help="Shrink images to this size for the backbone.")]
-Epochs = Annotated[int | None, typer.Option(help="Passes over the training split.")]
+Epochs = Annotated[int | None, typer.Option(help="The number of passes over the training split.")]
 BatchSize = Annotated[int | None, typer.Option(help="Images in one step, over all processes together.")]
 LearningRate = Annotated[float | None, typer.Option(help="The peak learning rate.")]
 TrainingSeed = Annotated[int | None, typer.Option(help="Seed of the random choices. Default: 0.")]
-Twin = Annotated[Path | None, typer.Option(help="See the source set through this result of `fit`.")]
+Twin = Annotated[Path | None, typer.Option(help="Simulate the source set with this twin from `fit`.")]
 
 
-@train.command()
 def classifier(
     dataset: Set,
     out: Out,
@@ -46,12 +41,11 @@ def classifier(
     overwrite: Overwrite = False,
 ) -> None:
     """Train the task's classifier or the attacker, and test it."""
-    from labcapture.cli.terminal import terminal
-    from labcapture.learning.settings import ClassifierSettings, with_options
+    from labcapture.learning.settings import with_options
 
     options = {"task": task, "backbone": backbone, "epochs": epochs, "weights": weights, "task_class": task_class}
     chosen = with_options(
-        ClassifierSettings,
+        lc.ClassifierSettings,
         settings,
         **options,
         input_px=input_px,
@@ -59,37 +53,30 @@ def classifier(
         learning_rate=learning_rate,
         seed=seed,
     )
-    with terminal() as progress:
-        from labcapture.learning.classifier import train_classifier
-
-        found = train_classifier(
+    with lc.terminal() as progress:
+        result = lc.train_classifier(
             dataset, out, chosen, start_from=start_from, twin=twin, overwrite=overwrite, progress=progress
         )
-    _say(_score(found), found, out)
+    _print_result(_describe_score(result), result, out)
 
 
-@train.command()
 def evaluate(
     model: Annotated[Path, typer.Argument(help="A result of `train classifier`.")],
     dataset: Set,
     out: Out,
     overwrite: Overwrite = False,
 ) -> None:
-    """Test a trained classifier on another set: trained on a simulation, tested on the lab."""
-    from labcapture.cli.terminal import terminal
-    from labcapture.learning.classifier import evaluate_classifier
-
-    with terminal() as progress:
-        found = evaluate_classifier(model, dataset, out, overwrite=overwrite, progress=progress)
-    _say(_score(found), found, out)
+    """Test a trained classifier on another set, such as the lab captures."""
+    with lc.terminal() as progress:
+        result = lc.evaluate_classifier(model, dataset, out, overwrite=overwrite, progress=progress)
+    _print_result(_describe_score(result), result, out)
 
 
-@train.command()
 def codesign(
     dataset: Set,
     out: Out,
-    task_model: Annotated[Path | None, typer.Option(help="The task's baseline. Default: train one first.")] = None,
-    attacker_model: Annotated[Path | None, typer.Option(help="The attacker's baseline, likewise.")] = None,
+    task_model: Annotated[Path | None, typer.Option(help="The task's baseline. Default: train one.")] = None,
+    attacker_model: Annotated[Path | None, typer.Option(help="The attacker's baseline. Default: train one.")] = None,
     design: Annotated[str | None, typer.Option(help="The geometry and coefficients to start from.")] = None,
     backbone: Backbone = None,
     epochs: Epochs = None,
@@ -104,17 +91,16 @@ def codesign(
     overwrite: Overwrite = False,
 ) -> None:
     """Design a metasurface together with the task's model, against an attacker."""
-    from labcapture.cli.terminal import terminal
-    from labcapture.learning.settings import CodesignSettings, with_options
+    from labcapture.learning.settings import with_options
 
     options = {"backbone": backbone, "epochs": epochs, "weights": weights, "task_class": task_class, "seed": seed}
     chosen = with_options(
-        CodesignSettings, settings, **options, input_px=input_px, batch_size=batch_size, learning_rate=learning_rate
+        lc.CodesignSettings, settings, **options, input_px=input_px, batch_size=batch_size, learning_rate=learning_rate
     )
-    with terminal() as progress:
-        from labcapture.learning.codesign import DESIGN, train_codesign
+    with lc.terminal() as progress:
+        from labcapture.learning.codesign import DESIGN
 
-        found = train_codesign(
+        result = lc.train_codesign(
             dataset,
             out,
             chosen,
@@ -125,11 +111,12 @@ def codesign(
             overwrite=overwrite,
             progress=progress,
         )
-    scores = f"AP {found['val_ap']:.3f}, co-trained attacker {found['val_accuracy']:.3f}, SSIM {found['val_ssim']:.3f}"
-    _say(f"On validation: {scores}.\nDesign: {out / DESIGN}", found, out)
+    scores = (
+        f"AP {result['val_ap']:.3f}, co-trained attacker {result['val_accuracy']:.3f}, SSIM {result['val_ssim']:.3f}"
+    )
+    _print_result(f"On validation: {scores}.\nDesign: {out / DESIGN}", result, out)
 
 
-@train.command()
 def reconstruct(
     obscured: Annotated[Path, typer.Argument(metavar="SET", help="The obscured images.")],
     source: Annotated[Path, typer.Option(help="The sharp images that they came from.")],
@@ -145,17 +132,14 @@ def reconstruct(
     settings: SettingsPath = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Undo the optics as an attacker who knows the PSF would. The result is an image set."""
-    from labcapture.cli.terminal import terminal
-    from labcapture.learning.settings import ReconstructSettings, with_options
+    """Reconstruct the sharp images, as an attacker who knows the PSF. The result is an image set."""
+    from labcapture.learning.settings import with_options
 
     chosen = with_options(
-        ReconstructSettings, settings, epochs=epochs, batch_size=batch_size, learning_rate=learning_rate, seed=seed
+        lc.ReconstructSettings, settings, epochs=epochs, batch_size=batch_size, learning_rate=learning_rate, seed=seed
     )
-    with terminal() as progress:
-        from labcapture.learning.reconstruct import train_reconstruction
-
-        found = train_reconstruction(
+    with lc.terminal() as progress:
+        result = lc.train_reconstruction(
             obscured,
             source,
             out,
@@ -167,46 +151,42 @@ def reconstruct(
             overwrite=overwrite,
             progress=progress,
         )
-    scores = f"obscured {found['obscured_ssim']:.3f}, Wiener {found['wiener_ssim']:.3f}, U-Net {found['ssim']:.3f}"
-    _say(f"SSIM to the source on {found['test_images']} test images: {scores}.", found, out)
+    scores = f"obscured {result['obscured_ssim']:.3f}, Wiener {result['wiener_ssim']:.3f}, U-Net {result['ssim']:.3f}"
+    _print_result(f"SSIM to the source on {result['test_images']} test images: {scores}.", result, out)
 
 
-@app.command()
 def study(
     file: Annotated[str, typer.Argument(metavar="STUDY", help="A study file, `small` or `paper`.")],
     out: Out,
     dataset: Annotated[Path | None, typer.Option(help="The source set, in place of the file's.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Run the paper's whole protocol, and compare with plain defocus. The same command resumes."""
-    from labcapture.cli.terminal import terminal
-    from labcapture.learning.studies.file import load_study
-
-    loaded = load_study(file)
-    with terminal() as progress:
-        from labcapture.learning.study import run_study
-
-        found = run_study(loaded, out, dataset=dataset, operator=progress, overwrite=overwrite, progress=progress)
-    rows = [*found["conditions"].values(), {"title": "Chance", **found["chance"]}]
+    """Run the paper's complete protocol, and compare with plain defocus. Run it again to resume."""
+    loaded = lc.load_study(file)
+    with lc.terminal() as progress:
+        result = lc.run_study(loaded, out, dataset=dataset, operator=progress, overwrite=overwrite, progress=progress)
+    rows = [*result["conditions"].values(), {"title": "Chance", **result["chance"]}]
     lines = [f"{'':36}  Task AP  Attacker", *(f"{r['title']:36}  {r['ap']:7.3f}  {r['accuracy']:8.3f}" for r in rows)]
-    _say("\n".join([*lines, *([found["against_defocus"]["text"]] if found["against_defocus"] else [])]), found, out)
+    _print_result(
+        "\n".join([*lines, *([result["against_defocus"]["text"]] if result["against_defocus"] else [])]), result, out
+    )
 
 
-def _score(found: dict[str, Any]) -> str:
-    name, value = ("Average precision", found["ap"]) if "ap" in found else ("Attacker's accuracy", found["accuracy"])
-    low, high = found["interval"]
-    text = f"{name} {value:.3f} on {found['test_images']} test images "
-    text += f"(95% interval {low:.3f} to {high:.3f}, chance {found['chance']:.3f})."
-    if seen := found["test_images_seen_in_training"]:
-        text += f"\nThis is too high: the model had seen the photographs of {seen} of them."
+def _describe_score(result: dict[str, Any]) -> str:
+    name, value = ("Average precision", result["ap"]) if "ap" in result else ("Attacker's accuracy", result["accuracy"])
+    low, high = result["interval"]
+    text = f"{name} {value:.3f} on {result['test_images']} test images "
+    text += f"(95% interval {low:.3f} to {high:.3f}, chance {result['chance']:.3f})."
+    if seen := result["test_images_seen_in_training"]:
+        text += f"\nThis is too high: {seen} of them come from photographs that were used in training."
     return text
 
 
-def _say(text: str, found: dict[str, Any], out: Path) -> None:
-    if os.environ.get("RANK", "0") != "0":  # under torchrun, the first process speaks for all
+def _print_result(text: str, result: dict[str, Any], out: Path) -> None:
+    if os.environ.get("RANK", "0") != "0":  # under torchrun, only the first process prints
         return
-    if found["simulated_bench"]:
+    if result["simulated_bench"]:
         typer.echo("Simulated bench: these results did not come from real hardware.")
-    if found.get("rehearsal"):
-        typer.echo("Rehearsal: a tiny network's figures say nothing about privacy.")
-    typer.echo(f"{text}\nReport: {out / 'report.html'}")
+    if result.get("rehearsal"):
+        typer.echo("Rehearsal: the scores of a tiny network do not measure privacy.")
+    typer.echo(f"{text}\nReport: {out / REPORT_FILE}")

@@ -1,7 +1,7 @@
 """What the manual names without running it exists: commands, options, imports, settings keys and links."""
 
 import ast
-import importlib
+import importlib.metadata
 import inspect
 import pkgutil
 import re
@@ -10,6 +10,7 @@ from contextlib import suppress
 import pytest
 import typer
 
+import labcapture.api as lc
 from labcapture.capture.sequence import Sequence
 from labcapture.cli.main import app
 from labcapture.fabrication.cell import UnitCell
@@ -109,9 +110,27 @@ def test_every_command_has_its_function():
     rows = re.findall(r"^\| `([a-z][a-z ]*)[^|]*\| `([\w.]+)\(([^)]*)\)", prose(ROOT / "docs" / "python.md"), re.M)
     assert set(all_commands()) <= {command.strip() for command, _, _ in rows}
     for _, name, arguments in rows:
-        module, _, function = (name if name.startswith("labcapture_") else f"labcapture.{name}").rpartition(".")
-        parameters = inspect.signature(getattr(importlib.import_module(module), function)).parameters
-        assert set(re.findall(r"\w+", arguments)) <= set(parameters), name
+        assert set(re.findall(r"\w+", arguments)) <= set(inspect.signature(getattr(lc, name)).parameters), name
+
+
+@each_page
+def test_the_manual_shows_only_the_api_and_what_a_driver_needs(page):
+    text = page.read_text(encoding="utf-8")
+    assert [name for name in re.findall(r"\blc\.(\w+)", text) if name not in lc.__all__] == []
+    if page.name not in ("architecture.md", "dmd.md", "drivers.md", "CHANGELOG.md"):
+        assert set(re.findall(r"(?<![\w./])labcapture[._][a-z_]+", text)) <= {"labcapture.api"}
+
+
+@pytest.mark.parametrize("group", [[], ["dataset"], ["train"], ["export"]])
+def test_help_lists_every_command_with_its_complete_description(cli, group):
+    status, printed = cli(*group, "--help")
+    assert status == 0
+    for name, command in (TOP.commands[group[0]] if group else TOP).commands.items():
+        assert " ".join([name, *command.help.split("\n")[0].split()]) in " ".join(printed.split())
+
+
+def test_the_version_is_the_installed_one(cli):
+    assert cli("--version") == (0, f"labcapture {importlib.metadata.version('labcapture')}\n")
 
 
 def test_nothing_says_to_install_the_project_by_name():
