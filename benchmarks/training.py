@@ -16,13 +16,13 @@ from _side_by_side import best_seconds, report
 from labcapture.data.imageset import open_set
 from labcapture.data.samples import build_sample_set
 from labcapture.learning.classifier import starting_model
-from labcapture.learning.inputs.batches import Batch, split_indices, still_draws
+from labcapture.learning.inputs.batches import Batch, fixed_rng, split_indices
 from labcapture.learning.inputs.camera import IdealCamera
-from labcapture.learning.inputs.loader import Viewer
+from labcapture.learning.inputs.loader import BatchLoader
 from labcapture.learning.models.trainable_optics import TrainableOptics, sampling_for, starting_design
 from labcapture.learning.settings import ClassifierSettings, CodesignSettings
-from labcapture.learning.training.codesign_task import CodesignLesson
-from labcapture.learning.training.device import find_world
+from labcapture.learning.training.codesign_task import CodesignTask
+from labcapture.learning.training.compute import find_compute
 from labcapture.optics.zernike import TERMS, zernike_phase
 from labcapture_hardware.base.progress import Progress
 
@@ -90,43 +90,43 @@ def finished(function):
 
 
 def measure(folder):
-    world = find_world()
-    on_gpu = world.device.type == "cuda"
+    compute = find_compute()
+    on_gpu = compute.device.type == "cuda"
     backbone, count = ("resnet50", 32) if on_gpu else ("resnet18", 16)
     build_sample_set(folder / "set")
     images, settings = open_set(folder / "set"), CodesignSettings()
-    viewer, indices = Viewer(images, count, world, Progress()), split_indices(images)["train"][:count]
+    loader, indices = BatchLoader(images, count, compute, Progress()), split_indices(images)["train"][:count]
     design = starting_design(None, settings)
     optics, camera = TrainableOptics(design, images.shape, sampling_for(design)), IdealCamera(settings.sensor)
     models = [
         starting_model(images, ClassifierSettings(task=task, backbone=backbone, weights="random"), None)
         for task in ("person", "attacker")
     ]
-    lesson = CodesignLesson(optics, camera, *models, viewer, settings, world)
-    lesson.model.train()
-    optimiser = torch.optim.AdamW([p for group, _ in lesson.parameter_groups() for p in group], 1e-4, fused=True)
-    plain = Transcription(backbone, optics.samples, world.device)
+    training = CodesignTask(optics, camera, *models, loader, settings, compute)
+    training.model.train()
+    optimiser = torch.optim.AdamW([p for group, _ in training.parameter_groups() for p in group], 1e-4, fused=True)
+    plain = Transcription(backbone, optics.samples, compute.device)
 
     def read():
-        scenes = viewer.read(indices).to(world.device)
-        return Batch(indices, scenes, still_draws(scenes))
+        scenes = loader.read(indices).to(compute.device)
+        return Batch(indices, scenes, fixed_rng(scenes))
 
     def step():
         optimiser.zero_grad()
-        lesson.gradients(batch)
-        for group, _ in lesson.parameter_groups():
+        training.gradients(batch)
+        for group, _ in training.parameter_groups():
             torch.nn.utils.clip_grad_norm_(group, 5)
         optimiser.step()
 
     def optics_alone():
         psf = optics()
-        (camera(batch.images, batch.draws, psf).mean() + optics.penalty(psf, batch.images, 0.1)).backward()
+        (camera(batch.images, batch.rng, psf).mean() + optics.penalty(psf, batch.images, 0.1)).backward()
 
     batch = read()
-    parts = (step, optics_alone, lambda: viewer.scene(read(), augmented=True), lambda: plain.step(batch.images))
+    parts = (step, optics_alone, lambda: loader.scene(read(), augmented=True), lambda: plain.step(batch.images))
     step_s, optics_s, data_s, plain_s = best_seconds(*map(finished, parts), rounds=10 if on_gpu else 2)
-    precision = "bfloat16" if world.bfloat16 else "float32"
-    name = f"Co-design step, {backbone}, {count} images, {world.device.type}, {precision}"
+    precision = "bfloat16" if compute.bfloat16 else "float32"
+    name = f"Co-design step, {backbone}, {count} images, {compute.device.type}, {precision}"
     report(name, step_s, "plain float32 transcription", plain_s, 2 if on_gpu else None)
     for part, seconds, target in (
         ("Optics, with gradient", optics_s, 0.1),

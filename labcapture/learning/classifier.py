@@ -9,10 +9,10 @@ import torch
 from torch import Tensor, nn
 
 from labcapture.data.imageset import ImageSet, open_set
-from labcapture.learning.history import CurvePoint, write_history
-from labcapture.learning.inputs.batches import Batch, evenly, split_indices
+from labcapture.learning.history import CurvePoint
+from labcapture.learning.inputs.batches import Batch, evenly_spaced, split_indices
 from labcapture.learning.inputs.camera import TwinCamera
-from labcapture.learning.inputs.loader import Viewer
+from labcapture.learning.inputs.loader import BatchLoader
 from labcapture.learning.inputs.targets import Targets, check_scorable, classes_for, label_key
 from labcapture.learning.models.backbones import freeze_stages, starts_random
 from labcapture.learning.models.network import Classifier, ModelCard, load_classifier, save_classifier
@@ -20,11 +20,10 @@ from labcapture.learning.models.weights import FORMAT_VERSION
 from labcapture.learning.reports.training import write_classifier_report
 from labcapture.learning.scoring.predictions import Predictions, write_predictions
 from labcapture.learning.settings import Classification, ClassifierSettings
-from labcapture.learning.training.device import World, find_world
+from labcapture.learning.training.compute import Compute, find_compute
 from labcapture.learning.training.linear_probe import fit_head
-from labcapture.learning.training.loop import Loop, set_gradients
-from labcapture.learning.training.work_folder import METRICS, describe_set, weights_digest, workspace, write_json
-from labcapture.runtime.results import refuse_existing_folder, result_folder
+from labcapture.learning.training.loop import TrainingLoop, set_gradients
+from labcapture.learning.training.output import TrainingOutput, describe_set, weights_digest
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
@@ -33,14 +32,14 @@ _PROBE_IMAGES = 8192
 _STATISTICS_IMAGES = 64
 
 
-class ClassifierLesson:
+class ClassifierTask:
     """Fit the head, then fine-tune the whole. A model that was trained before keeps its head if that is better."""
 
-    def __init__(self, model: Classifier, viewer: Viewer, settings: ClassifierSettings, world: World) -> None:
-        self.model, self.read = model.placed(world.device), viewer.read
-        self._viewer, self._settings, self._world = viewer, settings, world
-        self._splits = split_indices(viewer.images)
-        self._targets = Targets.of(model.card, viewer.images, self._splits["train"], settings.class_weights)
+    def __init__(self, model: Classifier, loader: BatchLoader, settings: ClassifierSettings, compute: Compute) -> None:
+        self.model, self.read = model.placed(compute.device), loader.read
+        self._loader, self._settings, self._compute = loader, settings, compute
+        self._splits = split_indices(loader.images)
+        self._targets = Targets.of(model.card, loader.images, self._splits["train"], settings.class_weights)
         self._known_logits: Tensor | None = None
         freeze_stages(model.backbone, settings.frozen_stages)
 
@@ -49,14 +48,14 @@ class ClassifierLesson:
 
     def prepare(self) -> None:
         model, targets = self.model.eval(), self._targets
-        train, val = evenly(self._splits["train"], _PROBE_IMAGES), self._splits["val"]
+        train, val = evenly_spaced(self._splits["train"], _PROBE_IMAGES), self._splits["val"]
         if not model.card.photographs and starts_random(model.card.backbone, self._settings.weights):
-            self._measure_statistics(evenly(train, _STATISTICS_IMAGES))
+            self._measure_statistics(evenly_spaced(train, _STATISTICS_IMAGES))
         fit, check = (
-            (self._viewer.apply(model.embed, i), targets.numbers[i], targets.weights[i]) for i in (train, val)
+            (self._loader.apply(model.embed, i), targets.numbers[i], targets.weights[i]) for i in (train, val)
         )
         fitted = nn.Linear(model.head.in_features, model.head.out_features)
-        fitted.load_state_dict(self._world.once(lambda: fit_head(len(model.card.classes), fit, check)))
+        fitted.load_state_dict(self._compute.run_once(lambda: fit_head(len(model.card.classes), fit, check)))
         heads = [fitted, model.head] if model.card.photographs else [fitted]
         with torch.no_grad():
             logits = {head: head(check[0].to(head.weight.device)).cpu() for head in heads}
@@ -65,26 +64,26 @@ class ClassifierLesson:
         self._known_logits = logits[best]
 
     def gradients(self, batch: Batch) -> dict[str, Tensor]:
-        shown = self._viewer.shown(batch, self._settings.augment)
-        with self._world.autocast():
-            loss = self._targets.loss(self.model(shown), batch.indices, batch.whole)
+        shown = self._loader.shown(batch, self._settings.augment)
+        with self._compute.autocast():
+            loss = self._targets.loss(self.model(shown), batch.indices, batch.all_indices)
         set_gradients(loss, self.model.trained_parameters())
         return {"loss": loss.detach()}
 
     def validate(self) -> tuple[dict[str, float], tuple[float, ...]]:
         logits, self._known_logits = self._known_logits, None
-        return self._judge(self._viewer.apply(self.model, self._splits["val"]) if logits is None else logits)
+        return self._judge(self._loader.apply(self.model, self._splits["val"]) if logits is None else logits)
 
     def _judge(self, logits: Tensor) -> tuple[dict[str, float], tuple[float, ...]]:
         val = self._splits["val"]
-        found = self._viewer.predictions(self.model.card, logits, val)
+        found = self._loader.predictions(self.model.card, logits, val)
         score, loss = float(found.score()), float(self._targets.loss(logits, val, val))
         return {found.metric: score, "loss": loss}, (score, -loss)
 
     def _measure_statistics(self, indices: Array) -> None:
         """Random weights come with no statistics for batch normalisation, which training would never change."""
-        shown = self._viewer.apply(self.model.as_input, indices)
-        torch.optim.swa_utils.update_bn([shown], self.model.backbone, self._world.device)
+        shown = self._loader.apply(self.model.as_input, indices)
+        torch.optim.swa_utils.update_bn([shown], self.model.backbone, self._compute.device)
 
 
 def train_classifier(
@@ -106,12 +105,11 @@ def train_classifier(
     dataset, out = Path(dataset), Path(out)
     start_from, twin = (Path(path) if path else None for path in (start_from, twin))
     settings, progress = settings or ClassifierSettings(), progress or Progress()
-    images, world = open_set(dataset), find_world(settings.precision)
-    inputs = [path for path in (dataset, start_from, twin) if path]
-    refuse_existing_folder(out, METRICS, overwrite, inputs)
+    images, compute = open_set(dataset), find_compute(settings.precision)
+    output = TrainingOutput(out, overwrite, (dataset, start_from, twin), compute)
     splits = split_indices(images)
     check_scorable(settings.task, label_key(settings.task_class), images, splits)
-    camera = TwinCamera(twin, images).to(world.device) if twin else None
+    camera = TwinCamera(twin, images).to(compute.device) if twin else None
     progress.start(f"Loading {start_from or settings.backbone}")
     model = starting_model(images, settings, start_from)
     recipe = {
@@ -120,17 +118,17 @@ def train_classifier(
         "start": weights_digest(model),
         "twin": camera and weights_digest(camera),
     }
-    with workspace(out, METRICS, recipe, world, overwrite, inputs) as work:
-        viewer = Viewer(images, settings.batch_size, world, progress, camera)
-        lesson = ClassifierLesson(model, viewer, settings, world)
-        loop = Loop(out.name, lesson, splits["train"], settings, work, world, progress)
+    with output.checkpoint_folder(recipe) as checkpoints:
+        loader = BatchLoader(images, settings.batch_size, compute, progress, camera)
+        training = ClassifierTask(model, loader, settings, compute)
+        loop = TrainingLoop(out.name, training, splits["train"], settings, checkpoints, compute, progress)
         loop.run()
         model.card = trained_on(model.card, images, bool(camera and camera.simulated_bench))
         facts: dict[str, Any] = {"best_epoch": loop.best_epoch, "twin": twin and str(twin)}
         facts |= {"settings": settings_used(settings, model.card, start_from)}
-        found = viewer.predict(model, splits["test"])
+        found = loader.predict(model, splits["test"])
         summary = _summary(found, model.card, images) | facts
-        world.once(lambda: _write_result(out, summary, found, loop.history, model, overwrite))
+        output.write_result(summary, loop.history, lambda to: _write_files(to, summary, found, loop.history, model))
     return summary
 
 
@@ -144,16 +142,16 @@ def evaluate_classifier(
 ) -> dict[str, Any]:
     """Test a trained model, unchanged, on another set's `test` split: trained on a simulation, tested on the lab."""
     model, dataset, out = Path(model), Path(dataset), Path(out)
-    progress, images, world = progress or Progress(), open_set(dataset), find_world()
-    refuse_existing_folder(out, METRICS, overwrite, [model, dataset])
-    classifier = load_classifier(model).placed(world.device)
+    progress, images, compute = progress or Progress(), open_set(dataset), find_compute()
+    output = TrainingOutput(out, overwrite, (model, dataset), compute)
+    classifier = load_classifier(model).placed(compute.device)
     card, test = classifier.card, split_indices(images, ["test"])["test"]
     _check_colour(card, images, model)
     check_scorable(card.task, card.task_class, images, {"test": test})
     progress.start(f"Testing on {dataset}")
-    found = Viewer(images, ClassifierSettings().batch_size, world, progress).predict(classifier, test)
+    found = BatchLoader(images, ClassifierSettings().batch_size, compute, progress).predict(classifier, test)
     summary = _summary(found, card, images) | {"model": str(model)}
-    world.once(lambda: _write_result(out, summary, found, [], None, overwrite))
+    output.write_result(summary, [], lambda to: _write_files(to, summary, found, [], None))
     return summary
 
 
@@ -223,18 +221,10 @@ def _summary(found: Predictions, card: ModelCard, images: ImageSet) -> dict[str,
     }
 
 
-def _write_result(
-    out: Path,
-    summary: dict[str, Any],
-    found: Predictions,
-    history: Sequence[CurvePoint],
-    model: Classifier | None,
-    overwrite: bool,
+def _write_files(
+    folder: Path, summary: dict[str, Any], found: Predictions, history: Sequence[CurvePoint], model: Classifier | None
 ) -> None:
-    with result_folder(out, METRICS, overwrite) as folder:
-        write_predictions(folder, found)
-        if model:
-            save_classifier(folder, model)
-            write_history(folder, history)
-        write_classifier_report(folder, summary, found, history)
-        write_json(folder / METRICS, summary)
+    write_predictions(folder, found)
+    if model:
+        save_classifier(folder, model)
+    write_classifier_report(folder, summary, found, history)

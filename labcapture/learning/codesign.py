@@ -8,22 +8,21 @@ import torch
 
 from labcapture.data.imageset import ImageSet, open_set
 from labcapture.learning.classifier import settings_used, starting_model, train_classifier, trained_on
-from labcapture.learning.history import CurvePoint, write_history
-from labcapture.learning.inputs.batches import as_stored, evenly, split_indices, still_draws
+from labcapture.learning.history import CurvePoint
+from labcapture.learning.inputs.batches import as_stored, evenly_spaced, fixed_rng, split_indices
 from labcapture.learning.inputs.camera import IdealCamera, TwinCamera, light_in_frame
-from labcapture.learning.inputs.loader import Viewer
+from labcapture.learning.inputs.loader import BatchLoader
 from labcapture.learning.inputs.targets import check_scorable, label_key
 from labcapture.learning.models.network import Classifier, save_classifier
 from labcapture.learning.models.trainable_optics import TrainableOptics, sampling_for, starting_design
 from labcapture.learning.models.weights import FORMAT_VERSION
 from labcapture.learning.reports.training import write_codesign_report
 from labcapture.learning.settings import Classification, ClassifierSettings, CodesignSettings, Task
-from labcapture.learning.training.codesign_task import CodesignLesson
-from labcapture.learning.training.device import find_world
-from labcapture.learning.training.loop import Loop
-from labcapture.learning.training.work_folder import METRICS, describe_set, weights_digest, workspace, write_json
+from labcapture.learning.training.codesign_task import CodesignTask
+from labcapture.learning.training.compute import find_compute
+from labcapture.learning.training.loop import TrainingLoop
+from labcapture.learning.training.output import METRICS, TrainingOutput, describe_set, weights_digest
 from labcapture.optics.design import save_design
-from labcapture.runtime.results import refuse_existing_folder, result_folder
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
 
@@ -51,10 +50,9 @@ def train_codesign(
     """
     task_model, attacker_model, twin = (Path(path) if path else None for path in (task_model, attacker_model, twin))
     out, settings, progress = Path(out), settings or CodesignSettings(), progress or Progress()
-    images, world = open_set(dataset), find_world(settings.precision)
+    images, compute = open_set(dataset), find_compute(settings.precision)
     given: dict[Task, Path | None] = {"person": task_model, "attacker": attacker_model}
-    inputs = [Path(path) for path in (dataset, task_model, attacker_model, design, twin) if path]
-    refuse_existing_folder(out, METRICS, overwrite, inputs)
+    output = TrainingOutput(out, overwrite, (dataset, task_model, attacker_model, design, twin), compute)
     check_source(images, settings.task_class)
     start = starting_design(design, settings)
     optics = TrainableOptics(start, images.shape, sampling_for(start))
@@ -62,18 +60,18 @@ def train_codesign(
     models = {task: starting_model(images, _for_baseline(settings, task), path) for task, path in given.items() if path}
     recipe = {**settings.model_dump(), **describe_set(images), "design": start.model_dump(mode="json")}
     recipe |= {"twin": weights_digest(camera), "baselines": [weights_digest(model) for model in models.values()]}
-    with workspace(out, METRICS, recipe, world, overwrite, inputs) as work:
+    with output.checkpoint_folder(recipe) as work:
         task, attacker = (models.get(task) or _baseline(images, work, settings, task, progress) for task in given)
-        viewer = Viewer(images, settings.batch_size, world, progress)
-        lesson = CodesignLesson(optics, camera, task, attacker, viewer, settings, world)
-        loop = Loop(out.name, lesson, split_indices(images)["train"], settings, work, world, progress)
+        loader = BatchLoader(images, settings.batch_size, compute, progress)
+        training = CodesignTask(optics, camera, task, attacker, loader, settings, compute)
+        loop = TrainingLoop(out.name, training, split_indices(images)["train"], settings, work, compute, progress)
         loop.run()
         facts = {
             "set": str(dataset),
             "twin": twin and str(twin),
             "settings": settings_used(settings, task.card, task_model),
         }
-        return world.once(lambda: _write_result(out, work, lesson, images, loop.history, facts, overwrite))
+        return _write_result(output, work, training, images, loop.history, facts)
 
 
 def check_source(images: ImageSet, task_class: str) -> None:
@@ -96,18 +94,17 @@ def _baseline(images: ImageSet, work: Path, settings: CodesignSettings, task: Ta
 
 @torch.no_grad()
 def _write_result(
-    out: Path,
+    output: TrainingOutput,
     work: Path,
-    lesson: CodesignLesson,
+    training: CodesignTask,
     images: ImageSet,
     history: list[CurvePoint],
     facts: dict[str, Any],
-    overwrite: bool,
 ) -> dict[str, Any]:
-    optics, psf = lesson.optics, lesson.optics.finer_psf()
+    optics, psf = training.optics, training.optics.finer_psf()
     design = optics.metasurface.to_design()
-    scenes = lesson.read(evenly(split_indices(images)["val"], _EXAMPLES)).to(psf.device)
-    fine, coarse = (lesson.camera(scenes, still_draws(scenes), one) for one in (psf, optics()))
+    scenes = training.read(evenly_spaced(split_indices(images)["val"], _EXAMPLES)).to(psf.device)
+    fine, coarse = (training.camera(scenes, fixed_rng(scenes), one) for one in (psf, optics()))
     summary = {
         "version": FORMAT_VERSION,
         **{name.replace(" ", "_"): value for name, value in history[-1].values.items()},
@@ -115,19 +112,20 @@ def _write_result(
         "pupil_samples": optics.samples,
         "aliased_fraction": optics.metasurface.aliased_fraction(),
         "rmse_at_twice_the_sampling": float((fine - coarse).square().mean().sqrt()),
-        "rehearsal": lesson.task.card.rehearsal or lesson.attacker.card.rehearsal,
-        "simulated_bench": lesson.camera.simulated_bench,
+        "rehearsal": training.task.card.rehearsal or training.attacker.card.rehearsal,
+        "simulated_bench": training.camera.simulated_bench,
         "stand_in_design": design.stand_in,
         **facts,
     }
-    with result_folder(out, METRICS, overwrite) as folder:
+
+    def write_files(folder: Path) -> None:
         save_design(folder / DESIGN, design)
-        for name, model in (("task", lesson.task), ("attacker", lesson.attacker)):
-            model.card = trained_on(model.card, images, lesson.camera.simulated_bench)
+        for name, model in (("task", training.task), ("attacker", training.attacker)):
+            model.card = trained_on(model.card, images, training.camera.simulated_bench)
             save_classifier(folder / name, model)
         for baseline in work.glob("baseline-*"):
             shutil.copytree(baseline, folder / baseline.name)
-        write_history(folder, history)
         write_codesign_report(folder, summary, history, psf.cpu().numpy(), as_stored(scenes), as_stored(fine))
-        write_json(folder / METRICS, summary)
+
+    output.write_result(summary, history, write_files)
     return summary

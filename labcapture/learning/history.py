@@ -29,6 +29,16 @@ def curves(points: Sequence[CurvePoint]) -> dict[str, tuple[list[float], list[fl
     return found
 
 
+def is_loss(curve: str) -> bool:
+    """Whether the curve of this name belongs on the chart of losses. All others belong on the chart of scores."""
+    return curve.endswith("loss")
+
+
+def is_validation(curve: str) -> bool:
+    """Whether the curve has one point per epoch, measured on the validation split."""
+    return curve.startswith("val ")
+
+
 def write_history(folder: Path, points: Sequence[CurvePoint]) -> None:
     rows = [[round(point.epoch, 4), name, value] for point in points for name, value in point.values.items()]
     write_table(folder / HISTORY, ["epoch", "curve", "value"], rows)

@@ -9,19 +9,18 @@ from torch import Tensor, nn
 
 from labcapture.compare.ssim_torch import ssim
 from labcapture.data.imageset import MARKER, ImageSet, open_set
-from labcapture.learning.history import CurvePoint, write_history
-from labcapture.learning.inputs.batches import Batch, as_stored, evenly, map_batches
+from labcapture.learning.history import CurvePoint
+from labcapture.learning.inputs.batches import Batch, as_stored, evenly_spaced, map_batches
 from labcapture.learning.inputs.reconstruction_pairs import Pairs, known_psf
 from labcapture.learning.inputs.set_writer import write_set
 from labcapture.learning.models.unet import UNet
 from labcapture.learning.models.weights import FORMAT_VERSION, MODEL, save_tensors
 from labcapture.learning.reports.training import write_reconstruction_report
 from labcapture.learning.settings import ReconstructSettings
-from labcapture.learning.training.device import World, find_world
-from labcapture.learning.training.loop import Loop, set_gradients
-from labcapture.learning.training.work_folder import METRICS, describe_set, weights_digest, workspace, write_json
+from labcapture.learning.training.compute import Compute, find_compute
+from labcapture.learning.training.loop import TrainingLoop, set_gradients
+from labcapture.learning.training.output import TrainingOutput, describe_set, weights_digest
 from labcapture.optics.wiener import Wiener
-from labcapture.runtime.results import refuse_existing_folder, result_folder
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.tables import write_table
@@ -33,37 +32,37 @@ _EXAMPLES = 6
 _SSIM_WEIGHT = 0.25
 
 
-class ReconstructionLesson:
+class ReconstructionTask:
     """A batch holds the captures' channels, then their sources'."""
 
     def __init__(
-        self, pairs: Pairs, psf: Tensor, settings: ReconstructSettings, world: World, progress: Progress
+        self, pairs: Pairs, psf: Tensor, settings: ReconstructSettings, compute: Compute, progress: Progress
     ) -> None:
         torch.manual_seed(settings.seed)
         shape = pairs.source.shape
-        self.wiener = Wiener(psf, shape).to(world.device)
-        self.unet = UNet(3 if len(shape) == 3 else 1, settings.width).to(world.device)
+        self.wiener = Wiener(psf, shape).to(compute.device)
+        self.unet = UNet(3 if len(shape) == 3 else 1, settings.width).to(compute.device)
         self.model = nn.ModuleDict({"wiener": self.wiener, "unet": self.unet})
         self.pairs, self.read = pairs, pairs.read
-        self._settings, self._world, self._progress = settings, world, progress
+        self._settings, self._compute, self._progress = settings, compute, progress
 
     def parameter_groups(self) -> list[tuple[list[nn.Parameter], float]]:
         return [(list(self.unet.parameters()), self._settings.learning_rate)]
 
     def prepare(self) -> None:
-        sample = self.read(evenly(self.pairs.splits["train"], _TUNING_IMAGES)).to(self._world.device)
+        sample = self.read(evenly_spaced(self.pairs.splits["train"], _TUNING_IMAGES)).to(self._compute.device)
         self.wiener.tune(*sample.chunk(2, dim=1))
 
     def stages(self, both: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The source, the capture at the source's level, Wiener's estimate, and the network's."""
         captures, sources = both.chunk(2, dim=1)
         estimate, levelled = self.wiener(captures), captures * self.wiener.tuning[1] + self.wiener.tuning[2]
-        with self._world.autocast():
+        with self._compute.autocast():
             return sources, levelled, estimate, self.unet(estimate, levelled)
 
     def gradients(self, batch: Batch) -> dict[str, Tensor]:
         sources, *_, found = self.stages(batch.images)
-        loss = batch.share * ((found - sources).abs().mean() + _SSIM_WEIGHT * (1 - ssim(found, sources).mean()))
+        loss = batch.fraction * ((found - sources).abs().mean() + _SSIM_WEIGHT * (1 - ssim(found, sources).mean()))
         set_gradients(loss, list(self.unet.parameters()))
         return {"loss": loss.detach()}
 
@@ -81,7 +80,9 @@ class ReconstructionLesson:
                 columns += [ssim(found, sources).mean(1), (found - sources).square().mean((1, 2, 3)).sqrt()]
             return torch.stack(columns, dim=1)
 
-        return map_batches(of_batch, self.read, indices, self._settings.batch_size, self._world, self._progress).numpy()
+        return map_batches(
+            of_batch, self.read, indices, self._settings.batch_size, self._compute, self._progress
+        ).numpy()
 
 
 def train_reconstruction(
@@ -105,25 +106,23 @@ def train_reconstruction(
     obscured, source, out = Path(obscured), Path(source), Path(out)
     psf, twin = (Path(path) if path else None for path in (psf, twin))
     settings, progress = settings or ReconstructSettings(), progress or Progress()
-    world = find_world(settings.precision)
-    inputs = [Path(path) for path in (obscured, source, design, psf, twin) if path]
-    refuse_existing_folder(out, MARKER, overwrite, inputs)
+    compute = find_compute(settings.precision)
+    output = TrainingOutput(out, overwrite, (obscured, source, design, psf, twin), compute, MARKER)
     pairs = Pairs(open_set(obscured), open_set(source), allow_partial)
-    lesson = ReconstructionLesson(pairs, known_psf(pairs, design, psf, twin), settings, world, progress)
+    training = ReconstructionTask(pairs, known_psf(pairs, design, psf, twin), settings, compute, progress)
     recipe = {**settings.model_dump(), **describe_set(pairs.obscured), **describe_set(pairs.source, "source")}
-    with workspace(out, MARKER, recipe | {"psf": weights_digest(lesson.wiener)}, world, overwrite, inputs) as work:
-        loop = Loop(out.name, lesson, pairs.splits["train"], settings, work, world, progress)
+    with output.checkpoint_folder(recipe | {"psf": weights_digest(training.wiener)}) as checkpoints:
+        loop = TrainingLoop(out.name, training, pairs.splits["train"], settings, checkpoints, compute, progress)
         loop.run()
-        scores = lesson.scores(pairs.splits["test"])
+        scores = training.scores(pairs.splits["test"])
         summary = _summary(pairs.obscured, scores) | {"best_epoch": loop.best_epoch, "settings": settings.model_dump()}
         progress.start(f"{out.name}: reconstructing", len(pairs.rows))
 
-        def write() -> None:
-            with result_folder(out, MARKER, overwrite) as folder:
-                _write_images(folder, lesson, world, progress)
-                _write_figures(folder, lesson, summary, scores, loop.history, world)
+        def write_files(folder: Path) -> None:
+            _write_images(folder, training, compute, progress)
+            _write_figures(folder, training, summary, scores, loop.history, compute)
 
-        world.once(write)
+        output.write_result(summary, loop.history, write_files)
     return summary
 
 
@@ -137,8 +136,8 @@ def _summary(obscured: ImageSet, scores: Array) -> dict[str, Any]:
     }
 
 
-def _write_images(folder: Path, lesson: ReconstructionLesson, world: World, progress: Progress) -> None:
-    pairs = lesson.pairs
+def _write_images(folder: Path, training: ReconstructionTask, compute: Compute, progress: Progress) -> None:
+    pairs = training.pairs
     details = {"obscured": str(pairs.obscured.path), "source": str(pairs.source.path)}
     provenance = pairs.obscured.provenance.model_copy(
         update={"kind": "reconstruction", "lab": None, "details": details}
@@ -149,8 +148,8 @@ def _write_images(folder: Path, lesson: ReconstructionLesson, world: World, prog
         pairs.source.shape,
         provenance,
         pairs.read,
-        lambda batch: lesson.stages(batch.images)[-1],
-        world,
+        lambda batch: training.stages(batch.images)[-1],
+        compute,
         progress,
     )
 
@@ -158,20 +157,20 @@ def _write_images(folder: Path, lesson: ReconstructionLesson, world: World, prog
 @torch.no_grad()
 def _write_figures(
     folder: Path,
-    lesson: ReconstructionLesson,
+    training: ReconstructionTask,
     summary: dict[str, Any],
     scores: Array,
     history: list[CurvePoint],
-    world: World,
+    compute: Compute,
 ) -> None:
-    test = lesson.pairs.splits["test"]
+    test = training.pairs.splits["test"]
     rows = [
-        [lesson.pairs.rows[index]["id"], *row]
+        [training.pairs.rows[index]["id"], *row]
         for index, row in zip(test, np.round(scores.astype(float), 6), strict=True)
     ]
     write_table(folder / PAIRS, ["id", *SCORES], rows)
-    save_tensors(folder / MODEL, lesson.model.state_dict(), {"reconstruction": summary["settings"]})
-    write_history(folder, history)
-    examples = [as_stored(stage) for stage in lesson.stages(lesson.read(evenly(test, _EXAMPLES)).to(world.device))]
+    save_tensors(folder / MODEL, training.model.state_dict(), {"reconstruction": summary["settings"]})
+    examples = [
+        as_stored(stage) for stage in training.stages(training.read(evenly_spaced(test, _EXAMPLES)).to(compute.device))
+    ]
     write_reconstruction_report(folder, summary, history, examples)
-    write_json(folder / METRICS, summary)

@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -15,15 +14,15 @@ from labcapture.learning.reconstruct import train_reconstruction
 from labcapture.learning.reports.study import write_study_report
 from labcapture.learning.settings import ClassifierSettings, CodesignSettings, Task
 from labcapture.learning.studies.file import Study, load_study
-from labcapture.learning.studies.results import Findings, defocus_name
+from labcapture.learning.studies.results import StudyResults, defocus_name
 from labcapture.learning.studies.sets import capture_lab, check_lab, defocus_design, simulate_with_noise
-from labcapture.learning.training.device import World, find_world
-from labcapture.learning.training.work_folder import (
+from labcapture.learning.training.compute import Compute, find_compute
+from labcapture.learning.training.output import (
     METRICS,
     changed_keys,
     describe_set,
+    lock_folder,
     read_json,
-    sole_user,
     write_json,
 )
 from labcapture.optics.design import Design, load_design, save_design
@@ -56,29 +55,24 @@ def run_study(
     out, dataset = Path(out), Path(dataset) if dataset else study.dataset
     if dataset is None:
         raise InputError("This study names no data set.", "Pass --dataset, or add `dataset:` to its file.")
-    source, world = open_set(dataset), find_world(study.classifier.precision)
+    source, compute = open_set(dataset), find_compute(study.classifier.precision)
     check_source(source, study.classifier.task_class)
     check_lab(study, source)
     if study.twin:
         TwinCamera(study.twin, source, for_codesign=True)  # an unfit one is refused now, not after the baselines
-    with ExitStack() as held:
-
-        def claim() -> None:
-            held.enter_context(sole_user(out))
-            _claim(out, study, source, overwrite)
-
-        world.once(claim)
-        sets = _Steps(study, source, out, operator, world, progress).run()
+    with lock_folder(out, compute):
+        compute.run_once(lambda: _claim(out, study, source, overwrite))
+        sets = _Steps(study, source, out, operator, compute, progress).run()
         progress.start("Writing the report")
-        return world.once(lambda: _conclude(study, sets, out))
+        return compute.run_once(lambda: _conclude(study, sets, out))
 
 
 class _Steps:
     def __init__(
-        self, study: Study, source: ImageSet, out: Path, operator: Operator | None, world: World, progress: Progress
+        self, study: Study, source: ImageSet, out: Path, operator: Operator | None, compute: Compute, progress: Progress
     ) -> None:
         self._study, self._source, self._out = study, source, out
-        self._operator, self._world, self._progress = operator, world, progress
+        self._operator, self._compute, self._progress = operator, compute, progress
         self._sets: dict[str, Path] = {}
 
     def run(self) -> dict[str, Path]:
@@ -130,13 +124,13 @@ class _Steps:
                 progress=self._progress,
             )
         design = load_design(study.design if study.design and not study.codesign else folder / DESIGN)
-        self._world.once(lambda: save_design(self._out / DESIGN, design))
+        self._compute.run_once(lambda: save_design(self._out / DESIGN, design))
         return design, folder / "task" if study.codesign else baseline
 
     def _simulated(self, name: str, design: Design, plain: bool) -> Path:
-        sensor, world, progress = self._study.sensor, self._world, self._progress
+        sensor, compute, progress = self._study.sensor, self._compute, self._progress
         return self._make_set(
-            name, lambda out: simulate_with_noise(self._source, design, sensor, out, world, progress, plain)
+            name, lambda out: simulate_with_noise(self._source, design, sensor, out, compute, progress, plain)
         )
 
     def _captured(self, name: str) -> Path:
@@ -165,14 +159,14 @@ class _Steps:
     def _make_set(self, name: str, make: Callable[[Path], None]) -> Path:
         out = self._out / "sets" / name
         if self._lacks(out / MARKER):
-            self._world.once(lambda: make(out))
+            self._compute.run_once(lambda: make(out))
         return out
 
     def _model(self, name: str, task: Task) -> Path:
         return self._out / "models" / f"{name}-{task}"
 
     def _lacks(self, marker: Path) -> bool:
-        return not self._world.once(marker.exists)
+        return not self._compute.run_once(marker.exists)
 
 
 def _claim(out: Path, study: Study, source: ImageSet, overwrite: bool) -> None:
@@ -204,8 +198,8 @@ def _claim(out: Path, study: Study, source: ImageSet, overwrite: bool) -> None:
 
 
 def _conclude(study: Study, sets: dict[str, Path], out: Path) -> dict[str, Any]:
-    findings = Findings(study, sets, out)
-    summary = {"version": FORMAT_VERSION, **findings.summary()}
-    write_study_report(out, findings, summary)
+    results = StudyResults(study, sets, out)
+    summary = {"version": FORMAT_VERSION, **results.summary()}
+    write_study_report(out, results, summary)
     write_json(out / SUMMARY, summary)
     return summary

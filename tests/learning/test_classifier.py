@@ -10,8 +10,8 @@ import torch
 from sklearn.metrics import accuracy_score, average_precision_score
 
 from labcapture.data.imageset import open_set
-from labcapture.learning.classifier import ClassifierLesson, evaluate_classifier, train_classifier
-from labcapture.learning.inputs.batches import augment, is_sharp, still_draws
+from labcapture.learning.classifier import ClassifierTask, evaluate_classifier, train_classifier
+from labcapture.learning.inputs.batches import augment, fixed_rng, is_sharp
 from labcapture.learning.models.backbones import create_backbone
 from labcapture.learning.models.network import Classifier, ModelCard, load_classifier
 from labcapture.learning.models.weights import load_tensors, save_tensors
@@ -76,10 +76,10 @@ def test_a_stopped_training_resumes_to_the_same_result(baselines, toy_set, tmp_p
 
 
 def test_a_training_that_dies_resumes_from_its_last_checkpoint(baselines, toy_set, tmp_path, monkeypatch):
-    gradients, steps = ClassifierLesson.gradients, iter(range(4))
+    gradients, steps = ClassifierTask.gradients, iter(range(4))
     with monkeypatch.context() as patch:
         patch.setattr(loop, "CHECKPOINT_EVERY_S", 0)
-        patch.setattr(ClassifierLesson, "gradients", lambda *given: (1 / (3 - next(steps)), gradients(*given))[1])
+        patch.setattr(ClassifierTask, "gradients", lambda *given: (1 / (3 - next(steps)), gradients(*given))[1])
         with pytest.raises(ZeroDivisionError):
             train_classifier(toy_set, tmp_path / "person", SETTINGS)
     watcher = Watcher()
@@ -128,7 +128,7 @@ def test_only_sharp_sets_are_flipped(tmp_path):
     ramps = torch.linspace(0, 1, 32).expand(64, 1, 32, 32)
     for kind, flipped in (("source", True), ("simulation", False), ("lab", False), ("reconstruction", False)):
         sharp = is_sharp(open_set(save_set(tmp_path / kind, *toy_images(2), kind=kind)))
-        varied = augment(ramps, still_draws(ramps), sharp)
+        varied = augment(ramps, fixed_rng(ramps), sharp)
         assert bool((varied[..., 0] > varied[..., -1]).any()) == flipped
 
 

@@ -8,15 +8,15 @@ from torch.nn import functional
 
 from labcapture.data.imageset import open_set
 from labcapture.learning.codesign import train_codesign
-from labcapture.learning.inputs.batches import Batch, split_indices, still_draws
+from labcapture.learning.inputs.batches import Batch, fixed_rng, split_indices
 from labcapture.learning.inputs.camera import IdealCamera
-from labcapture.learning.inputs.loader import Viewer
+from labcapture.learning.inputs.loader import BatchLoader
 from labcapture.learning.inputs.targets import Targets
 from labcapture.learning.models.network import load_classifier
 from labcapture.learning.models.trainable_optics import TrainableOptics, sampling_for, starting_design
 from labcapture.learning.settings import CodesignSettings, LossWeights, SensorSettings
-from labcapture.learning.training.codesign_task import CodesignLesson
-from labcapture.learning.training.device import find_world
+from labcapture.learning.training.codesign_task import CodesignTask
+from labcapture.learning.training.compute import find_compute
 from labcapture.optics.design import Design, Profile, load_design
 from labcapture.optics.simulate import simulate_set
 from labcapture_hardware.base.errors import Cancelled
@@ -26,55 +26,55 @@ from learning.toys import TINY, Watcher, save_set, toy_images
 INDICES = np.array([0, 1, 2, 5, 6, 10])
 
 
-def lesson_for(toy_set, baselines, **changes):
-    settings, world = CodesignSettings(**TINY, start_rad=0.1, augment=False, **changes), find_world("float32")
-    viewer = Viewer(open_set(toy_set), 16, world, Progress())
+def training_for(toy_set, baselines, **changes):
+    settings, compute = CodesignSettings(**TINY, start_rad=0.1, augment=False, **changes), find_compute("float32")
+    loader = BatchLoader(open_set(toy_set), 16, compute, Progress())
     optics = TrainableOptics(starting_design(None, settings), (32, 32), 128)
     models = [load_classifier(folder) for folder in baselines.values()]
-    lesson = CodesignLesson(optics, IdealCamera(settings.sensor), *models, viewer, settings, world)
-    lesson.model.train()
+    training = CodesignTask(optics, IdealCamera(settings.sensor), *models, loader, settings, compute)
+    training.model.train()
     with torch.no_grad():  # or the baselines could stand in for the co-trained models unnoticed
-        for parameter in (*lesson.task.parameters(), *lesson.attacker.parameters()):
+        for parameter in (*training.task.parameters(), *training.attacker.parameters()):
             parameter.mul_(1 + 0.05 * torch.randn_like(parameter))
-    return lesson, viewer, world
+    return training, loader, compute
 
 
-def batch_of(lesson, world):
-    images = lesson.read(INDICES).to(world.device)
-    return Batch(INDICES, images, still_draws(images))
+def batch_of(training, compute):
+    images = training.read(INDICES).to(compute.device)
+    return Batch(INDICES, images, fixed_rng(images))
 
 
-def transcription(lesson, viewer, world, fft_norm):
+def transcription(training, loader, compute, fft_norm):
     """The supplement's section 2, as it is written."""
-    batch = batch_of(lesson, world)
+    batch = batch_of(training, compute)
     scene = batch.images
-    obscured = lesson.camera(scene, batch.draws, lesson.optics())
+    obscured = training.camera(scene, batch.rng, training.optics())
 
     def layers(model, images):
-        normalised = ((images * viewer.gain).repeat(1, 3, 1, 1) - model.mean) / model.std
+        normalised = ((images * loader.gain).repeat(1, 3, 1, 1) - model.mean) / model.std
         features = model.backbone.forward_features(normalised)
         spectrum = torch.fft.fft2(model.backbone.conv1[0](normalised), norm={"none": "backward"}.get(fft_norm, "ortho"))
         return spectrum, features, model.head(features.mean((2, 3)))
 
     def cross_entropy(model, logits):
-        targets = Targets.of(model.card, viewer.images, split_indices(viewer.images)["train"], True)
+        targets = Targets.of(model.card, loader.images, split_indices(loader.images)["train"], True)
         by_class = torch.zeros(logits.shape[1]).index_put_((targets.numbers,), targets.weights)
         return functional.cross_entropy(logits.cpu(), targets.numbers[INDICES], weight=by_class)
 
     def blur(planes):
-        bell = torch.exp(-((torch.arange(11, device=world.device) - 5) ** 2) / (2 * 1.5**2))
+        bell = torch.exp(-((torch.arange(11, device=compute.device) - 5) ** 2) / (2 * 1.5**2))
         return functional.conv2d(planes, (bell[:, None] * bell / bell.sum() ** 2)[None, None])
 
     a, b = blur(scene), blur(obscured)
     spread, together = blur(scene**2 + obscured**2) - a**2 - b**2, blur(scene * obscured) - a * b
     ssim = ((2 * a * b + 1e-4) * (2 * together + 9e-4) / ((a**2 + b**2 + 1e-4) * (spread + 9e-4))).mean()
-    cv, cv_base = layers(lesson.task, obscured), layers(lesson.task_baseline, scene)
-    atk, atk_base = layers(lesson.attacker, obscured), layers(lesson.attacker_baseline, scene)
-    noise = batch.draws.normal(*atk[1].shape[1:])
+    cv, cv_base = layers(training.task, obscured), layers(training.task_baseline, scene)
+    atk, atk_base = layers(training.attacker, obscured), layers(training.attacker_baseline, scene)
+    noise = batch.rng.normal(*atk[1].shape[1:])
     return {
         "ssim": ssim,
-        "task": cross_entropy(lesson.task, cv[2]),
-        "attacker": cross_entropy(lesson.attacker, atk[2]),
+        "task": cross_entropy(training.task, cv[2]),
+        "attacker": cross_entropy(training.attacker, atk[2]),
         "perceptual": ((cv[1] - cv_base[1]) ** 2).mean() + ((atk[1] - torch.relu(noise)) ** 2).mean(),
         "frequency": ((cv[0] - cv_base[0]).abs() ** 2).mean() - ((atk[0] - atk_base[0]).abs() ** 2).mean(),
     }
@@ -82,12 +82,12 @@ def transcription(lesson, viewer, world, fft_norm):
 
 @pytest.mark.parametrize("fft_norm", ["ortho", "none"])
 def test_each_term_matches_its_equation(toy_set, baselines, fft_norm):
-    lesson, viewer, world = lesson_for(toy_set, baselines, fft_norm=fft_norm)
-    batch = batch_of(lesson, world)
+    training, loader, compute = training_for(toy_set, baselines, fft_norm=fft_norm)
+    batch = batch_of(training, compute)
     with torch.no_grad():
-        obscured = lesson.camera(batch.images, batch.draws, lesson.optics())
-        terms = lesson.terms(batch.images, obscured, batch)
-        for name, value in transcription(lesson, viewer, world, fft_norm).items():
+        obscured = training.camera(batch.images, batch.rng, training.optics())
+        terms = training.terms(batch.images, obscured, batch)
+        for name, value in transcription(training, loader, compute, fft_norm).items():
             assert float(getattr(terms, name)) == pytest.approx(float(value), rel=1e-3), name
     options = {"gaussian_weights": True, "use_sample_covariance": False, "data_range": 1, "channel_axis": 0}
     pair = (images[:, 0].cpu().numpy() for images in (batch.images, obscured))
@@ -95,29 +95,29 @@ def test_each_term_matches_its_equation(toy_set, baselines, fft_norm):
 
 
 def test_each_model_gets_its_own_gradient_of_eq_s19_and_the_baselines_get_none(toy_set, baselines):
-    lesson, viewer, world = lesson_for(toy_set, baselines, cap_attacker=False, min_light=0)
-    lesson.gradients(batch_of(lesson, world))
-    L = transcription(lesson, viewer, world, "ortho")
+    training, loader, compute = training_for(toy_set, baselines, cap_attacker=False, min_light=0)
+    training.gradients(batch_of(training, compute))
+    L = transcription(training, loader, compute, "ortho")
     rules = (
         0.7 * L["ssim"] + 0.2 * L["task"] - 0.1 * L["attacker"] + 0.1 * L["perceptual"] + 0.01 * L["frequency"]
-        + 10 * lesson.optics.metasurface.aliasing_penalty(),
+        + 10 * training.optics.metasurface.aliasing_penalty(),
         L["task"] + 0.1 * L["perceptual"] + 0.01 * L["frequency"],
         L["attacker"],
     )  # fmt: skip
-    for loss, (parameters, _) in zip(rules, lesson.parameter_groups(), strict=True):
+    for loss, (parameters, _) in zip(rules, training.parameter_groups(), strict=True):
         expected = torch.cat([part.flatten() for part in torch.autograd.grad(loss, parameters, retain_graph=True)])
         found = torch.cat([parameter.grad.flatten() for parameter in parameters])
         assert (found - expected).norm() < 1e-4 * expected.norm()
-    assert all(p.grad is None for p in (*lesson.task_baseline.parameters(), *lesson.attacker_baseline.parameters()))
+    assert all(p.grad is None for p in (*training.task_baseline.parameters(), *training.attacker_baseline.parameters()))
 
 
 def test_the_optics_gain_nothing_from_an_attacker_that_is_worse_than_chance(toy_set, baselines):
     only_attacker = LossWeights(ssim=0, task=0, perceptual=0, frequency=0)
-    lesson, _, world = lesson_for(toy_set, baselines, loss_weights=only_attacker)
+    training, _, compute = training_for(toy_set, baselines, loss_weights=only_attacker)
     with torch.no_grad():
-        lesson.attacker.head.weight.neg_()
-        batch = batch_of(lesson, world)
-        terms = lesson.terms(batch.images, batch.images, batch)
+        training.attacker.head.weight.neg_()
+        batch = batch_of(training, compute)
+        terms = training.terms(batch.images, batch.images, batch)
     assert terms.attacker > 1.5 * math.log(4)
     assert float(terms.for_optics(only_attacker)) == pytest.approx(-0.1 * math.log(4))
 
@@ -127,7 +127,7 @@ def test_darkness_changes_neither_the_image_nor_its_noise():
         IdealCamera(SensorSettings(white_electrons=400, read_noise_electrons=5)),
         torch.full((8, 1, 64, 64), 0.25),
     )
-    bright, dark = (camera(grey, still_draws(grey), torch.full((1, 1), light)) for light in (1.0, 0.001))
+    bright, dark = (camera(grey, fixed_rng(grey), torch.full((1, 1), light)) for light in (1.0, 0.001))
     assert torch.allclose(bright, dark, atol=1e-5)
     assert (float(dark.mean()), float(dark.std())) == pytest.approx((0.25, math.sqrt(100 + 25) / 400), rel=0.02)
 
@@ -160,12 +160,12 @@ def test_codesign_obscures_resumes_and_writes_a_design_that_simulate_takes(toy_s
 
 
 def test_a_colour_set_gets_a_gradient_through_the_broadband_model(baselines, tmp_path):
-    settings, world = CodesignSettings(**TINY), find_world("float32")
-    viewer = Viewer(open_set(save_set(tmp_path / "set", *toy_images(colour=True))), 16, world, Progress())
+    settings, compute = CodesignSettings(**TINY), find_compute("float32")
+    loader = BatchLoader(open_set(save_set(tmp_path / "set", *toy_images(colour=True))), 16, compute, Progress())
     optics = TrainableOptics(starting_design(None, settings), (32, 32, 3), 64)
     models = [load_classifier(folder) for folder in baselines.values()]
-    lesson = CodesignLesson(optics, IdealCamera(settings.sensor), *models, viewer, settings, world)
-    lesson.gradients(batch_of(lesson, world))
+    training = CodesignTask(optics, IdealCamera(settings.sensor), *models, loader, settings, compute)
+    training.gradients(batch_of(training, compute))
     assert optics().shape == (3, 3, 63, 63)
     assert (optics.metasurface.zernike_rad.grad.norm(dim=1) > 0).all()
-    assert 0 < lesson.validate()[0]["ssim"] < 1
+    assert 0 < training.validate()[0]["ssim"] < 1

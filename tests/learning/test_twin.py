@@ -6,7 +6,7 @@ from labcapture.data.imageset import open_set
 from labcapture.data.provenance import Provenance
 from labcapture.learning.classifier import evaluate_classifier, train_classifier
 from labcapture.learning.codesign import train_codesign
-from labcapture.learning.inputs.batches import still_draws
+from labcapture.learning.inputs.batches import fixed_rng
 from labcapture.learning.inputs.camera import TwinCamera
 from labcapture.learning.reconstruct import train_reconstruction
 from labcapture.learning.settings import ClassifierSettings, CodesignSettings, ReconstructSettings
@@ -38,7 +38,7 @@ def twin(tmp_path):
 def test_training_sees_the_twins_captures_with_its_noise(toy_set, twin):
     images = open_set(toy_set)
     scenes, model = torch.from_numpy(images.read(range(8)))[:, None], load_twin(twin)
-    seen = TwinCamera(twin, images)(scenes, still_draws(scenes))[:, 0].numpy() * 0.31
+    seen = TwinCamera(twin, images)(scenes, fixed_rng(scenes))[:, 0].numpy() * 0.31
     noise = seen - [model(scene) for scene in images.read(range(8))]
     assert (noise.mean(), noise.std()) == pytest.approx((0, 1e-3), abs=1e-4)
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from labcapture.data.imageset import ImageSet
 from labcapture.data.splits import SPLITS
-from labcapture.learning.training.device import World
+from labcapture.learning.training.compute import Compute
 from labcapture.runtime.capture_lock import wait_for_capture
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.errors import InputError
@@ -20,7 +20,7 @@ from labcapture_hardware.base.progress import Progress
 
 
 @dataclass(frozen=True)
-class Draws:
+class BatchRng:
     """Random numbers for one batch. They are drawn for the whole batch, so the number of processes changes nothing."""
 
     generator: torch.Generator
@@ -28,7 +28,7 @@ class Draws:
     mine: slice
 
     @classmethod
-    def seeded(cls, device: torch.device, count: int, mine: slice, *seeds: int) -> "Draws":
+    def seeded(cls, device: torch.device, count: int, mine: slice, *seeds: int) -> "BatchRng":
         seed = int(np.random.SeedSequence(seeds).generate_state(1)[0])
         return cls(torch.Generator(device).manual_seed(seed), count, mine)
 
@@ -43,23 +43,23 @@ class Draws:
 class Batch:
     """`whole` lists the images of all processes; `images` holds this process's part, (N, channels, H, W)."""
 
-    whole: Array
+    all_indices: Array
     images: Tensor
-    draws: Draws
+    rng: BatchRng
 
     @property
     def indices(self) -> Array:
-        return self.whole[self.draws.mine]
+        return self.all_indices[self.rng.mine]
 
     @property
-    def share(self) -> float:
+    def fraction(self) -> float:
         """A mean over this process's images, times this, adds up over the processes to the batch's mean."""
-        return len(self.indices) / len(self.whole)
+        return len(self.indices) / len(self.all_indices)
 
 
-def still_draws(images: Tensor, seed: int = 0) -> Draws:
+def fixed_rng(images: Tensor, seed: int = 0) -> BatchRng:
     """The same random numbers each time, for images that one process handles alone."""
-    return Draws.seeded(images.device, len(images), slice(None), seed)
+    return BatchRng.seeded(images.device, len(images), slice(None), seed)
 
 
 def split_indices(images: ImageSet, needed: Iterable[str] = SPLITS) -> dict[str, Array]:
@@ -85,21 +85,21 @@ def as_stored(images: Tensor) -> Array:
     return (images[:, 0] if images.shape[1] == 1 else images.permute(0, 2, 3, 1)).float().cpu().numpy()
 
 
-def evenly(indices: Array, at_most: int) -> Array:
+def evenly_spaced(indices: Array, at_most: int) -> Array:
     return indices[:: math.ceil(len(indices) / at_most)]
 
 
-def read_ahead(read: Callable[[Array], Tensor], groups: list[Array], world: World) -> Iterator[Tensor]:
+def read_ahead(read: Callable[[Array], Tensor], groups: list[Array], compute: Compute) -> Iterator[Tensor]:
     """Read each group in a second thread while the caller works on the one before."""
 
     def load(group: Array) -> Tensor:
-        return read(group).pin_memory() if world.device.type == "cuda" else read(group)
+        return read(group).pin_memory() if compute.device.type == "cuda" else read(group)
 
     with ThreadPoolExecutor(1) as reader:
         pending = [reader.submit(load, group) for group in groups[:1]]
         for number in range(len(groups)):
             pending += [reader.submit(load, group) for group in groups[number + 1 : number + 2]]
-            yield pending.pop(0).result().to(world.device, non_blocking=True)
+            yield pending.pop(0).result().to(compute.device, non_blocking=True)
 
 
 @torch.no_grad()
@@ -108,19 +108,19 @@ def map_batches(
     read: Callable[[Array], Tensor],
     indices: Array,
     batch_size: int,
-    world: World,
+    compute: Compute,
     progress: Progress,
 ) -> Tensor:
     """`work` on all these images, shared among the processes, joined in order on the CPU. Its noise is repeatable."""
-    groups = np.array_split(indices, math.ceil(len(indices) / max(1, batch_size // world.size)))
-    mine = groups[world.share(len(groups))]
+    groups = np.array_split(indices, math.ceil(len(indices) / max(1, batch_size // compute.size)))
+    mine = groups[compute.shard(len(groups))]
     results = []
-    for group, images in zip(mine, read_ahead(read, mine, world), strict=True):
+    for group, images in zip(mine, read_ahead(read, mine, compute), strict=True):
         wait_for_capture(progress)
-        if world.size == 1:  # one of several must not leave the others waiting; they stop together at the next step
+        if compute.size == 1:  # one of several must not leave the others waiting; they stop together at the next step
             progress.check()
-        results.append(work(Batch(group, images, still_draws(images, int(group[0])))).float().cpu())
-    return torch.cat([result for part in world.gather(results) for result in part])
+        results.append(work(Batch(group, images, fixed_rng(images, int(group[0])))).float().cpu())
+    return torch.cat([result for part in compute.gather(results) for result in part])
 
 
 def is_sharp(images: ImageSet) -> bool:
@@ -129,9 +129,9 @@ def is_sharp(images: ImageSet) -> bool:
     return provenance.kind == "source" or bool(provenance.lab and provenance.lab.state == "reference")
 
 
-def augment(images: Tensor, draws: Draws, sharp: bool) -> Tensor:
+def augment(images: Tensor, rng: BatchRng, sharp: bool) -> Tensor:
     """Vary position and brightness. Only sharp images are also flipped and enlarged."""
-    flip, zoom, x, y, gain = draws.uniform(5).unbind(1)
+    flip, zoom, x, y, gain = rng.uniform(5).unbind(1)
     height, width = images.shape[-2:]
     if sharp:
         scale = 1 - 0.2 * zoom

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from labcapture.data.imageset import ImageSet, describe_shape
-from labcapture.learning.inputs.batches import Draws
+from labcapture.learning.inputs.batches import BatchRng
 from labcapture.learning.settings import SensorSettings
 from labcapture.optics.convolve import convolve
 from labcapture.twin.model import load_twin
@@ -28,11 +28,11 @@ class IdealCamera(nn.Module):
         super().__init__()
         self._sensor = sensor
 
-    def forward(self, images: Tensor, draws: Draws, psf: Tensor) -> Tensor:
+    def forward(self, images: Tensor, rng: BatchRng, psf: Tensor) -> Tensor:
         light = convolve(_after_white(images), psf)
         exposed = light[1:] / light[0].amax()
         white, read = self._sensor.white_electrons, self._sensor.read_noise_electrons
-        return _with_noise(exposed, exposed.clamp_min(0) / white + (read / white) ** 2, draws)
+        return _with_noise(exposed, exposed.clamp_min(0) / white + (read / white) ** 2, rng)
 
 
 class TwinCamera(nn.Module):
@@ -53,10 +53,10 @@ class TwinCamera(nn.Module):
         self._black = float(twin.black.mean())
         self._white = float(twin(np.ones(source.shape, np.float32)).max())
 
-    def forward(self, images: Tensor, draws: Draws, psf: Tensor | None = None) -> Tensor:
+    def forward(self, images: Tensor, rng: BatchRng, psf: Tensor | None = None) -> Tensor:
         light = self.module(_after_white(images), None if psf is None else psf / psf.sum()) - self._black
         exposed = light[1:] * ((self._white - self._black) / light[0].amax()) + self._black
-        return _with_noise(exposed, self.module.noise_variance(exposed), draws) / self._white
+        return _with_noise(exposed, self.module.noise_variance(exposed), rng) / self._white
 
 
 def light_in_frame(psf: Tensor, like: Tensor) -> Tensor:
@@ -68,5 +68,5 @@ def _after_white(images: Tensor) -> Tensor:
     return torch.cat([torch.ones_like(images[:1]), images])
 
 
-def _with_noise(signal: Tensor, variance: Tensor, draws: Draws) -> Tensor:
-    return signal + variance.clamp_min(1e-12).sqrt() * draws.normal(*signal.shape[1:])
+def _with_noise(signal: Tensor, variance: Tensor, rng: BatchRng) -> Tensor:
+    return signal + variance.clamp_min(1e-12).sqrt() * rng.normal(*signal.shape[1:])

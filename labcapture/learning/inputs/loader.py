@@ -8,9 +8,9 @@ from torch import Tensor
 from labcapture.data.imageset import ImageSet
 from labcapture.learning.inputs.batches import (
     Batch,
-    Draws,
+    BatchRng,
     augment,
-    evenly,
+    evenly_spaced,
     is_sharp,
     map_batches,
     read_images,
@@ -19,7 +19,7 @@ from labcapture.learning.inputs.batches import (
 from labcapture.learning.inputs.targets import labels_of
 from labcapture.learning.models.network import Classifier, ModelCard
 from labcapture.learning.scoring.predictions import Predictions
-from labcapture.learning.training.device import World
+from labcapture.learning.training.compute import Compute
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
@@ -27,21 +27,21 @@ from labcapture_hardware.base.progress import Progress
 _MEAN_LEVEL = 0.45  # of photographs
 _LEVEL_IMAGES = 256
 
-Imaging = Callable[[Tensor, Draws], Tensor]
+Imaging = Callable[[Tensor, BatchRng], Tensor]
 
 
-class Viewer:
+class BatchLoader:
     """Reads a set, passes it through `imaging` if there is any, and brings it to the level of photographs.
 
     One gain serves the whole set, so that a dark set is not taken for a private one.
     """
 
     def __init__(
-        self, images: ImageSet, batch_size: int, world: World, progress: Progress, imaging: Imaging | None = None
+        self, images: ImageSet, batch_size: int, compute: Compute, progress: Progress, imaging: Imaging | None = None
     ) -> None:
         self.images, self.imaging = images, imaging
         self._labels = labels_of(images)
-        self._batch_size, self._world, self._progress = batch_size, world, progress
+        self._batch_size, self._compute, self._progress = batch_size, compute, progress
         self.gain = 1.0
         self.gain = _MEAN_LEVEL / self._mean_level()
 
@@ -49,24 +49,24 @@ class Viewer:
         return read_images(self.images, indices)
 
     def scene(self, batch: Batch, augmented: bool) -> Tensor:
-        return augment(batch.images, batch.draws, is_sharp(self.images)) if augmented else batch.images
+        return augment(batch.images, batch.rng, is_sharp(self.images)) if augmented else batch.images
 
     def shown(self, batch: Batch, augmented: bool = False) -> Tensor:
         scene = self.scene(batch, augmented)
-        return (self.imaging(scene, batch.draws) if self.imaging else scene) * self.gain
+        return (self.imaging(scene, batch.rng) if self.imaging else scene) * self.gain
 
     def apply(self, work: Callable[[Tensor], Tensor], indices: Array) -> Tensor:
         """A network's output for these images, on the CPU."""
 
         def of_batch(batch: Batch) -> Tensor:
             shown = self.shown(batch)
-            with self._world.autocast():
+            with self._compute.autocast():
                 return work(shown)
 
         return self.map(of_batch, indices)
 
     def map(self, work: Callable[[Batch], Tensor], indices: Array) -> Tensor:
-        return map_batches(work, self.read, indices, self._batch_size, self._world, self._progress)
+        return map_batches(work, self.read, indices, self._batch_size, self._compute, self._progress)
 
     def predict(self, model: Classifier, indices: Array) -> Predictions:
         return self.predictions(model.card, self.apply(model.eval(), indices), indices)
@@ -86,7 +86,7 @@ class Viewer:
 
     def _mean_level(self) -> float:
         train = split_indices(self.images, needed=())["train"]
-        sample = evenly(train if len(train) else np.arange(len(self.images)), _LEVEL_IMAGES)
+        sample = evenly_spaced(train if len(train) else np.arange(len(self.images)), _LEVEL_IMAGES)
         level = float(self.apply(lambda shown: shown.mean((1, 2, 3)), sample).mean())
         if level <= 0:
             raise InputError(f"The images of {self.images.path} are black.")

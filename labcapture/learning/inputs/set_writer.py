@@ -10,7 +10,7 @@ from labcapture.data.images import from_unit
 from labcapture.data.imageset import create_set
 from labcapture.data.provenance import Provenance
 from labcapture.learning.inputs.batches import Batch, as_stored, map_batches
-from labcapture.learning.training.device import World
+from labcapture.learning.training.compute import Compute
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.progress import Progress
 
@@ -25,11 +25,11 @@ def write_set(
     provenance: Provenance,
     read: Callable[[Array], Tensor],
     work: Callable[[Batch], Tensor],
-    world: World,
+    compute: Compute,
     progress: Progress,
 ) -> None:
     """This process does it alone. The set has 16 bits, so that rounding hides nothing from an attacker."""
-    alone = World(world.device, world.bfloat16)
+    alone = Compute(compute.device, compute.bfloat16)
     with create_set(out, rows, shape, np.uint16, provenance) as images:
         for start in range(0, len(rows), _CHUNK):
             indices = np.arange(start, min(start + _CHUNK, len(rows)))

@@ -7,7 +7,7 @@ from typing import Any
 from labcapture.learning.reports import study_classes, study_reconstruction, study_tradeoff
 from labcapture.learning.reports.study_chart import Chart
 from labcapture.learning.reports.training import REPORT
-from labcapture.learning.studies.results import Findings
+from labcapture.learning.studies.results import StudyResults
 from labcapture.report.page import figure_svg, write_page
 from labcapture_hardware.base.files import write_atomically
 from labcapture_hardware.base.tables import write_table
@@ -15,8 +15,8 @@ from labcapture_hardware.base.tables import write_table
 _PAPER_IMAGES = 52_465
 
 
-def write_study_report(out: Path, findings: Findings, summary: dict[str, Any]) -> None:
-    charts = list(_charts(findings))
+def write_study_report(out: Path, results: StudyResults, summary: dict[str, Any]) -> None:
+    charts = list(_charts(results))
     for chart in charts:
         if summary["simulated_bench"]:  # a figure may travel without its page
             chart.figure.suptitle(
@@ -30,20 +30,20 @@ def write_study_report(out: Path, findings: Findings, summary: dict[str, Any]) -
         title=f"Study: {summary['name']}",
         simulated=summary["simulated_bench"],
         summary=summary,
-        study=findings.study,
+        study=results.study,
         charts=charts,
         small=summary["images"] < _PAPER_IMAGES / 2,
     )
 
 
-def _charts(findings: Findings) -> Iterator[Chart]:
-    obscured = findings.chosen("unobscured", "reference", "simulated", "lab")
-    yield study_tradeoff.tradeoff("fig4a", findings, obscured)
+def _charts(results: StudyResults) -> Iterator[Chart]:
+    obscured = results.chosen("unobscured", "reference", "simulated", "lab")
+    yield study_tradeoff.tradeoff("fig4a", results, obscured)
     yield study_tradeoff.precision_recall("fig4b", obscured)
-    yield study_reconstruction.gallery(findings)
-    if findings.study.reconstruct:
-        yield from study_reconstruction.similarity(findings)
-        rebuilt = findings.chosen("unobscured", "simulated", "simulated-reconstructed", "lab", "lab-reconstructed")
-        yield study_tradeoff.tradeoff("fig6a", findings, rebuilt)
+    yield study_reconstruction.gallery(results)
+    if results.study.reconstruct:
+        yield from study_reconstruction.similarity(results)
+        rebuilt = results.chosen("unobscured", "simulated", "simulated-reconstructed", "lab", "lab-reconstructed")
+        yield study_tradeoff.tradeoff("fig6a", results, rebuilt)
         yield study_tradeoff.precision_recall("fig6b", rebuilt)
-    yield from study_classes.charts(findings)
+    yield from study_classes.charts(results)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from labcapture.learning.reports.study_chart import COLOURS, Chart
-from labcapture.learning.studies.results import Condition, Findings
+from labcapture.learning.studies.results import Condition, StudyResults
 from labcapture.report.page import GREY, new_figure
 
 _MARKERS = "osD^v<>pPX*h"
@@ -16,15 +16,15 @@ _PAPER_LOSS = {"simulated": 0.9708, "lab": 0.6934}
 _PAPER_FOUND = {"unobscured": 0.95, "simulated": 0.52, "lab": 0.62}
 
 
-def charts(findings: Findings) -> Iterator[Chart]:
-    sharp, obscured = findings.conditions["unobscured"], findings.chosen("simulated", "lab")
+def charts(results: StudyResults) -> Iterator[Chart]:
+    sharp, obscured = results.conditions["unobscured"], results.chosen("simulated", "lab")
     caption = "The attacker's AP for each class, with and without the optics. Below the line, a class is hidden."
     yield _class_scatter("figS1a", caption, [(sharp, condition) for condition in obscured])
-    if findings.study.reconstruct:
-        pairs = [(condition, findings.conditions[f"{condition.name}-reconstructed"]) for condition in obscured]
+    if results.study.reconstruct:
+        pairs = [(condition, results.conditions[f"{condition.name}-reconstructed"]) for condition in obscured]
         yield _class_scatter("figS1b", "The same with and without reconstruction. Above the line, it helps.", pairs)
-    yield _category_losses([sharp, *obscured], findings.colour)
-    yield _own_class_losses([sharp, *obscured], findings.colour)
+    yield _category_losses([sharp, *obscured], results.colour)
+    yield _own_class_losses([sharp, *obscured], results.colour)
 
 
 def _class_scatter(name: str, caption: str, pairs: list[tuple[Condition, Condition]]) -> Chart:

@@ -4,23 +4,23 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from labcapture.learning.inputs.batches import evenly
+from labcapture.learning.inputs.batches import evenly_spaced
 from labcapture.learning.reconstruct import PAIRS
 from labcapture.learning.reports.study_chart import COLOURS, Chart
-from labcapture.learning.studies.results import TITLES, Findings
+from labcapture.learning.studies.results import TITLES, StudyResults
 from labcapture.report.page import GREY, new_figure
 from labcapture_hardware.base.tables import read_table
 
 _EXAMPLES = 6
 
 
-def gallery(findings: Findings) -> Chart:
+def gallery(results: StudyResults) -> Chart:
     order = ("unobscured", "simulated", "simulated-reconstructed", "lab", "lab-reconstructed")
-    names, test = [name for name in order if name in findings.sets], findings.conditions["unobscured"].task
-    chosen = evenly(np.arange(len(test.ids)), _EXAMPLES)
+    names, test = [name for name in order if name in results.sets], results.conditions["unobscured"].task
+    chosen = evenly_spaced(np.arange(len(test.ids)), _EXAMPLES)
     figure, axes = new_figure(len(names), len(chosen), (9, 1.5 * len(names) + 0.4))
     for row, name in enumerate(names):
-        images = findings.sets[name]
+        images = results.sets[name]
         stack = images.read([images.ids.index(test.ids[index]) for index in chosen])
         own = axes[row * len(chosen) : (row + 1) * len(chosen)]
         for one, image in zip(own, np.clip(stack / max(stack.max(), 1e-9), 0, 1), strict=True):
@@ -32,11 +32,11 @@ def gallery(findings: Findings) -> Chart:
     return Chart("fig5a", caption, figure, ("column", "id", "label"), rows)
 
 
-def similarity(findings: Findings) -> Iterator[Chart]:
+def similarity(results: StudyResults) -> Iterator[Chart]:
     scores: dict[str, dict[str, float]] = {}
     for name in ("simulated-reconstructed", "lab-reconstructed"):
-        if name in findings.sets:
-            table = read_table(findings.sets[name].path / PAIRS, key_column="id")
+        if name in results.sets:
+            table = read_table(results.sets[name].path / PAIRS, key_column="id")
             scores[name] = dict(zip(table.texts("id"), table.numbers("ssim").tolist(), strict=True))
     if len(scores) == 2:
         yield _scatter(*scores.values())

@@ -6,7 +6,7 @@ from matplotlib.ticker import PercentFormatter
 
 from labcapture.learning.reports.study_chart import COLOURS, Chart
 from labcapture.learning.reports.training import draw_precision_recall
-from labcapture.learning.studies.results import Condition, Findings
+from labcapture.learning.studies.results import Condition, StudyResults
 from labcapture.report.page import GREY, new_figure
 
 _HEADER = (
@@ -22,9 +22,9 @@ _HEADER = (
 )
 
 
-def tradeoff(name: str, findings: Findings, conditions: list[Condition]) -> Chart:
+def tradeoff(name: str, results: StudyResults, conditions: list[Condition]) -> Chart:
     figure, (axes,) = new_figure(size_in=(9, 4.8))
-    sharp = findings.conditions["unobscured"]
+    sharp = results.conditions["unobscured"]
     chance = sharp.attacker.chance(), sharp.task.chance()
     for condition in conditions:
         colour = COLOURS[condition.name]
@@ -35,8 +35,8 @@ def tradeoff(name: str, findings: Findings, conditions: list[Condition]) -> Char
         if condition.paper:
             axes.plot(*condition.paper[::-1], "D", color=colour, fillstyle="none", ms=8)
     axes.plot([], [], "D", color="black", fillstyle="none", label="The paper, in the same colours")
-    if findings.defocus:
-        curve = [sharp, *findings.defocus.values()]
+    if results.defocus:
+        curve = [sharp, *results.defocus.values()]
         axes.plot(
             *([one.row[key] for one in curve] for key in ("accuracy", "ap")),
             "s-",
@@ -44,7 +44,7 @@ def tradeoff(name: str, findings: Findings, conditions: list[Condition]) -> Char
             ms=4,
             label="Plain defocus",
         )
-    for diameter_px, condition in findings.defocus.items():
+    for diameter_px, condition in results.defocus.items():
         _draw_intervals(axes, condition, GREY, 0.35)
         at = condition.row["accuracy"], condition.row["ap"]
         axes.annotate(f"{diameter_px:g} px", at, xytext=(4, -11), textcoords="offset points", color="#5c6773", size=8)
@@ -59,7 +59,7 @@ def tradeoff(name: str, findings: Findings, conditions: list[Condition]) -> Char
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside right center")
-    rows = [_row(condition) for condition in (*conditions, *findings.defocus.values())]
+    rows = [_row(condition) for condition in (*conditions, *results.defocus.values())]
     rows.append(["chance", chance[1], "", "", chance[0], "", "", "", ""])
     caption = "The trade-off: up and to the left is better. Bars are 95% intervals. Defocus is a disc's diameter."
     return Chart(name, caption, figure, _HEADER, rows)

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from labcapture.learning.history import CurvePoint, curves
+from labcapture.learning.history import CurvePoint, curves, is_loss, is_validation
 from labcapture.learning.scoring.metrics import precision_recall
 from labcapture.learning.scoring.predictions import Predictions
 from labcapture.report.page import GREY, new_figure, write_page
@@ -67,7 +67,7 @@ def _write(
 def _curves(history: Sequence[CurvePoint]) -> Figure:
     figure, (losses, scores) = new_figure(1, 2)
     for name, (epochs, values) in curves(history).items():
-        (losses if name.endswith("loss") else scores).plot(epochs, values, "o-" if "val" in name else "-", label=name)
+        (losses if is_loss(name) else scores).plot(epochs, values, "o-" if is_validation(name) else "-", label=name)
     for axes, label in ((losses, "Loss"), (scores, "Score")):
         axes.set(xlabel="Epoch", ylabel=label)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))

@@ -12,7 +12,7 @@ from labcapture.learning.models.backbones import TINY
 from labcapture.learning.scoring.predictions import Predictions, read_predictions
 from labcapture.learning.studies.file import Study
 from labcapture.learning.studies.tradeoff import Verdict, against_defocus
-from labcapture.learning.training.work_folder import METRICS, read_json
+from labcapture.learning.training.output import METRICS, read_json
 from labcapture_hardware.base.arrays import Array
 
 TITLES = {
@@ -55,7 +55,7 @@ class Condition:
         return np.array([[found.score(), *found.resampled()] for found in (self.task, self.attacker)])
 
 
-class Findings:
+class StudyResults:
     def __init__(self, study: Study, sets: dict[str, Path], out: Path) -> None:
         self.study, self._out = study, out
         self.sets = {name: open_set(path) for name, path in sets.items()}

@@ -16,7 +16,7 @@ from labcapture.learning.inputs.set_writer import write_set
 from labcapture.learning.models.trainable_optics import fixed_psf
 from labcapture.learning.settings import SensorSettings
 from labcapture.learning.studies.file import LabSection, Study
-from labcapture.learning.training.device import World
+from labcapture.learning.training.compute import Compute
 from labcapture.optics.design import Design, Profile
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.operator import Operator
@@ -34,13 +34,19 @@ def defocus_design(like: Design, diameter_px: float) -> Design:
 
 
 def simulate_with_noise(
-    source: ImageSet, design: Design, sensor: SensorSettings, out: Path, world: World, progress: Progress, plain: bool
+    source: ImageSet,
+    design: Design,
+    sensor: SensorSettings,
+    out: Path,
+    compute: Compute,
+    progress: Progress,
+    plain: bool,
 ) -> None:
     """The camera of co-design. A set with no noise could be undone almost exactly, and would say nothing of privacy.
 
     `plain` optics are glass, not pillars: every colour gets the design wavelength's PSF.
     """
-    psf = fixed_psf(design, source.shape[:2] if plain else source.shape).to(world.device)
+    psf = fixed_psf(design, source.shape[:2] if plain else source.shape).to(compute.device)
     details = {"source": str(source.path), **{name: f"{value:g}" for name, value in sensor}}
     provenance = Provenance(kind="simulation", stand_in_design=design.stand_in, details=details)
     camera, rows = IdealCamera(sensor), [source.rows(index) for index in range(len(source))]
@@ -51,8 +57,8 @@ def simulate_with_noise(
         source.shape,
         provenance,
         lambda indices: read_images(source, indices),
-        lambda batch: camera(batch.images, batch.draws, psf),
-        world,
+        lambda batch: camera(batch.images, batch.rng, psf),
+        compute,
         progress,
     )
 

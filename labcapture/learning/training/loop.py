@@ -12,10 +12,10 @@ import torch
 from torch import Tensor, nn
 
 from labcapture.learning.history import CurvePoint, write_history
-from labcapture.learning.inputs.batches import Batch, Draws, read_ahead
+from labcapture.learning.inputs.batches import Batch, BatchRng, read_ahead
 from labcapture.learning.models.weights import Tensors, load_tensors, save_tensors, under_prefix, with_prefix
 from labcapture.learning.settings import Schedule
-from labcapture.learning.training.device import World
+from labcapture.learning.training.compute import Compute
 from labcapture.runtime.capture_lock import capture_is_on, wait_for_capture
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.errors import Cancelled, InputError, LabError
@@ -27,7 +27,7 @@ _POINTS_AN_EPOCH = 10
 _MAX_GRADIENT_NORM = 5.0
 
 
-class Lesson(Protocol):
+class TrainingTask(Protocol):
     """What is being learnt."""
 
     @property
@@ -48,19 +48,26 @@ class Lesson(Protocol):
         """Figures on the validation split, and a merit: the epoch with the highest is kept, the last among equals."""
 
 
-class Loop:
-    """Runs a lesson. Each step depends only on the seed and its number, so a resumed training ends the same."""
+class TrainingLoop:
+    """Runs a training. Each step depends only on the seed and its number, so a resumed training ends the same."""
 
     def __init__(
-        self, name: str, lesson: Lesson, train: Array, schedule: Schedule, work: Path, world: World, progress: Progress
+        self,
+        name: str,
+        training: TrainingTask,
+        train: Array,
+        schedule: Schedule,
+        work: Path,
+        compute: Compute,
+        progress: Progress,
     ) -> None:
-        self._name, self._lesson, self._train, self._schedule = name, lesson, train, schedule
-        self._work, self._world, self._progress = work, world, progress
+        self._name, self._training, self._train, self._schedule = name, training, train, schedule
+        self._work, self._compute, self._progress = work, compute, progress
         self._per_epoch = math.ceil(len(train) / schedule.batch_size)
         self._total = schedule.epochs * self._per_epoch
-        if len(train) // self._per_epoch < world.size:
-            raise InputError(f"A batch is too small to share among {world.size} processes.", "Raise the batch size.")
-        self._groups = lesson.parameter_groups()
+        if len(train) // self._per_epoch < compute.size:
+            raise InputError(f"A batch is too small to share among {compute.size} processes.", "Raise the batch size.")
+        self._groups = training.parameter_groups()
         groups = [{"params": parameters} for parameters, _ in self._groups]
         self._optimiser = torch.optim.AdamW(groups, weight_decay=0.01, fused=True)
         self._step = 0
@@ -72,10 +79,10 @@ class Loop:
         self.history: list[CurvePoint] = []
 
     def run(self) -> None:
-        """Train to the end, and leave the lesson's model at its best epoch."""
+        """Train to the end, and leave the training's model at its best epoch."""
         if not self._resume():
             self._progress.start(f"{self._name}: preparing")
-            self._lesson.prepare()
+            self._training.prepare()
             self._validate()
         self._progress.start(f"{self._name}: training", self._total, self._step)
         while self._step < self._total:
@@ -85,25 +92,25 @@ class Loop:
             self._validate()
         if time.monotonic() - self._saved_at > CHECKPOINT_EVERY_S / 2:
             self._save()  # what follows can be stopped too
-        self._lesson.model.load_state_dict(self._best)
+        self._training.model.load_state_dict(self._best)
 
     def _rest_of_epoch(self) -> Iterator[Batch]:
-        world, seed = self._world, self._schedule.seed
+        compute, seed = self._compute, self._schedule.seed
         epoch, done = divmod(self._step, self._per_epoch)
         order = np.random.default_rng([seed, epoch]).permutation(self._train)
         wholes = [np.sort(group) for group in np.array_split(order, self._per_epoch)[done:]]
-        parts = [whole[world.share(len(whole))] for whole in wholes]
-        for whole, images in zip(wholes, read_ahead(self._lesson.read, parts, world), strict=True):
+        parts = [whole[compute.shard(len(whole))] for whole in wholes]
+        for whole, images in zip(wholes, read_ahead(self._training.read, parts, compute), strict=True):
             yield Batch(
-                whole, images, Draws.seeded(world.device, len(whole), world.share(len(whole)), seed, self._step)
+                whole, images, BatchRng.seeded(compute.device, len(whole), compute.shard(len(whole)), seed, self._step)
             )
 
     def _take_step(self, batch: Batch) -> None:
         torch.manual_seed(self._schedule.seed + self._step)  # for a backbone with dropout
         self._optimiser.zero_grad()
-        losses = self._lesson.gradients(batch)
+        losses = self._training.gradients(batch)
         gradients = [p.grad for parameters, _ in self._groups for p in parameters if p.grad is not None]
-        self._world.add_up([*gradients, *losses.values()])
+        self._compute.add_up([*gradients, *losses.values()])
         rising = min(1.0, (self._step + 1) / (0.1 * self._total))
         falling = (1 + math.cos(math.pi * self._step / self._total)) / 2
         for group, (parameters, peak) in zip(self._optimiser.param_groups, self._groups, strict=True):
@@ -123,7 +130,7 @@ class Loop:
         progress.done = self._step
         progress.changed()
         due = time.monotonic() - self._saved_at > CHECKPOINT_EVERY_S
-        wishes = self._world.gather((progress.cancelled, due, capture_is_on()))
+        wishes = self._compute.gather((progress.cancelled, due, capture_is_on()))
         stop, save, wait = (any(wish) for wish in zip(*wishes, strict=True))
         if stop or save or wait:
             self._save()
@@ -133,14 +140,16 @@ class Loop:
             wait_for_capture(progress)
 
     def _validate(self) -> None:
-        self._lesson.model.eval()
-        values, merit = self._lesson.validate()
+        self._training.model.eval()
+        values, merit = self._training.validate()
         self._record({f"val {name}": value for name, value in values.items()})
         if merit >= self._best_merit:
-            self._best = {name: tensor.to("cpu", copy=True) for name, tensor in self._lesson.model.state_dict().items()}
+            self._best = {
+                name: tensor.to("cpu", copy=True) for name, tensor in self._training.model.state_dict().items()
+            }
             self._best_merit, self.best_epoch = merit, self._step // self._per_epoch
-        self._world.once(lambda: write_history(self._work, self.history))
-        self._lesson.model.train()
+        self._compute.run_once(lambda: write_history(self._work, self.history))
+        self._training.model.train()
 
     def _record(self, values: dict[str, float]) -> None:
         if not all(map(math.isfinite, values.values())):
@@ -149,20 +158,20 @@ class Loop:
         self._progress.show(self.history[-1])
 
     def _save(self) -> None:
-        tensors = with_prefix("model.", self._lesson.model.state_dict()) | with_prefix("best.", self._best)
+        tensors = with_prefix("model.", self._training.model.state_dict()) | with_prefix("best.", self._best)
         for number, state in self._optimiser.state_dict()["state"].items():
             tensors |= with_prefix(f"optimiser.{number}.", state)
         history = [asdict(point) for point in self.history]
         facts = {"step": self._step, "merit": self._best_merit, "best_epoch": self.best_epoch, "history": history}
-        self._world.once(lambda: save_tensors(self._work / CHECKPOINT, tensors, facts))
+        self._compute.run_once(lambda: save_tensors(self._work / CHECKPOINT, tensors, facts))
         self._saved_at = time.monotonic()
 
     def _resume(self) -> bool:
         path = self._work / CHECKPOINT
-        if not self._world.once(path.exists):
+        if not self._compute.run_once(path.exists):
             return False
         tensors, facts = load_tensors(path)
-        self._lesson.model.load_state_dict(under_prefix("model.", tensors))
+        self._training.model.load_state_dict(under_prefix("model.", tensors))
         self._best = under_prefix("best.", tensors)
         self._load_optimiser(under_prefix("optimiser.", tensors))
         self._step, self._best_merit, self.best_epoch = facts["step"], tuple(facts["merit"]), facts["best_epoch"]
@@ -170,7 +179,7 @@ class Loop:
         self._progress.note(f"Resuming {self._name} at step {self._step} of {self._total}.")
         for point in self.history:
             self._progress.show(point)
-        self._lesson.model.train()
+        self._training.model.train()
         if not any(name.startswith("val ") for name in self.history[-1].values) and self._step % self._per_epoch == 0:
             self._validate()
         return True

@@ -19,7 +19,7 @@ _PATIENCE = timedelta(days=7)  # the others wait while the first process runs a 
 
 
 @dataclass(frozen=True)
-class World:
+class Compute:
     device: torch.device
     bfloat16: bool = False
     rank: int = 0
@@ -34,7 +34,7 @@ class World:
         # bfloat16 has the range of float32, so the three gradients of co-design need no loss scaling.
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16)
 
-    def share(self, count: int) -> slice:
+    def shard(self, count: int) -> slice:
         """This process's part of `count` items."""
         return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
@@ -55,7 +55,7 @@ class World:
         distributed.all_gather_object(values, value)
         return values
 
-    def once(self, work: Callable[[], T]) -> T:
+    def run_once(self, work: Callable[[], T]) -> T:
         """Run `work` in the first process. All wait for it, and all get its result or its error."""
         outcome: Any = None
         if self.leads:
@@ -69,7 +69,7 @@ class World:
         return result
 
 
-def find_world(precision: Precision = "auto") -> World:
+def find_compute(precision: Precision = "auto") -> Compute:
     """CUDA if there is any, else the CPU. Under `torchrun` this joins the other processes."""
     if torch.cuda.is_available():
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
@@ -82,10 +82,10 @@ def find_world(precision: Precision = "auto") -> World:
         native_bfloat16 = bool(features.get("avx512_bf16") or features.get("amx_bf16"))  # emulated, it is slower
     bfloat16 = native_bfloat16 and precision == "auto"
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        return World(device, bfloat16)
+        return Compute(device, bfloat16)
     if not distributed.is_initialized():
         # Python objects travel by Gloo. Windows has no NCCL.
         with_nccl = device.type == "cuda" and distributed.is_nccl_available()
         distributed.init_process_group("cpu:gloo,cuda:nccl" if with_nccl else "gloo", timeout=_PATIENCE)
         atexit.register(distributed.destroy_process_group)
-    return World(device, bfloat16, distributed.get_rank(), distributed.get_world_size())
+    return Compute(device, bfloat16, distributed.get_rank(), distributed.get_world_size())
