@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from pydantic import ValidationError
 
-from labcapture.fabrication.cell import UnitCell
+from labcapture.fabrication.cell import UnitCell, load_cell
 from labcapture.optics.design import MAX_PROFILES, Design, save_design
 from labcapture.optics.zernike import TERMS
 from labcapture.runtime.results import refuse_existing_file
@@ -25,7 +25,7 @@ def import_design(
     out: Path | str,
     *,
     in_waves: bool = False,
-    cell: UnitCell | None = None,
+    cell: UnitCell | Path | str | None = None,
     system: Mapping[str, float] | None = None,
     overwrite: bool = False,
 ) -> Design:
@@ -34,6 +34,7 @@ def import_design(
     Amplitudes are equal, unless `cell` gives each profile its pillar's amplitude and adds its phase to the piston.
     """
     table, out = Path(table), Path(out)
+    cell = load_cell(cell) if isinstance(cell, Path | str) else cell
     refuse_existing_file(out, overwrite)
     if out.resolve() == table.resolve():
         raise InputError(f"{out} is the table itself.", "Choose another name for the design.")

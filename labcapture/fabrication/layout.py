@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from labcapture.fabrication.cell import UnitCell, stand_in_cell
+from labcapture.fabrication.cell import UnitCell, load_cell, stand_in_cell
 from labcapture.fabrication.gaps import GapCheck
 from labcapture.fabrication.placement import ABSENT, Band, Placement
-from labcapture.optics.design import Design
+from labcapture.optics.design import Design, load_design
 from labcapture.optics.spectra import Pillars
 from labcapture.runtime.results import refuse_existing_file
 from labcapture_hardware.base.errors import InputError, LabError
@@ -36,16 +36,17 @@ class LayoutSummary:
 
 
 def export_layout(
-    design: Design,
+    design: Design | Path | str,
     out: Path | str,
-    cell: UnitCell | None = None,
+    cell: UnitCell | Path | str | None = None,
     *,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> LayoutSummary:
     """Write GDSII or OASIS, as the suffix of `out` says. A layout that fails the gap check leaves no file."""
     out, progress = Path(out), progress or Progress()
-    cell = cell or stand_in_cell(design.wavelength_nm)
+    design = design if isinstance(design, Design) else load_design(design)
+    cell = load_cell(cell) if isinstance(cell, Path | str) else cell or stand_in_cell(design.wavelength_nm)
     placement = Placement(design, cell)
     file_format = _check_output(out, placement, overwrite)
     notes = tuple(_notes(design, cell, placement))
