@@ -34,7 +34,7 @@ def run(command: list[str], folder: Path | None = None) -> int:
     while True:
         try:
             return process.wait()
-        except KeyboardInterrupt:  # the child has it too, and needs time to stop safely
+        except KeyboardInterrupt:  # the child process also receives Ctrl+C, and needs time to stop safely
             continue
 
 

@@ -1,4 +1,4 @@
-"""What the optics and comparison benchmarks share: fair timing beside a peer, and photographs to work on."""
+"""Shared by the benchmarks: timing against a baseline, and test images."""
 
 import subprocess
 import sys
@@ -19,18 +19,20 @@ def seconds(function):
 
 
 def best_seconds(*functions, rounds=7):
-    """The best time of each. They take turns, so that a busy moment hits all alike."""
+    """The best time of each function. They run alternately, so that background load affects all equally."""
     return np.min([[seconds(function) for function in functions] for _ in range(rounds)], axis=0)
 
 
-def report(name, ours_s, peer, peer_s, target=None):
-    ratio = peer_s / ours_s
+def report(name, ours_s, baseline, baseline_s, target=None):
+    ratio = baseline_s / ours_s
     verdict = f"target {target}x: {'met' if ratio >= target else 'MISSED'}" if target else "no target"
-    print(f"{name}: {1e3 * ours_s:,.1f} ms; {peer} {1e3 * peer_s:,.1f} ms; {ratio:.1f}x ({verdict})", flush=True)
+    print(
+        f"{name}: {1e3 * ours_s:,.1f} ms; {baseline} {1e3 * baseline_s:,.1f} ms; {ratio:.1f}x ({verdict})", flush=True
+    )
 
 
 def command(*arguments):
-    """The whole command in a new process, start-up included."""
+    """Run a command in a new process, so that its time includes start-up."""
     subprocess.run([sys.executable, "-m", "labcapture", *map(str, arguments)], check=True, capture_output=True)
 
 

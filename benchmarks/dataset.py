@@ -19,7 +19,7 @@ PHOTOGRAPHS, BOXES, LARGE_BOXES = 118_000, 860_000, 2_000
 
 
 def write_large_coco(root: Path) -> Path:
-    """Few of the boxes are large, so that the time is that of the annotations. Their photographs are one file."""
+    """Few of the boxes are large, so reading the annotations dominates the time. All photographs are identical."""
     rng = np.random.default_rng(0)
     (root / "train2017").mkdir(parents=True)
     (root / "annotations").mkdir()
@@ -43,7 +43,7 @@ def write_large_coco(root: Path) -> Path:
 
 
 def plain_crops(root: Path):
-    """The script that a lab would write."""
+    """The baseline: a simple script with json and Pillow."""
     crops = []
     for path in (root / "annotations").glob("instances_*.json"):
         instances = json.loads(path.read_bytes())

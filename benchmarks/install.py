@@ -1,7 +1,7 @@
 """Install a wheel and a git URL, each into a clean environment outside the checkout, and run `demo` and `gui` there.
 
 Each environment takes about 6 GB, and is deleted before the next. `--borrow` uses this Python's libraries instead of
-installing them, so it does not check the list of dependencies. The git URL holds only what is committed.
+installing them, so it does not check the list of dependencies. The git URL gives only what is committed.
 """
 
 import argparse
@@ -24,7 +24,7 @@ PACKAGES = {
 }
 WINDOW_S = 60
 
-# The real command, with a timer that reports the window and then closes it as its user would.
+# The real command, with a timer that reports the window and then closes it.
 OPEN_AND_CLOSE = """
 from PyQt6.QtCore import QTimer
 from labcapture.cli.main import main
@@ -49,9 +49,9 @@ def run(*command, folder, timeout_s=None):
     return done.stdout
 
 
-def require(passed, fault):
+def require(passed, message):
     if not passed:
-        sys.exit(f"FAILED: {fault}")
+        sys.exit(f"FAILED: {message}")
 
 
 def build_wheel(folder):
@@ -60,26 +60,26 @@ def build_wheel(folder):
 
 
 def check_wheel(wheel):
-    """It holds every tracked file of the four packages and of `sequences`, and nothing from elsewhere."""
+    """Check that it contains every tracked file of the four packages and of `sequences`, and nothing else."""
     wanted = {f"{package}/py.typed" for package in PACKAGES}
     for place, source in (PACKAGES | {"labcapture/sequences": "sequences"}).items():
         wanted |= {f"{place}/{name}" for name in run("git", "ls-files", folder=ROOT / source).splitlines()}
     with zipfile.ZipFile(wheel) as archive:
-        held = {name for name in archive.namelist() if ".dist-info/" not in name}
-    require(wanted <= held, f"the wheel lacks {sorted(wanted - held)}")
-    strays = [name for name in held if name.split("/")[0] not in PACKAGES or "/test_" in name]
-    require(not strays, f"the wheel holds {strays}")
-    print(f"{wheel.name}: {len(held)} files, {wheel.stat().st_size / 1e3:,.0f} kB; all shipped files, no tests")
+        packed = {name for name in archive.namelist() if ".dist-info/" not in name}
+    require(wanted <= packed, f"the wheel lacks {sorted(wanted - packed)}")
+    unexpected = [name for name in packed if name.split("/")[0] not in PACKAGES or "/test_" in name]
+    require(not unexpected, f"the wheel contains {unexpected}")
+    print(f"{wheel.name}: {len(packed)} files, {wheel.stat().st_size / 1e3:,.0f} kB; all shipped files, no tests")
 
 
 def install(requirement, folder, borrow):
-    """Return the scripts folder of a new environment that holds `requirement`."""
+    """Return the scripts folder of a new environment with `requirement` installed."""
     venv.create(folder / "venv")
     paths = sysconfig.get_paths("venv", {"base": folder / "venv", "platbase": folder / "venv"})
     scripts = Path(paths["scripts"])
     pip = (sys.executable, "-m", "pip", "--python", folder / "venv")
     run(*pip, "install", *(["--no-deps"] if borrow else []), requirement, folder=folder)
-    if borrow:  # the .pth files of a folder named in this way are not read, so an editable checkout stays out
+    if borrow:  # the .pth files of a folder named in this way are not read, so an editable checkout is not imported
         Path(paths["purelib"], "borrowed.pth").write_text(sysconfig.get_path("purelib"), encoding="utf-8")
     else:
         run(*pip, "check", folder=folder)
@@ -89,14 +89,14 @@ def install(requirement, folder, borrow):
     return scripts
 
 
-def try_out(name, requirement, borrow):
+def check_install(name, requirement, borrow):
     with tempfile.TemporaryDirectory() as scratch:
         folder, began_s = Path(scratch).resolve(), time.perf_counter()
         scripts = install(requirement, folder, borrow)
         installed_s = time.perf_counter()
         run(scripts / "labcapture", "demo", folder=folder)
         demo_s = time.perf_counter() - installed_s
-        require((folder / "demo/report/report.html").is_file(), "the demo left no report")
+        require((folder / "demo/report/report.html").is_file(), "the demo wrote no report")
         printed = run(scripts / "python", "-c", OPEN_AND_CLOSE, folder=folder, timeout_s=WINDOW_S)
         require("visible: True" in printed, "the window did not open")
     print(
@@ -116,7 +116,7 @@ def main():
         check_wheel(wheel)
         for name, requirement in {"wheel": wheel, "git": f"git+{ROOT.as_uri()}"}.items():
             if options.only in (None, name):
-                try_out(name, requirement, options.borrow)
+                check_install(name, requirement, options.borrow)
 
 
 if __name__ == "__main__":

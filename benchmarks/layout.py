@@ -13,7 +13,7 @@ from labcapture.optics.design import load_design, save_design
 
 
 def export(design: Path, out: Path) -> tuple[float, float]:
-    """Seconds and the most bytes in memory."""
+    """Return the time in seconds and the peak memory in bytes."""
     start_s, peak = time.perf_counter(), 0
     command = [sys.executable, "-m", "labcapture", "export", "layout", str(design), "--out", str(out)]
     process = psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)

@@ -1,9 +1,8 @@
-"""The two pillar solvers against each other. Set LABCAPTURE_MEEP_PYTHON to a Python that has pymeep."""
+"""Compare the two pillar solvers. Set LABCAPTURE_MEEP_PYTHON to a Python that has pymeep."""
 
 import cmath
 import os
 import time
-from pathlib import Path
 
 from labcapture.fabrication.fdtd import Meep
 from labcapture.fabrication.fin import Fin
@@ -17,9 +16,9 @@ WAVELENGTHS_NM = (632.8, 530.0, 460.0)
 
 def main() -> None:
     python = os.environ.get("LABCAPTURE_MEEP_PYTHON")
-    solvers = (Rcwa(), Meep(Path(python) if python else None))
+    solvers = (Rcwa(), Meep(python))
     seconds = dict.fromkeys(solvers, 0.0)
-    worst = 0.0
+    max_difference = 0.0
     for fin in FINS:
         for wavelength_nm in WAVELENGTHS_NM:
             fields = []
@@ -28,10 +27,10 @@ def main() -> None:
                 fields.append(solver.solve(fin, wavelength_nm, Progress()).conversion)
                 seconds[solver] += time.perf_counter() - start_s
             rcwa, meep = (abs(field) ** 2 for field in fields)
-            worst = max(worst, abs(rcwa - meep))
+            max_difference = max(max_difference, abs(rcwa - meep))
             phases = f"phases {abs(cmath.phase(fields[0] / fields[1])):.3f} rad apart"
             print(f"{fin} at {wavelength_nm:g} nm: RCWA {rcwa:.3f}, MEEP {meep:.3f}, {phases}", flush=True)
-    print(f"Largest difference in efficiency: {worst:.3f} (target: 0.05 or less)")
+    print(f"Largest difference in efficiency: {max_difference:.3f} (target: 0.05 or less)")
     for solver, total_s in seconds.items():
         print(f"{solver.name}: {total_s / len(FINS) / len(WAVELENGTHS_NM):.2f} s for one fin at one wavelength")
 

@@ -1,4 +1,4 @@
-"""`labcapture --help` beside Python importing Typer alone."""
+"""The time of `labcapture --help`, compared with importing only Typer."""
 
 import subprocess
 import sys

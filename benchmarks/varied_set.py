@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from labcapture.data.build import Format, Picture, write_source_set
+from labcapture.data.build import ImageFormat, SourceImage, write_source_set
 from labcapture.data.coco import build_coco_set
 from labcapture.data.images import resize
 from labcapture.data.imageset import open_set
@@ -32,15 +32,15 @@ def build_varied_set(out: Path, count: int, seed: int = 0) -> Path:
     groups = [row["source"] if "category" in row else row["id"] for row in rows]  # the samples share nine photographs
     windows = _distinct_windows(count, len(rows), np.random.default_rng(seed))
 
-    def picture(index):
+    def source_image(index):
         copy, original = divmod(index, len(rows))
         top, left, height, width, mirrored = windows[index]
         crop = resize(originals[original, top : top + height, left : left + width], 256, 256)
         row = rows[original] | {"id": f"{rows[original]['id']}_v{copy}"}
-        return Picture(row, groups[original], crop[:, ::-1] if mirrored else crop)
+        return SourceImage(row, groups[original], crop[:, ::-1] if mirrored else crop)
 
-    pictures = map_in_threads(picture, range(count))
-    return write_source_set(out, pictures, count, Format(), seed=seed, details={"made by": "varied_set.py"}).path
+    images = map_in_threads(source_image, range(count))
+    return write_source_set(out, images, count, ImageFormat(), seed=seed, details={"made by": "varied_set.py"}).path
 
 
 def _distinct_windows(count, originals, rng):

@@ -24,13 +24,13 @@ def working_folder(tmp_path, monkeypatch):
 def shared():
     folder = Path(__file__).resolve().parents[2] / "shared"
     if not folder.is_dir():
-        pytest.skip("the outside data in ../shared is absent")
+        pytest.skip("the external data in ../shared is missing")
     return folder
 
 
 @pytest.fixture
 def cli(capsys):
-    """Run a command in this process and return its exit status with what it printed."""
+    """Run a command in this process and return its exit status and its output."""
     from labcapture.cli.main import main
 
     def run(*arguments):

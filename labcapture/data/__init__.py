@@ -1,1 +1,1 @@
-"""Image sets, and the datasets that are built into them."""
+"""Image sets: their format, and the functions that build and export them."""

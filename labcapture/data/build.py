@@ -1,4 +1,4 @@
-"""What the builders of source sets share: resizing, storing, splitting, and listing what is skipped."""
+"""Code shared by the builders of source sets: resizing, storing, splitting, and listing skipped items."""
 
 import os
 from collections import Counter
@@ -10,11 +10,10 @@ from typing import BinaryIO, NamedTuple
 import numpy as np
 
 from labcapture.data.images import from_unit, resize, to_grey, to_unit
-from labcapture.data.imageset import IMAGES, MARKER, check_room, finish_set, unmapped_after
+from labcapture.data.imageset import IMAGES, finish_set, set_folder, unmapped_after
 from labcapture.data.manifest import check_ids, columns_of
 from labcapture.data.provenance import Provenance
 from labcapture.data.splits import SPLITS, assign_splits
-from labcapture.runtime.results import result_folder
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.tables import write_table
@@ -29,15 +28,15 @@ class Skipped(NamedTuple):
     detail: str = ""
 
 
-class Picture(NamedTuple):
+class SourceImage(NamedTuple):
     row: dict[str, str]
-    group: str  # pictures of one group stay in one split
+    group: str  # images of one group stay in one split
     pixels: Array
 
 
 @dataclass(frozen=True)
-class Format:
-    """The form that every image of a set is brought to."""
+class ImageFormat:
+    """The size, colour and bit depth that every image of a set is converted to."""
 
     size_px: int = 256
     color: bool = False
@@ -52,7 +51,7 @@ class Format:
         return (self.size_px, self.size_px, 3) if self.color else (self.size_px, self.size_px)
 
     def convert(self, image: Array) -> Array:
-        """Stretch the whole image to the square, as the paper does. It is rounded once, at the end."""
+        """Stretch the whole image to the square, as the paper does. Values are rounded once, at the end."""
         unit = resize(to_unit(image) if self.color else to_grey(image), self.size_px, self.size_px)
         levels = from_unit(unit, self.dtype)
         return np.dstack([levels] * 3) if self.color and levels.ndim == 2 else levels
@@ -60,7 +59,7 @@ class Format:
 
 @dataclass(frozen=True)
 class BuildSummary:
-    """What a builder made. `str()` gives it in words."""
+    """The result of building a set. `str()` gives a readable summary."""
 
     path: Path
     splits: dict[str, int]
@@ -83,20 +82,30 @@ class BuildSummary:
 
 def write_source_set(
     out: Path,
-    items: Iterable[Picture | Skipped],
-    at_most: int,
-    form: Format,
+    items: Iterable[SourceImage | Skipped],
+    max_count: int,
+    form: ImageFormat,
     *,
     seed: int,
     details: dict[str, str],
     overwrite: bool = False,
     inputs: Iterable[Path] = (),
 ) -> BuildSummary:
-    """Store the pictures, of which there are `at_most`, and split those that arrived."""
-    with result_folder(out, MARKER, overwrite, inputs) as scratch:
-        check_room(scratch, (max(at_most, 1), *form.shape), form.dtype)
+    """Store the images, at most `max_count` of them, and assign their splits."""
+    rows, groups, skipped = [], [], []
+    with set_folder(out, (max(max_count, 1), *form.shape), form.dtype, overwrite, inputs) as scratch:
         with (scratch / IMAGES).open("wb") as file:
-            rows, groups, skipped = _stream(file, items, form)
+            _write_header(file, 0, form)
+            for item in items:
+                if isinstance(item, Skipped):
+                    skipped.append(item)
+                else:
+                    file.write(item.pixels.tobytes())
+                    rows.append(item.row)
+                    groups.append(item.group)
+            _write_header(file, len(rows), form)
+            file.flush()
+            os.fsync(file.fileno())
         if not rows:
             raise InputError("\n".join(["No image could be used.", *_reasons(skipped)]))
         columns = columns_of(rows)
@@ -110,27 +119,9 @@ def write_source_set(
     return BuildSummary(out, splits, len(set(columns["label"]) - {""}), skipped)
 
 
-def _stream(
-    file: BinaryIO, items: Iterable[Picture | Skipped], form: Format
-) -> tuple[list[dict[str, str]], list[str], list[Skipped]]:
-    rows, groups, skipped = [], [], []
-    _write_header(file, 0, form)
-    for item in items:
-        if isinstance(item, Skipped):
-            skipped.append(item)
-        else:
-            file.write(item.pixels.tobytes())
-            rows.append(item.row)
-            groups.append(item.group)
-    file.seek(0)
-    _write_header(file, len(rows), form)  # NumPy pads a header so that its count can grow in place
-    file.flush()
-    os.fsync(file.fileno())
-    return rows, groups, skipped
-
-
-def _write_header(file: BinaryIO, count: int, form: Format) -> None:
+def _write_header(file: BinaryIO, count: int, form: ImageFormat) -> None:
     header = {"descr": np.dtype(form.dtype).str, "fortran_order": False, "shape": (count, *form.shape)}
+    file.seek(0)  # NumPy pads the header, so it can be rewritten in place with a larger count
     np.lib.format.write_array_header_1_0(file, header)
 
 

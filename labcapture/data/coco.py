@@ -1,16 +1,15 @@
-"""The paper's data set: large objects cropped from COCO (its section 3.1)."""
+"""The paper's data set: large objects cropped from COCO (section 3.1 of the paper)."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import NotRequired
+from typing import NamedTuple, NotRequired
 
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
-from labcapture.data.build import BuildSummary, Format, Picture, Skipped, write_source_set
+from labcapture.data.build import BuildSummary, ImageFormat, Skipped, SourceImage, write_source_set
 from labcapture.data.images import read_image
 from labcapture.data.imageset import MARKER
 from labcapture.runtime.parallel import map_in_threads
@@ -20,7 +19,7 @@ from labcapture_hardware.base.progress import Progress
 
 MAX_BYTES = 4_000_000_000
 
-# Outlines are nine tenths of the file. Cutting them out costs much less than parsing them.
+# Segmentation outlines are 90% of the file. Removing them is much faster than parsing them.
 _OUTLINE = re.compile(rb'"segmentation"\s*:\s*\[[^"{}]*\]')
 
 
@@ -51,11 +50,10 @@ class _Instances(TypedDict):
     categories: list[_Category]
 
 
-@dataclass
-class _Photograph:
+class _Photograph(NamedTuple):
     folder: Path
     record: _Image
-    boxes: list[tuple[_Box, _Category]] = field(default_factory=list)
+    boxes: list[tuple[_Box, _Category]]
 
 
 def build_coco_set(
@@ -69,12 +67,12 @@ def build_coco_set(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> BuildSummary:
-    """Crop every non-crowd box that is over `min_box_px` both ways, and split the crops anew.
+    """Build an image set from the COCO boxes that are wider and taller than `min_box_px` and are not crowds.
 
-    `root` holds `annotations/instances_NAME.json` and, for each, the photographs in `NAME/` or `images/NAME/`.
+    `root` contains `annotations/instances_NAME.json`, with the photographs in `NAME/` or `images/NAME/`.
     """
     root, out, progress = Path(root), Path(out), progress or Progress()
-    form = Format(size_px, color)
+    form = ImageFormat(size_px, color)
     files = sorted((root / "annotations").glob("instances_*.json"))
     if not files:
         remedy = "Give the folder that holds annotations, train2017 and val2017."
@@ -85,16 +83,11 @@ def build_coco_set(
     seen: set[str] = set()
     for file in progress.track(files, "Reading the annotations", len(files)):
         photographs += _select(_read_instances(file), _photo_folder(file), min_box_px, seen, skipped)
-
-    def items() -> Iterator[Picture | Skipped]:
-        cropped = map_in_threads(partial(_crop, form), photographs)
-        for crops in progress.track(cropped, "Cropping photographs", len(photographs)):
-            yield from crops
-        yield from skipped
-
+    crops = progress.track(map_in_threads(partial(_crop, form), photographs), "Cropping photographs", len(photographs))
+    items = chain(chain.from_iterable(crops), skipped)
     details = {"made by": "dataset coco", "from": str(root), "boxes over": f"{min_box_px} px"}
     count = sum(len(photograph.boxes) for photograph in photographs)
-    return write_source_set(out, items(), count, form, seed=seed, details=details, overwrite=overwrite, inputs=[root])
+    return write_source_set(out, items, count, form, seed=seed, details=details, overwrite=overwrite, inputs=[root])
 
 
 def _read_instances(path: Path) -> _Instances:
@@ -106,9 +99,9 @@ def _read_instances(path: Path) -> _Instances:
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None
     except ValidationError as error:
-        fault = error.errors(include_input=False)[0]
-        where = f" at {'.'.join(map(str, fault['loc']))}" if fault["loc"] else ""
-        raise InputError(f"{path} is not a whole COCO annotation file{where}: {fault['msg']}.") from None
+        first = error.errors(include_input=False)[0]
+        where = f" at {'.'.join(map(str, first['loc']))}" if first["loc"] else ""
+        raise InputError(f"{path} is not a valid COCO annotation file{where}: {first['msg']}.") from None
 
 
 def _photo_folder(annotations: Path) -> Path:
@@ -121,7 +114,7 @@ def _select(
 ) -> list[_Photograph]:
     images = {image["id"]: image for image in instances["images"]}
     categories = {category["id"]: category for category in instances["categories"]}
-    too_small = f"not over {min_box_px} px both ways"
+    too_small = f"not over {min_box_px} px in both width and height"
     chosen: dict[int, _Photograph] = {}
     for box in instances["annotations"]:
         name, (width, height) = _id(box), box["bbox"][2:]
@@ -135,7 +128,7 @@ def _select(
             skipped.append(Skipped(name, "listed twice"))
         else:
             seen.add(name)
-            photograph = chosen.setdefault(box["image_id"], _Photograph(folder, images[box["image_id"]]))
+            photograph = chosen.setdefault(box["image_id"], _Photograph(folder, images[box["image_id"]], []))
             photograph.boxes.append((box, categories[box["category_id"]]))
     return [chosen[image_id] for image_id in sorted(chosen)]
 
@@ -144,11 +137,11 @@ def _id(box: _Box) -> str:
     return f"{box['image_id']}_{box['id']}"
 
 
-def _crop(form: Format, photograph: _Photograph) -> list[Picture | Skipped]:
+def _crop(form: ImageFormat, photograph: _Photograph) -> list[SourceImage | Skipped]:
     record = photograph.record
     path = photograph.folder / record["file_name"]
 
-    def skip_all(reason: str, detail: str) -> list[Picture | Skipped]:
+    def skip_all(reason: str, detail: str) -> list[SourceImage | Skipped]:
         return [Skipped(_id(box), reason, detail) for box, _ in photograph.boxes]
 
     if ".." in Path(record["file_name"]).parts or not path.is_relative_to(photograph.folder):
@@ -158,16 +151,16 @@ def _crop(form: Format, photograph: _Photograph) -> list[Picture | Skipped]:
     except InputError as error:
         return skip_all("with a missing or unreadable photograph", error.cause)
     if pixels.shape[:2] != (record["height"], record["width"]):
-        return skip_all("with a photograph of another size than annotated", str(path))
-    crops: list[Picture | Skipped] = []
+        return skip_all("with a photograph whose size differs from its annotation", str(path))
+    crops: list[SourceImage | Skipped] = []
     for box, category in sorted(photograph.boxes, key=lambda pair: pair[0]["id"]):
         x, y, width, height = box["bbox"]
         left, top, right, bottom = (max(round(edge), 0) for edge in (x, y, x + width, y + height))
         crop = pixels[top:bottom, left:right]
         if crop.shape[0] < height - 2 or crop.shape[1] < width - 2 or not crop.size:
-            crops.append(Skipped(_id(box), "reaching outside the photograph", str(path)))
+            crops.append(Skipped(_id(box), "extending outside the photograph", str(path)))
             continue
         row = {"id": _id(box), "label": category["name"], "source": record["file_name"]}
         row["category"] = category.get("supercategory") or ""
-        crops.append(Picture(row, record["file_name"], form.convert(crop)))
+        crops.append(SourceImage(row, record["file_name"], form.convert(crop)))
     return crops

@@ -1,4 +1,4 @@
-"""A set as ordinary image files."""
+"""Exporting a set as ordinary image files."""
 
 import hashlib
 import re
@@ -20,7 +20,7 @@ from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.tables import write_table
 
 LISTING = "files.csv"
-_MARKER = f"images/{FOLDER_MARKER}"  # a user's own folder may well hold a files.csv beside its images
+_MARKER = f"images/{FOLDER_MARKER}"  # not files.csv, which a user's own folder might also contain
 
 _UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^[. ]|[. ]$')
 _RESERVED = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)  # device names on Windows
@@ -35,9 +35,9 @@ def export_set(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> int:
-    """Write `out/images/ID.png` or `.tif` for each image, with `files.csv` and the provenance. Returns the count.
+    """Write `out/images/ID.png` or `.tif` for each image, with `files.csv` and the provenance. Return the count.
 
-    TIFF keeps every value. PNG keeps whole numbers, and holds floats as 16 bits, clipped to 0 to 1.
+    TIFF keeps every value. PNG keeps integers, and stores floats as 16 bits, clipped to 0 to 1.
     """
     dataset, out, progress = Path(dataset), Path(out), progress or Progress()
     if file_format not in ("png", "tiff"):
@@ -58,7 +58,7 @@ def export_set(
 
 
 def _file_names(ids: list[str]) -> Iterator[str]:
-    """The id itself, unless some file system would refuse it, misread it or take it for another."""
+    """Each id, or a substitute if it is not a valid and unique file name on every file system."""
     taken = set()
     for name in ids:
         safe = _UNSAFE.sub("_", name).encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
@@ -69,7 +69,7 @@ def _file_names(ids: list[str]) -> Iterator[str]:
 
 
 def _write(images: ImageSet, index: int, path: Path) -> bool:
-    """Returns whether pixels were clipped."""
+    """Return whether pixels were clipped."""
     image = images.raw(index)
     if path.suffix == ".tif":
         tifffile.imwrite(path, image, photometric="rgb" if image.ndim == 3 else "minisblack")

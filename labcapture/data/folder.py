@@ -1,13 +1,13 @@
 """A source set from a folder of images."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from labcapture.data.build import BuildSummary, Format, Picture, Skipped, write_source_set
+from labcapture.data.build import BuildSummary, ImageFormat, Skipped, SourceImage, write_source_set
 from labcapture.data.images import SUFFIXES, WHITE_12_BIT, is_deep, list_files, read_image
 from labcapture.data.imageset import MARKER, refuse_too_many
 from labcapture.data.listing import Entry, entries_of, rows_of
@@ -30,7 +30,7 @@ def build_folder_set(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> BuildSummary:
-    """Resize every image under `folder`, and split them. The name of a sub-folder is its images' label.
+    """Build an image set from all images under `folder`, resized and split. Sub-folder names become labels.
 
     `bits` says how many bits of the 16-bit files are used. By default that is 12 if no pixel in any of them is
     over 4095, and 16 otherwise. The set is 16-bit if any file has more than 8.
@@ -40,27 +40,23 @@ def build_folder_set(
         raise InputError(f"A 16-bit file can hold 9 to 16 bits, not {bits}.")
     refuse_existing_folder(out, MARKER, overwrite, [folder])
     if (folder / MARKER).exists():
-        raise InputError(f"{folder} is an image set already.", "Use it as it is, or `labcapture export set` first.")
-    entries, deep, skipped = _survey(folder, progress)
+        raise InputError(f"{folder} is already an image set.", "Use it, or export it first.", "labcapture export set")
+    entries, deep, skipped = _scan(folder, progress)
     rows = rows_of(entries)
-    form = Format(size_px, color, np.uint16 if deep else np.uint8)
+    form = ImageFormat(size_px, color, np.uint16 if deep else np.uint8)
     white = 2**bits - 1 if bits else _white_level(deep, progress)
     dim: list[str] = []
-
-    def items() -> Iterator[Picture | Skipped]:
-        loaded = map_in_threads(partial(_load, form, white, dim), zip(entries, rows, strict=True))
-        yield from progress.track(loaded, "Resizing images", len(entries))
-        yield from skipped
-
+    loaded = map_in_threads(partial(_load, form, white, dim), zip(entries, rows, strict=True))
+    items = chain(progress.track(loaded, "Resizing images", len(entries)), skipped)
     details = {"made by": "dataset folder", "from": str(folder)}
     summary = write_source_set(
-        out, items(), len(entries), form, seed=seed, details=details, overwrite=overwrite, inputs=[folder]
+        out, items, len(entries), form, seed=seed, details=details, overwrite=overwrite, inputs=[folder]
     )
     return replace(summary, notes=_depth_notes(white, dim) if bits is None else [])
 
 
-def _survey(folder: Path, progress: Progress) -> tuple[list[Entry], list[Entry], list[Skipped]]:
-    """All images, those of them with more than 8 bits, and the other files."""
+def _scan(folder: Path, progress: Progress) -> tuple[list[Entry], list[Entry], list[Skipped]]:
+    """Return all images, those with more than 8 bits, and the skipped files."""
     files = list_files(folder, recursive=True)
     if not files:
         raise InputError(f"{folder} holds no images.")
@@ -96,7 +92,7 @@ def _peak(entry: Entry) -> int:
     return int(image.max()) if image.dtype == np.uint16 else 0
 
 
-def _load(form: Format, white: int, dim: list[str], job: tuple[Entry, dict[str, str]]) -> Picture | Skipped:
+def _load(form: ImageFormat, white: int, dim: list[str], job: tuple[Entry, dict[str, str]]) -> SourceImage | Skipped:
     entry, row = job
     try:
         image = read_image(entry.path, entry.page)
@@ -108,15 +104,15 @@ def _load(form: Format, white: int, dim: list[str], job: tuple[Entry, dict[str, 
         image = np.divide(image, white, dtype=np.float32)
     if image.dtype.kind == "f" and not -1e-3 <= image.min() <= image.max() <= 1 + 1e-3:
         return Skipped(entry.source, "with pixels below black or above white", f"{image.min():g} to {image.max():g}")
-    return Picture(row, row["id"], form.convert(image))
+    return SourceImage(row, row["id"], form.convert(image))
 
 
 def _depth_notes(white: int, dim: list[str]) -> list[str]:
     if white == WHITE_12_BIT:
-        return ["No 16-bit file has a pixel over 4095, so they were read as 12-bit. If they are only dark: --bits 16."]
+        return ["The 16-bit files were read as 12-bit, since no pixel is over 4095. For dark files, use --bits 16."]
     if dim:
         return [
             f"{len(dim):,} of the 16-bit files, such as {min(dim)}, have no pixel over 4095 and stay dark. "
-            "If they are 12-bit, put them in a folder of their own."
+            "If they are 12-bit, put them in a separate folder."
         ]
     return []

@@ -1,4 +1,4 @@
-"""Reading image files as people save them: any depth, palette, alpha, CMYK, EXIF rotation, several pages."""
+"""Reading image files: any bit depth, palette, alpha, CMYK, EXIF rotation, several pages."""
 
 import os
 import re
@@ -22,26 +22,26 @@ SUFFIXES = (*TIFF_SUFFIXES, ".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".webp", "
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "PPM", "AVIF")
 _PLAIN_TIFFS = ((tifffile.PHOTOMETRIC.MINISBLACK, 1), (tifffile.PHOTOMETRIC.RGB, 3))
 _PNG_DEPTH_OFFSET = 24
-_CLUTTER = ("thumbs.db", "desktop.ini", "__macosx")
+_SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx")
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
-    """Sorts `img2` before `img10`, whatever the letter case."""
+    """Sort `img2` before `img10`, ignoring letter case."""
     parts = re.split(r"([0-9]{1,100})", name.casefold())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
 
 
 def list_files(folder: Path, recursive: bool = False) -> list[Path]:
-    """Files in natural order, without hidden ones and those that Windows and macOS leave about."""
+    """Files in natural order, without hidden files and the system files of Windows and macOS."""
     try:
-        entries = [e for e in os.scandir(folder) if not e.name.startswith(".") and e.name.lower() not in _CLUTTER]
+        entries = [e for e in os.scandir(folder) if not e.name.startswith(".") and e.name.lower() not in _SYSTEM_FILES]
     except OSError as error:
         raise InputError(f"Cannot read the folder {folder}: {error.strerror}.") from error
     files: list[Path] = []
     for entry in sorted(entries, key=lambda entry: natural_key(entry.name)):
         if not entry.is_dir():
             files.append(folder / entry.name)
-        elif recursive and not folder.resolve().is_relative_to(Path(entry).resolve()):  # a link may point upwards
+        elif recursive and not folder.resolve().is_relative_to(Path(entry).resolve()):  # a link may form a loop
             files += list_files(folder / entry.name, recursive)
     return files
 
@@ -51,8 +51,8 @@ def list_images(folder: Path, recursive: bool = False) -> list[Path]:
 
 
 def count_pages(path: Path) -> int:
-    """The pages of a TIFF. Other files count as one image."""
-    with _explained(path):
+    """The number of pages in a TIFF. Other files count as one image."""
+    with _as_input_error(path):
         if path.suffix.lower() not in TIFF_SUFFIXES or not _is_tiff(path):
             return 1
         with tifffile.TiffFile(path) as tiff:
@@ -60,8 +60,8 @@ def count_pages(path: Path) -> int:
 
 
 def is_deep(path: Path) -> bool:
-    """Whether the file has more than 8 bits a sample, by its header alone."""
-    with _explained(path):
+    """Whether the file has more than 8 bits per sample. Only its header is read."""
+    with _as_input_error(path):
         if _is_tiff(path):
             with tifffile.TiffFile(path) as tiff:
                 return tiff.pages.first.bitspersample > 8
@@ -74,7 +74,7 @@ def read_image(path: Path, page: int | None = None) -> Array:
 
     A TIFF of several pages needs `page`, counted from 0.
     """
-    with _explained(path):
+    with _as_input_error(path):
         if not _is_tiff(path):
             return _read_with_pillow(path, 0)
         with tifffile.TiffFile(path) as tiff:
@@ -84,14 +84,14 @@ def read_image(path: Path, page: int | None = None) -> Array:
 
 
 def read_pages(path: Path, pages: Iterable[int]) -> Iterator[Array]:
-    """Pages of one TIFF stack. `read_image` would walk the stack from its start for each."""
-    with _explained(path), tifffile.TiffFile(path) as tiff:
+    """Read pages of one TIFF stack. `read_image` would search the stack from its start for each page."""
+    with _as_input_error(path), tifffile.TiffFile(path) as tiff:
         for page in pages:
             yield _read_tiff_page(path, tiff, page)
 
 
 def to_unit(image: Array) -> Floats:
-    """float32, on which the range of uint8 and uint16 is 0 to 1."""
+    """Convert to float32. uint8 and uint16 values are scaled to 0 to 1."""
     if image.dtype.kind != "u":
         return np.asarray(image, dtype=np.float32)
     return np.divide(image, np.float32(np.iinfo(image.dtype).max), dtype=np.float32)
@@ -102,23 +102,23 @@ def from_unit(image: Floats, dtype: type[np.uint8 | np.uint16]) -> Array:
 
 
 def to_grey(image: Array) -> Floats:
-    """One image as float32 grey, 0 to 1: the plain mean of its channels, as in the paper's Eq. 5."""
+    """One image as float32 grey, 0 to 1: the unweighted mean of its channels, as in the paper's Eq. 5."""
     unit = to_unit(image)
     return unit if unit.ndim == 2 else np.asarray(cv2.transform(unit, np.full((1, 3), 1 / 3)), np.float32)
 
 
 def is_clipped(image: Floats) -> bool:
-    """Whether `from_unit` would cut off more than rounding errors."""
+    """Whether `from_unit` would clip more than rounding errors."""
     return bool(image.min() < -1e-4 or image.max() > 1 + 1e-4)
 
 
 def to_shown(image: Array) -> Bytes:
-    """One image as the DMD takes it: 8-bit grey."""
+    """Convert one image to 8-bit grey for the DMD."""
     return image if image.dtype == np.uint8 and image.ndim == 2 else from_unit(to_grey(image), np.uint8)
 
 
 def resize(image: Array, height: int, width: int) -> Array:
-    """Each axis shrinks by area, which does not alias, or grows by linear interpolation."""
+    """Shrink each axis by area averaging, which does not alias, or enlarge it by linear interpolation."""
     for size in [(min(width, image.shape[1]), min(height, image.shape[0])), (width, height)]:
         if size != image.shape[1::-1]:
             grows = size[0] > image.shape[1] or size[1] > image.shape[0]
@@ -127,20 +127,16 @@ def resize(image: Array, height: int, width: int) -> Array:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _as_input_error(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError:
         raise
     except Image.DecompressionBombError:
-        raise _too_large(path) from None
+        raise InputError(f"{path} is larger than the limit of {MAX_PIXELS:,} pixels for an image.") from None
     except Exception as error:  # decoders raise errors of many kinds on a damaged file
-        reason = getattr(error, "strerror", None) or "it is damaged, cut short or not an image"
+        reason = getattr(error, "strerror", None) or "it is damaged, truncated or not an image"
         raise InputError(f"Cannot read {path}: {reason}.") from error
-
-
-def _too_large(path: Path) -> InputError:
-    return InputError(f"{path} is larger than the limit of {MAX_PIXELS:,} pixels for an image.")
 
 
 def _is_tiff(path: Path) -> bool:
@@ -151,7 +147,7 @@ def _is_tiff(path: Path) -> bool:
 def _page_count(path: Path, tiff: tifffile.TiffFile) -> int:
     declared = (tiff.imagej_metadata or {}).get("images", 1)
     if declared > len(tiff.pages):
-        cause = f"{path} lists only {len(tiff.pages)} of its {declared} images: it is cut short, or over 4 GB."
+        cause = f"{path} lists only {len(tiff.pages)} of its {declared} images: it is truncated, or over 4 GB."
         raise InputError(cause, "In Fiji, save it as an image sequence.")
     return len(tiff.pages)
 
@@ -162,7 +158,7 @@ def _read_with_pillow(path: Path, page: int) -> Array:
             raise InputError(f"{path} is an animation, where one image is needed.")
         image.seek(page)
         if image.width * image.height > MAX_PIXELS:
-            raise _too_large(path)
+            raise Image.DecompressionBombError
         if image.format == "PNG" and image.mode in ("RGB", "RGBA") and _is_deep_png(path):
             pixels = _from_opencv(cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED))
             pixels = pixels[..., [0, 3]] if "LA" in str(image.tile[0].args) else pixels
@@ -176,12 +172,12 @@ def _read_with_pillow(path: Path, page: int) -> Array:
             pixels = np.asarray(image if image.mode == mode else image.convert(mode))
             if image.mode == "P" and (pixels[..., :3] == pixels[..., :1]).all():
                 pixels = np.delete(pixels, [1, 2], axis=2)
-        # Pillow turns a TIFF upright as it loads it, and drops the tag.
+        # Pillow applies the orientation of a TIFF when it loads it, and removes the tag.
         return _upright(_on_black(pixels), image.getexif().get(ExifTags.Base.Orientation, 1))
 
 
 def _is_deep_png(path: Path) -> bool:
-    """Pillow would cut 16-bit colour to 8 bits."""
+    """Pillow would reduce 16-bit colour to 8 bits."""
     return bool(np.fromfile(path, np.uint8, 1, offset=_PNG_DEPTH_OFFSET)[0] == 16)
 
 
@@ -189,9 +185,9 @@ def _read_tiff_page(path: Path, tiff: tifffile.TiffFile, index: int) -> Array:
     page = tiff.pages.get(index)
     assert isinstance(page, tifffile.TiffPage)
     if page.imagewidth * page.imagelength > MAX_PIXELS:
-        raise _too_large(path)
+        raise Image.DecompressionBombError
     decodable = page.compression in tifffile.TIFF.DECOMPRESSORS and page.bitspersample % 8 == 0 and page.predictor < 3
-    # Pillow knows palettes, alpha and CMYK, but is slow to reach a page deep in a stack.
+    # Pillow handles palettes, alpha and CMYK, but is slow to reach the later pages of a stack.
     if page.bitspersample <= 8 and not (decodable and (page.photometric, page.samplesperpixel) in _PLAIN_TIFFS):
         return _read_with_pillow(path, index)
     if page.photometric == tifffile.PHOTOMETRIC.SEPARATED or page.samplesperpixel > 4:
@@ -207,7 +203,7 @@ def _read_tiff_page(path: Path, tiff: tifffile.TiffFile, index: int) -> Array:
     if pixels.dtype.kind == "f":
         return _on_black(_finite(pixels, path))
     if pixels.min() < 0 or pixels.max() > 65535:
-        raise InputError(f"{path} holds whole numbers outside 0 to 65,535.", "Save it as 16-bit or floating point.")
+        raise InputError(f"{path} holds integers outside 0 to 65,535.", "Save it as 16-bit or floating point.")
     pixels = pixels.astype(np.uint16, copy=False)
     return _on_black(~pixels if page.photometric == tifffile.PHOTOMETRIC.MINISWHITE else pixels)
 

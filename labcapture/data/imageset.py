@@ -1,4 +1,4 @@
-"""Image sets: the one form in which sources, captures, simulations and reconstructions are kept."""
+"""Image sets: the common format of sources, captures, simulations and reconstructions."""
 
 import hashlib
 import math
@@ -30,13 +30,14 @@ FOLDER_MARKER = "provenance.yaml"  # optional, in a plain folder
 IMAGES = "images.npy"
 MAX_IMAGES = 2_000_000
 
-_REDO = "Make or copy the set again."
+_MAKE_AGAIN = "Make or copy the set again."
 
 Indices = Sequence[int] | Array
+Shape = tuple[int, ...]
 
 
 class ImageSet(ABC):
-    """Images with their manifest. `open_set` makes one. Any thread may read from it."""
+    """Images with their manifest. Get one from `open_set`. Reading is thread-safe."""
 
     def __init__(self, path: Path, columns: Columns, provenance: Provenance) -> None:
         self.path = path
@@ -49,7 +50,7 @@ class ImageSet(ABC):
         return len(self.ids)
 
     def photograph(self, index: int) -> str:
-        """What an image was cut from. One with no `source` is a photograph of its own."""
+        """The photograph that an image was cropped from: its `source`, or its id if it has none."""
         return self.sources[index] or self.ids[index]
 
     def rows(self, index: int) -> dict[str, str]:
@@ -58,8 +59,8 @@ class ImageSet(ABC):
 
     @property
     @abstractmethod
-    def shape(self) -> tuple[int, ...]:
-        """The shape that all images share. Raises `InputError` for a folder in which they differ."""
+    def shape(self) -> Shape:
+        """The shape that all images share. Raise InputError for a plain folder in which they differ."""
 
     @abstractmethod
     def raw(self, index: int) -> Array:
@@ -67,30 +68,21 @@ class ImageSet(ABC):
 
     @abstractmethod
     def read(self, indices: Indices) -> Floats:
-        """A new float32 stack, on which the range of uint8 and uint16 is 0 to 1."""
+        """Return these images as a new float32 stack. uint8 and uint16 values are scaled to 0 to 1."""
 
-    def check_depth(self) -> None:
-        """Before images are shown: refuse a plain folder of 12-bit values in 16-bit files, which would be black."""
-        sample = (self.raw(index) for index in self._sample()) if isinstance(self, FolderSet) else ()
-        if 0 < max((image.max() for image in sample if image.dtype == np.uint16), default=0) <= WHITE_12_BIT:
-            cause = f"The 16-bit images in {self.path} seem to hold 12-bit values, so they would be shown almost black."
-            raise InputError(cause, "`labcapture dataset folder` scales them, or keeps them with --bits 16.")
+    def check_depth(self) -> None:  # noqa: B027 (a stored set always passes)
+        """Raise InputError if the bit depth would make the images almost black on the DMD."""
 
-    def refuse_images_in(self, out: Path) -> None:
-        """Image files that are written inside a plain folder would become part of it."""
-        if isinstance(self, FolderSet) and out.resolve().is_relative_to(self.path.resolve()):
-            raise InputError(f"{out} is inside {self.path}, where its files would join the source.", "Choose another.")
+    def refuse_images_in(self, out: Path) -> None:  # noqa: B027 (a stored set always passes)
+        """Raise InputError if image files written to `out` would become part of this set."""
 
     def fingerprint(self) -> str:
-        """A hash of the ids and all pixels. It changes with neither labels nor splits."""
+        """A hash of the ids and all pixels. Labels and splits do not affect it."""
         digest = hashlib.sha256("\0".join(self.ids).encode())
         batches = (range(start, min(start + 256, len(self))) for start in range(0, len(self), 256))
         for part in map_in_threads(self._digest, batches):
             digest.update(part)
         return digest.hexdigest()
-
-    def _sample(self) -> Array:
-        return np.unique(np.linspace(0, len(self) - 1, 16).astype(int))
 
     def _digest(self, indices: range) -> bytes:
         digest = hashlib.sha256()
@@ -109,7 +101,7 @@ class StoredSet(ImageSet):
         super().__init__(path, read_manifest(path, self.images), provenance)
 
     @property
-    def shape(self) -> tuple[int, ...]:
+    def shape(self) -> Shape:
         return tuple(self.images.shape[1:])
 
     def raw(self, index: int) -> Array:
@@ -121,7 +113,7 @@ class StoredSet(ImageSet):
 
 
 class FolderSet(ImageSet):
-    """A plain folder of images, each in its own size and depth, split as `dataset folder` would with seed 0."""
+    """A plain folder of images, each with its own size and depth. Splits are those of `dataset folder`, seed 0."""
 
     def __init__(self, path: Path) -> None:
         files = list_images(path, recursive=True)
@@ -131,15 +123,16 @@ class FolderSet(ImageSet):
         self._entries = [entry for file in files for entry in entries_of(file, path)]
         provenance = read_provenance(path / FOLDER_MARKER) if (path / FOLDER_MARKER).is_file() else Provenance()
         columns = columns_of(rows_of(self._entries))
-        # The pages of a stack are separate pictures, so they need not share a split.
+        # The pages of a stack are separate images, so they may be in different splits.
         columns["split"] = assign_splits(columns["label"], columns["id"], 0)
         super().__init__(path, columns, provenance)
+        self._sample = np.unique(np.linspace(0, len(self) - 1, 16).astype(int))
 
     @cached_property
-    def shape(self) -> tuple[int, ...]:
-        """That of the first image and of a sample of the rest. `read` checks each image that it reads."""
-        for index in self._sample():
-            self._same_shape(index)
+    def shape(self) -> Shape:
+        """Only a sample of the images is checked here. `read` checks each image that it reads."""
+        for index in self._sample:
+            self._raw_of_same_shape(index)
         return self._first_shape
 
     def raw(self, index: int) -> Array:
@@ -147,21 +140,33 @@ class FolderSet(ImageSet):
 
     def read(self, indices: Indices) -> Floats:
         stack = np.empty((len(indices), *self._first_shape), np.float32)
-        for position, image in enumerate(map_in_threads(self._same_shape, indices)):
+        for position, image in enumerate(map_in_threads(self._raw_of_same_shape, indices)):
             stack[position] = to_unit(image)
         return stack
 
+    def check_depth(self) -> None:
+        peaks = (image.max() for image in map(self.raw, self._sample) if image.dtype == np.uint16)
+        if 0 < max(peaks, default=0) <= WHITE_12_BIT:
+            cause = f"The 16-bit images in {self.path} seem to hold 12-bit values, so they would be shown almost black."
+            remedy = "Build an image set from the folder, which scales them unless 16 bits are specified."
+            raise InputError(cause, remedy, "labcapture dataset folder [--bits 16]")
+
+    def refuse_images_in(self, out: Path) -> None:
+        if out.resolve().is_relative_to(self.path.resolve()):
+            raise InputError(f"{out} is inside the source folder {self.path}.", "Choose a folder outside it.")
+
     @cached_property
-    def _first_shape(self) -> tuple[int, ...]:
+    def _first_shape(self) -> Shape:
         return tuple(self.raw(0).shape)
 
-    def _same_shape(self, index: int) -> Array:
+    def _raw_of_same_shape(self, index: int) -> Array:
         image = self.raw(index)
         if image.shape != self._first_shape:
             raise InputError(
                 f"The images in {self.path} differ: {self.sources[0]} is {describe_shape(self._first_shape)}, "
                 f"and {self.sources[index]} is {describe_shape(image.shape)}.",
-                "`labcapture dataset folder` brings them to one size.",
+                "Build an image set from the folder, which resizes them.",
+                "labcapture dataset folder",
             )
         return image
 
@@ -176,25 +181,24 @@ def open_set(path: Path | str) -> ImageSet:
         return FolderSet(path)
     missing = [name for name in (IMAGES, MANIFEST, MARKER) if not (path / name).is_file()]
     if missing:
-        raise InputError(f"{path} is a half-written image set: it has no {' and no '.join(missing)}.", _REDO)
+        raise InputError(f"{path} is an incomplete image set: it has no {' and no '.join(missing)}.", _MAKE_AGAIN)
     return StoredSet(path)
 
 
 @contextmanager
 def create_set(
-    out: Path,
+    out: Path | str,
     rows: Sequence[Mapping[str, str]],
-    shape: tuple[int, ...],
+    shape: Shape,
     dtype: DTypeLike,
     provenance: Provenance,
     overwrite: bool = False,
-    inputs: Iterable[Path] = (),
+    inputs: Iterable[Path | str] = (),
 ) -> Iterator[Array]:
-    """Yield the (N, *shape) array to fill. The set appears at `out` only if the block ends without an error."""
-    columns = columns_of(rows)
+    """Write an image set: yield the (N, *shape) array to fill. `out` is made only if the block raises no error."""
+    out, columns = Path(out), columns_of(rows)
     check_ids(columns["id"], out)
-    with result_folder(out, MARKER, overwrite, inputs) as scratch:
-        check_room(scratch, (len(rows), *shape), dtype)
+    with set_folder(out, (len(rows), *shape), dtype, overwrite, map(Path, inputs)) as scratch:
         images = np.lib.format.open_memmap(scratch / IMAGES, "w+", dtype, (len(rows), *shape))
         with unmapped_after(images):
             yield images
@@ -202,20 +206,23 @@ def create_set(
             finish_set(scratch, columns, images, provenance)
 
 
-def check_room(folder: Path, shape: tuple[int, ...], dtype: DTypeLike) -> None:
-    """A write to a memory map on a full disk kills the process, so look first."""
-    if not shape[0]:
-        raise InputError("There are no images to put in the set.")
-    refuse_too_many(shape[0], folder.parent)
-    needed, free = math.prod(shape) * np.dtype(dtype).itemsize, shutil.disk_usage(folder).free
-    if needed > free:
-        cause = f"The set needs {needed / 1e9:,.1f} GB, and {folder.parent} has {free / 1e9:,.1f} GB free."
-        raise InputError(cause, "Free some space, or choose another disk.")
+@contextmanager
+def set_folder(out: Path, shape: Shape, dtype: DTypeLike, overwrite: bool, inputs: Iterable[Path]) -> Iterator[Path]:
+    """A `result_folder` with space for the images. Writing to a memory map on a full disk would kill the process."""
+    with result_folder(out, MARKER, overwrite, inputs) as scratch:
+        if not shape[0]:
+            raise InputError("There are no images to put in the set.")
+        refuse_too_many(shape[0], scratch.parent)
+        needed, free = math.prod(shape) * np.dtype(dtype).itemsize, shutil.disk_usage(scratch).free
+        if needed > free:
+            cause = f"The set needs {needed / 1e9:,.1f} GB, and {scratch.parent} has {free / 1e9:,.1f} GB free."
+            raise InputError(cause, "Free some space, or choose another disk.")
+        yield scratch
 
 
 @contextmanager
 def unmapped_after(images: np.memmap[Any, Any]) -> Iterator[None]:
-    """Windows cannot move a mapped file. Elsewhere the map may outlive the block, so a stray view stays safe."""
+    """Windows cannot move a mapped file. Other systems keep the map open, so remaining views stay valid."""
     try:
         yield
     finally:
@@ -229,20 +236,20 @@ def finish_set(folder: Path, columns: Columns, images: Array, provenance: Proven
 
 
 def pair_ids(a: ImageSet, b: ImageSet, allow_partial: bool = False) -> tuple[Array, Array]:
-    """Where the shared ids are in each set, in the order of `a`."""
+    """Return the indices of the shared ids in each set, in the order of `a`."""
     in_b = {name: index for index, name in enumerate(b.ids)}
     shared = [index for index, name in enumerate(a.ids) if name in in_b]
     if not shared:
         cause = f"{a.path} and {b.path} share no id: their first ids are {a.ids[0]!r} and {b.ids[0]!r}."
         raise InputError(cause, "Images are paired by id, which in a plain folder is the file's name.")
     if not allow_partial and not len(shared) == len(a) == len(b):
-        lone = "; ".join(filter(None, [_only_in(a, b), _only_in(b, a)]))
-        cause = f"The ids only partly match: {len(shared)} are in both sets; {lone}."
-        raise InputError(cause, "Pass --allow-partial to use the shared ones.")
+        unmatched = "; ".join(filter(None, [_only_in(a, b), _only_in(b, a)]))
+        cause = f"The ids only partly match: {len(shared)} are in both sets; {unmatched}."
+        raise InputError(cause, "Use the shared ids only.", "--allow-partial")
     return np.array(shared), np.array([in_b[a.ids[index]] for index in shared])
 
 
-def describe_shape(shape: tuple[int, ...]) -> str:
+def describe_shape(shape: Shape) -> str:
     return f"{shape[1]} x {shape[0]} {'RGB' if len(shape) == 3 else 'grey'}"
 
 
@@ -253,15 +260,15 @@ def refuse_too_many(count: int, where: Path) -> None:
 
 def _only_in(one: ImageSet, other: ImageSet) -> str:
     others = set(other.ids)
-    lone = [name for name in one.ids if name not in others]
-    return f"{len(lone)} only in {one.path}, such as {lone[0]!r}" if lone else ""
+    extra = [name for name in one.ids if name not in others]
+    return f"{len(extra)} only in {one.path}, such as {extra[0]!r}" if extra else ""
 
 
 def _map_images(path: Path) -> Array:
     try:
         images: Array = np.asarray(np.lib.format.open_memmap(path, mode="r"))
     except (ValueError, EOFError) as error:
-        raise InputError(f"{path} is cut short or damaged ({error}).", _REDO) from None
+        raise InputError(f"{path} is truncated or damaged ({error}).", _MAKE_AGAIN) from None
     if images.ndim < 3 or images.shape[3:] not in ((), (3,)) or not images.size:
         raise InputError(f"{path} has the shape {images.shape}.", "A set holds (N, H, W) or (N, H, W, 3).")
     if images.dtype not in (np.uint8, np.uint16) and images.dtype.kind != "f":

@@ -34,15 +34,13 @@ def entries_of(path: Path, folder: Path) -> list[Entry]:
 
 
 def rows_of(entries: list[Entry]) -> list[dict[str, str]]:
-    """Manifest rows, not yet split. An id is the file's name less its extension, led by sub-folders if names repeat."""
+    """Manifest rows without splits. An id is the file name without extension, with its sub-folders if names repeat."""
     ids = [entry.id(with_folders=False) for entry in entries]
     if len(set(ids)) < len(ids):
         ids = [entry.id(with_folders=True) for entry in entries]
-    owners: dict[str, Entry] = {}
+    by_id: dict[str, Entry] = {}
     for name, entry in zip(ids, entries, strict=True):
-        if owners.setdefault(name, entry) is not entry:
-            cause = f"{owners[name].path} and {entry.path} would both have the id {name!r}."
+        if by_id.setdefault(name, entry) is not entry:
+            cause = f"{by_id[name].path} and {entry.path} would both have the id {name!r}."
             raise InputError(cause, "Rename or remove one of them.")
-    return [
-        {"id": name, "label": entry.label, "source": entry.source} for name, entry in zip(ids, entries, strict=True)
-    ]
+    return [{"id": name, "label": entry.label, "source": entry.source} for name, entry in by_id.items()]

@@ -1,4 +1,4 @@
-"""A set's `manifest.csv`, and the record of its order that lets it survive a spreadsheet."""
+"""A set's `manifest.csv`, and `order.json`, which restores the row order after editing in a spreadsheet."""
 
 import hashlib
 import json
@@ -67,7 +67,7 @@ def _ids_if_edited(folder: Path, ids: list[str], images: Array) -> list[str] | N
         order = json.loads((folder / ORDER).read_bytes())
         stored_ids, digest = [str(name) for name in order["ids"]], order["pixels"]
     except (ValueError, KeyError, TypeError):
-        raise InputError(f"{folder / ORDER} is damaged.", "Delete it if the manifest is in its first order.") from None
+        raise InputError(f"{folder / ORDER} is damaged.", "Delete it if no row of the manifest was moved.") from None
     edited = stored_ids != ids and len(stored_ids) == len(ids) and digest == _pixel_digest(images)
     return stored_ids if edited else None
 
@@ -75,24 +75,24 @@ def _ids_if_edited(folder: Path, ids: list[str], images: Array) -> list[str] | N
 def _find_rows(stored_ids: list[str], ids: list[str], lines: list[int], path: Path) -> list[int]:
     """The manifest's row for each stored id."""
     known = set(stored_ids)
-    alike: dict[object, list[str]] = {}
+    by_value: dict[object, list[str]] = {}
     for name in stored_ids:
-        alike.setdefault(_as_a_spreadsheet_sees(name), []).append(name)
+        by_value.setdefault(_spreadsheet_value(name), []).append(name)
     rows: dict[str, int] = {}
     for row, name in enumerate(ids):
-        candidates = [name] if name in known else alike.get(_as_a_spreadsheet_sees(name), [])
+        candidates = [name] if name in known else by_value.get(_spreadsheet_value(name), [])
         if len(candidates) != 1 or candidates[0] in rows:
             raise InputError(
-                f"{path}, line {lines[row]}: the id {name!r} does not name one image of this set. "
-                "A spreadsheet may have turned ids into numbers or dates.",
+                f"{path}, line {lines[row]}: the id {name!r} does not identify one image of this set. "
+                "A spreadsheet may have converted ids to numbers or dates.",
                 f"Restore the ids, which {ORDER} lists. If you renamed them and moved no row, delete {ORDER}.",
             )
         rows[candidates[0]] = row
     return [rows[name] for name in stored_ids]
 
 
-def _as_a_spreadsheet_sees(name: str) -> object:
-    """`0042` and `42` are one number. `1.2E+11` has lost digits, so it stands for none."""
+def _spreadsheet_value(name: str) -> object:
+    """`0042` and `42` are the same number. `1.2E+11` has lost digits, so it matches no number."""
     try:
         return Decimal(name.replace(",", ".")) if set(name) <= set("0123456789.,-+ ") else name.strip()
     except InvalidOperation:
@@ -100,7 +100,7 @@ def _as_a_spreadsheet_sees(name: str) -> object:
 
 
 def _pixel_digest(images: Array) -> str:
-    """Of a sparse grid of pixels: enough to tell whether the images were rewritten or reordered."""
+    """A hash of a sparse grid of pixels, enough to detect whether the images were rewritten or reordered."""
     digest = hashlib.sha256()
     for start in range(0, len(images), 1024):
         digest.update(images[start : start + 1024, ::16, ::8].tobytes())

@@ -9,7 +9,7 @@ from labcapture_hardware.devices import BenchState, DmdMode
 
 
 class LabRecord(Settings):
-    """What `process` knew about the captures. None means that it was not measured."""
+    """How the images were captured and processed. None means that a value was not measured."""
 
     run: str
     sequence: str
@@ -19,23 +19,25 @@ class LabRecord(Settings):
     display_gamma: float | None = None  # of the calibration's grey-level curve in this DMD mode, before any inverse
     recipe: Literal["red", "paper"] = "red"
     source_px: int
-    halo_px: int = 0  # the crop is the source's frame grown by this many source pixels a side
+    halo_px: int = 0  # the crop extends this many source pixels beyond the source image on each side
     red_samples_across: float | None = None
-    psf_turn_deg: float | None = None  # the design's PSF is mirrored in x if so, turned from x towards y, then shifted
+    psf_turn_deg: float | None = None  # from x towards y; the design's PSF is mirrored in x, rotated, then shifted
     psf_mirrored: bool | None = None
     psf_handedness: int | None = None  # -1 if the bench negates the design's phases
     shift_px: tuple[float, float] | None = None
     noise_ceiling_ssim: float | None = None
     noise_ceiling_rmse: float | None = None
-    superposition_passed: bool | None = None  # did light from two patterns add up, in the calibration's test?
-    superposition_error: float | None = None  # by how much it did not, as a share of the light
+    superposition_passed: bool | None = None  # whether the intensities of two patterns added up in the calibration
+    superposition_error: float | None = None  # the error of that sum, as a fraction of the signal
 
 
 class Provenance(Settings):
+    """How an image set was made."""
+
     kind: Literal["source", "lab", "simulation", "reconstruction"] = "source"
     simulated_bench: bool = False
     stand_in_design: bool = False
-    accepted: tuple[str, ...] = ()  # quality gates that were passed with --accept
+    accepted: tuple[str, ...] = ()  # failed quality gates that the user accepted
     lab: LabRecord | None = None
     details: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
 
@@ -46,12 +48,11 @@ class Provenance(Settings):
 
 
 class SetFile(Provenance, SettingsFile):
-    """`set.yaml`. Every key has a default, so `version: 1` alone will do."""
+    """`set.yaml`. Every key has a default, so `version: 1` alone is valid."""
 
 
 def read_provenance(path: Path) -> Provenance:
-    stored = read_settings(path, SetFile)
-    return Provenance(**{key: getattr(stored, key) for key in Provenance.model_fields})
+    return Provenance(**{key: value for key, value in read_settings(path, SetFile) if key in Provenance.model_fields})
 
 
 def write_provenance(path: Path, provenance: Provenance) -> None:
@@ -59,5 +60,5 @@ def write_provenance(path: Path, provenance: Provenance) -> None:
 
 
 def accepted_by(origins: Iterable[Provenance]) -> tuple[str, ...]:
-    """The gates that any of them passed with --accept, each once."""
+    """The failed gates that were accepted for any of the sets, without duplicates."""
     return tuple(dict.fromkeys(gate for origin in origins for gate in origin.accepted))

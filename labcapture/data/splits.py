@@ -11,23 +11,23 @@ PAPER_COUNTS = (35_218, 11_334, 5_913)
 
 
 def assign_splits(labels: Sequence[str], sources: Sequence[str], seed: int = 0) -> list[str]:
-    """The split of each image, in the paper's proportions overall and, as nearly as may be, within each label.
+    """The split of each image, in the paper's proportions overall and, as nearly as possible, within each label.
 
-    Photographs are dealt out one by one, those with the rarest label first, to the split that is furthest behind
-    in that label. A label that is on three or more photographs is first given to every split.
+    Photographs are assigned one by one, rarest label first, to the split that is furthest below its target for
+    that label. A label that is on three or more photographs is first given to every split.
     """
     if not labels:
         return []
     label_of, photograph_of = _numbered(labels), _numbered(sources)
-    kinds, counts = int(label_of.max()) + 1, np.bincount(photograph_of)
-    spread = np.bincount(np.unique(photograph_of * kinds + label_of) % kinds)  # how many photographs have each label
+    n_labels, counts = int(label_of.max()) + 1, np.bincount(photograph_of)
+    frequency = np.bincount(np.unique(photograph_of * n_labels + label_of) % n_labels)  # photographs per label
     rarity = np.full(len(counts), np.iinfo(np.int64).max)
-    np.minimum.at(rarity, photograph_of, spread[label_of] * kinds + label_of)
+    np.minimum.at(rarity, photograph_of, frequency[label_of] * n_labels + label_of)
     shuffled = np.random.default_rng(seed).permutation(len(counts))
     order = shuffled[np.lexsort((-counts[shuffled], rarity[shuffled]))]
-    turn_of = np.argsort(order)[photograph_of]
-    chosen = _deal(label_of[np.argsort(turn_of)].tolist(), counts[order], rarity[order] % kinds, spread)
-    return [SPLITS[split] for split in np.array(chosen)[turn_of].tolist()]
+    rank_of = np.argsort(order)[photograph_of]
+    chosen = _assign(label_of[np.argsort(rank_of)].tolist(), counts[order], rarity[order] % n_labels, frequency)
+    return [SPLITS[split] for split in np.array(chosen)[rank_of].tolist()]
 
 
 def _numbered(names: Sequence[str]) -> Array:
@@ -35,22 +35,22 @@ def _numbered(names: Sequence[str]) -> Array:
     return np.array([numbers[name] for name in names], np.int64)
 
 
-def _deal(labels: list[int], counts: Array, rarest: Array, spread: Array) -> list[int]:
-    """The split of each photograph in turn. `labels` lists those of their images, `counts` at a time."""
-    shares = [count / sum(PAPER_COUNTS) for count in PAPER_COUNTS]
-    dealt, sizes = [[0, 0, 0] for _ in spread], [0, 0, 0]
+def _assign(labels: list[int], counts: Array, rarest: Array, frequency: Array) -> list[int]:
+    """The split of each photograph, in order. Photograph i has the next `counts[i]` entries of `labels`."""
+    fractions = [count / sum(PAPER_COUNTS) for count in PAPER_COUNTS]
+    assigned, sizes = [[0, 0, 0] for _ in frequency], [0, 0, 0]
     chosen, total = [], 0
     for count, label in zip(counts.tolist(), rarest.tolist(), strict=True):
-        own, total = dealt[label], total + count
-        if 0 in own and (spread[label] >= len(SPLITS) or not own[0]):
-            split = own.index(0)
+        of_label, total = assigned[label], total + count
+        if 0 in of_label and (frequency[label] >= len(SPLITS) or not of_label[0]):
+            split = of_label.index(0)
         else:
-            # Rare labels overfill val and test; the common ones, which come last, make up for it.
-            due = sum(own) + count + total
-            behind = [share * due - of_label - size for share, of_label, size in zip(shares, own, sizes, strict=True)]
-            split = behind.index(max(behind))
+            # Rare labels overfill val and test; the common ones, which come last, compensate.
+            target = sum(of_label) + count + total
+            deficits = [fractions[k] * target - of_label[k] - sizes[k] for k in range(len(SPLITS))]
+            split = deficits.index(max(deficits))
         chosen.append(split)
         sizes[split] += count
-        for each in labels[total - count : total]:
-            dealt[each][split] += 1
+        for image_label in labels[total - count : total]:
+            assigned[image_label][split] += 1
     return chosen

@@ -1,7 +1,6 @@
-"""A set as a lossless video, for labs that show it with a media player as the paper did."""
+"""Writing a set as a lossless video, for labs that show it with a media player as the paper did."""
 
 import itertools
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from labcapture.data.images import to_shown
 from labcapture.data.imageset import ImageSet, open_set
-from labcapture.runtime.results import refuse_existing_file
+from labcapture.runtime.results import refuse_existing_file, result_file
 from labcapture_hardware.base.arrays import Bytes
 from labcapture_hardware.base.errors import InputError, LabError
 from labcapture_hardware.base.progress import Progress
@@ -32,14 +31,14 @@ def write_video(
 ) -> Path:
     """Write one FFV1 frame for each image, in the set's order, and check that all read back exactly.
 
-    Frames are the DMD's size. Each image is centred on black and enlarged by `mirrors_per_pixel`, by default as much
-    as fits. Returns the path of a table that gives each frame's id and time.
+    Frames are the DMD's size. Each image is centred on black and enlarged by `mirrors_per_pixel`, by default the
+    largest factor that fits. Return the path of a table that gives each frame's id and time.
     """
     dataset, out, progress = Path(dataset), Path(out), progress or Progress()
     if out.suffix.lower() not in SUFFIXES:
         raise InputError(f"{out} cannot hold a lossless video.", f"End its name in {' or '.join(SUFFIXES)}.")
     if not 0.1 <= rate_hz <= 120:
-        raise InputError(f"The frame rate must be from 0.1 to 120 a second, not {rate_hz:g}.")
+        raise InputError(f"The frame rate must be from 0.1 to 120 per second, not {rate_hz:g}.")
     table = out.with_name(f"{out.name}.csv")
     for path in (out, table):
         refuse_existing_file(path, overwrite)
@@ -47,15 +46,11 @@ def write_video(
     images.check_depth()
     largest = min(DMD_SIZE_PX[0] // images.shape[1], DMD_SIZE_PX[1] // images.shape[0])
     box = centred_box(images.shape[:2], mirrors_per_pixel or max(largest, 1))
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=f"{out.name}.partial-", dir=out.parent) as scratch:
-        partial = Path(scratch) / out.name
+    with result_file(out) as partial:
         _encode(partial, progress.track(_frames(images, box), "Writing the video", len(images)), rate_hz)
         _verify(partial, progress.track(_frames(images, box), "Reading it back", len(images)))
-        partial.replace(out)
-    write_table(
-        table, ("frame", "time_s", "id"), ((i, round(i / rate_hz, 4), name) for i, name in enumerate(images.ids))
-    )
+    rows = ((index, round(index / rate_hz, 4), name) for index, name in enumerate(images.ids))
+    write_table(table, ("frame", "time_s", "id"), rows)
     return table
 
 
@@ -85,6 +80,6 @@ def _verify(path: Path, frames: Iterator[Bytes]) -> None:
         decoded = (reader.retrieve()[1][..., 0] for _ in iter(reader.grab, False))
         for index, (written, read) in enumerate(itertools.zip_longest(frames, decoded)):
             if written is None or read is None or not np.array_equal(written, read):
-                raise LabError(f"Frame {index} of the video does not read back exactly.", "Is the disk full?")
+                raise LabError(f"Frame {index} of the video does not read back exactly.", "Check the free disk space.")
     finally:
         reader.release()

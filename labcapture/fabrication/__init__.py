@@ -1,1 +1,1 @@
-"""From a design to a wafer: the nano-pillar library, the unit cell and the layout."""
+"""Preparing a design for fabrication: the nano-pillar library, the unit cell and the layout."""

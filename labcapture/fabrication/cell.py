@@ -1,4 +1,4 @@
-"""The unit cell file: which pillar carries each profile, and where it stands."""
+"""The unit cell file: the size and position of the pillar for each profile."""
 
 import cmath
 import math
@@ -20,7 +20,7 @@ class Pillar(Settings):
     x_nm: int  # from the cell's centre
     y_nm: int
     efficiency: float = Field(default=1.0, ge=0, le=1)  # |A|² at the cell's wavelength
-    phase_rad: float = 0.0  # arg A of the unturned pillar; a delay is positive
+    phase_rad: float = 0.0  # arg A of the unrotated pillar; a delay is positive
 
     @property
     def diagonal_nm(self) -> float:
@@ -28,7 +28,7 @@ class Pillar(Settings):
 
 
 class UnitCell(SettingsFile):
-    """A square cell. Pillar n carries profile n."""
+    """A square unit cell of the metasurface. Pillar n implements profile n of the design."""
 
     stand_in: bool = False
     wavelength_nm: float = Field(default=632.8, gt=0)
@@ -38,7 +38,7 @@ class UnitCell(SettingsFile):
     pillars: tuple[Pillar, ...] = Field(min_length=1, max_length=16)
 
     @model_validator(mode="after")
-    def _pillars_belong_to_the_cell(self) -> Self:
+    def _check_pillars_fit(self) -> Self:
         for number, pillar in enumerate(self.pillars, 1):
             if max(2 * abs(pillar.x_nm), 2 * abs(pillar.y_nm), pillar.diagonal_nm) > self.pitch_nm:
                 raise ValueError(f"pillar {number} lies outside the cell or is longer than its pitch")
@@ -46,7 +46,7 @@ class UnitCell(SettingsFile):
 
 
 def three_pillar_cell(fins: Sequence[Fin], conversions: Sequence[complex], wavelength_nm: float) -> UnitCell:
-    """Two periods square, so that each fin has at least the room in which it was solved."""
+    """The cell is two periods wide, so that each fin has at least the space that it was simulated with."""
     period_nm = fins[0].period_nm
     low = -(period_nm // 2)
     sites = ((low, low), (low + period_nm, low), (0, low + period_nm))
@@ -56,7 +56,7 @@ def three_pillar_cell(fins: Sequence[Fin], conversions: Sequence[complex], wavel
             width_nm=fin.width_nm,
             x_nm=x_nm,
             y_nm=y_nm,
-            efficiency=min(round(abs(field) ** 2, 4), 1),  # a solver's error can pass 1
+            efficiency=min(round(abs(field) ** 2, 4), 1),  # numerical error can exceed 1
             phase_rad=round(cmath.phase(field), 4),
         )
         for fin, field, (x_nm, y_nm) in zip(fins, conversions, sites, strict=True)
@@ -64,10 +64,11 @@ def three_pillar_cell(fins: Sequence[Fin], conversions: Sequence[complex], wavel
     return UnitCell(wavelength_nm=wavelength_nm, pitch_nm=2 * period_nm, height_nm=fins[0].height_nm, pillars=pillars)
 
 
-def stand_in_cell(wavelength_nm: float) -> UnitCell:
-    """Three equal fins. Whatever their efficiency and phase, they share it, so the PSF keeps its shape."""
+def placeholder_cell(wavelength_nm: float) -> UnitCell:
+    """Three identical fins. They have the same efficiency and phase, so the PSF keeps its shape."""
     return three_pillar_cell([Fin(280, 110)] * 3, [1] * 3, wavelength_nm).model_copy(update={"stand_in": True})
 
 
 def load_cell(path: Path | str) -> UnitCell:
+    """Read a unit cell file."""
     return read_settings(path, UnitCell)

@@ -17,7 +17,7 @@ from labcapture_hardware.base.tables import Table, read_table
 
 MAX_BYTES = 2_000_000
 _TERM_NAME = re.compile(r"(?:z|j|osa|term|zernike)[ _]?(\d+)", re.IGNORECASE)
-_NUMBER_THEM = "Give one row for each term, with a column `j` of OSA indices."
+_REMEDY = "Give one row for each term, with a column `j` of OSA indices."
 
 
 def import_design(
@@ -29,9 +29,9 @@ def import_design(
     system: Mapping[str, float] | None = None,
     overwrite: bool = False,
 ) -> Design:
-    """Write a design with the table's profiles. `system` sets keys of the design such as `aperture_mm`.
+    """Write a design file from a table of Zernike coefficients. `system` sets design keys such as `aperture_mm`.
 
-    Amplitudes are equal, unless `cell` gives each profile its pillar's amplitude and adds its phase to the piston.
+    Amplitudes are equal, unless `cell` (a unit cell or its file) gives each pillar's amplitude and extra piston phase.
     """
     table, out = Path(table), Path(out)
     cell = load_cell(cell) if isinstance(cell, Path | str) else cell
@@ -70,12 +70,12 @@ def read_coefficients(path: Path) -> Floats:
     if indices is None:
         indices = np.arange(values.shape[1], dtype=float) + (values.shape[1] != TERMS + 1)
     if not 1 <= len(values) <= MAX_PROFILES:
-        raise InputError(f"{path} holds {len(values)} profiles, and a design has 1 to {MAX_PROFILES}.", _NUMBER_THEM)
+        raise InputError(f"{path} holds {len(values)} profiles, and a design has 1 to {MAX_PROFILES}.", _REMEDY)
     for j in indices:
         if j not in range(TERMS + 1):
-            raise InputError(f"{path} has a term j = {j:g}, and OSA indices run from 0 to {TERMS}.", _NUMBER_THEM)
+            raise InputError(f"{path} has a term j = {j:g}, and OSA indices run from 0 to {TERMS}.", _REMEDY)
         if np.count_nonzero(indices == j) > 1:
-            raise InputError(f"{path} gives the term j = {j:g} twice.", "Give each profile a column of its own.")
+            raise InputError(f"{path} gives the term j = {j:g} twice.", "Use one column per profile.")
     rows = np.zeros((len(values), TERMS + 1))
     rows[:, indices.astype(int)] = values
     return rows
@@ -87,7 +87,7 @@ def _from_array(path: Path) -> tuple[None, Floats]:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     except (ValueError, EOFError):
-        raise InputError(f"{path} is not a whole NumPy array of numbers.", "Save it with numpy.save.") from None
+        raise InputError(f"{path} is not a valid NumPy array of numbers.", "Save it with numpy.save.") from None
     values = np.atleast_2d(np.squeeze(np.array(stored)))
     if values.dtype.kind not in "fiu" or values.ndim > 2 or not values.size or not np.isfinite(values).all():
         raise InputError(f"{path} must hold finite real numbers, shaped (profiles, terms).")
@@ -101,7 +101,7 @@ def _from_table(table: Table) -> tuple[Floats | None, Floats]:
         return np.array(list(terms.values()), float), np.column_stack([table.numbers(column) for column in terms])
     j, n, m = table.find("j", "osa", "osa index", "osa j", "index", "term"), table.find("n"), table.find("m")
     labels = (j, n, m, table.find("name", "aberration"), table.find("profile"))
-    values = np.array([table.numbers(column) for column in _in_order(table) if column not in labels])
+    values = np.array([table.numbers(column) for column in _numeric_columns(table) if column not in labels])
     if n is not None and m is not None:
         return _osa_indices(table, n, m), values
     if j is not None:
@@ -110,11 +110,11 @@ def _from_table(table: Table) -> tuple[Floats | None, Floats]:
         return None, values
     if len(values) > MAX_PROFILES or len(table.rows) == 1:
         return None, values.T
-    raise InputError(f"{table.path}: cannot tell whether its rows are terms or profiles.", _NUMBER_THEM)
+    raise InputError(f"{table.path}: cannot determine whether its rows are terms or profiles.", _REMEDY)
 
 
-def _in_order(table: Table) -> list[int]:
-    """The columns but for those of words. Ones with numbered names, such as `profile 2`, go by their numbers."""
+def _numeric_columns(table: Table) -> list[int]:
+    """The columns that are not text, sorted by the number in their name if they have one, as in `profile 2`."""
     columns = [column for column in range(table.width) if not re.fullmatch(r"\D+", "".join(table.texts(column)))]
     numbers = {i: int(found[1]) for i, name in enumerate(table.header) if (found := re.search(r"(\d+)\D*$", name))}
     return sorted(columns, key=lambda column: numbers.get(column, 0))

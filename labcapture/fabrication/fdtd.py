@@ -1,4 +1,4 @@
-"""Finite-difference time-domain simulation of a fin, through MEEP in a Python environment of its own."""
+"""Finite-difference time-domain simulation of a fin, with MEEP in a separate Python environment."""
 
 import json
 import math
@@ -16,15 +16,16 @@ from labcapture_hardware.base.errors import InputError, LabError
 from labcapture_hardware.base.progress import Progress
 
 _WORKER = Path(__file__).with_name("meep_worker.py")
+_NO_MEEP = 69  # the exit status of the worker if it cannot find MEEP
 _INSTALL = "Install it with `conda create -n meep -c conda-forge pymeep`, and give that Python as --meep-python."
 
 
 @dataclass(frozen=True)
 class Meep:
-    """Each wavelength is a run of its own: MEEP smooths edges only for materials without dispersion."""
+    """The FDTD solver. It runs once per wavelength, since MEEP smooths edges only for materials without dispersion."""
 
     single_core: ClassVar[bool] = True
-    python: Path | None = None  # None is the one that is running
+    python: Path | str | None = None  # an interpreter that has MEEP; by default the current one
     step_nm: float = 12.5  # the largest grid step
 
     @property
@@ -55,16 +56,16 @@ class Meep:
             worker = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, errors="replace")
         except OSError as error:
             raise InputError(f"Cannot start {python} to run MEEP: {error.strerror}.", _INSTALL) from error
-        complaints = None
+        stderr = None
         with worker:
             try:
-                while complaints is None:
+                while stderr is None:
                     progress.check()
                     with suppress(subprocess.TimeoutExpired):
-                        complaints = worker.communicate(timeout=0.2)[1]
+                        stderr = worker.communicate(timeout=0.2)[1]
             finally:
                 worker.kill()
-        if "No module named 'meep'" in complaints:
+        if worker.returncode == _NO_MEEP:
             raise InputError(f"{python} has no MEEP.", _INSTALL)
         if worker.returncode:
-            raise LabError(f"MEEP failed with status {worker.returncode}: {complaints.strip()[-300:]}")
+            raise LabError(f"MEEP failed with status {worker.returncode}: {stderr.strip()[-300:]}")

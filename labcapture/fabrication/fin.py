@@ -1,4 +1,4 @@
-"""One nano-pillar in its periodic cell, and what a solver tells about it."""
+"""One nano-pillar in its periodic cell, its transmission, and the interface of the solvers."""
 
 from dataclasses import dataclass
 from typing import ClassVar, Protocol
@@ -21,9 +21,9 @@ class Fin:
 
 @dataclass(frozen=True)
 class Transmission:
-    """Straight-through fields for light polarised along x and y, arriving from the substrate.
+    """Zeroth-order transmitted fields for light polarised along x and y, arriving from the substrate.
 
-    Their squares are shares of power. Phases run from the fin's foot to its top, and a delay is positive.
+    Their squares are fractions of the power. Phases are from the fin's base to its top, and a delay is positive.
     """
 
     along: complex
@@ -31,7 +31,7 @@ class Transmission:
 
     @property
     def conversion(self) -> complex:
-        """The field that changes handedness: A of Eq. 7, for an unturned fin."""
+        """The field that changes handedness: A of Eq. 7, for an unrotated fin."""
         return (self.along - self.across) / 2
 
 

@@ -7,29 +7,29 @@ from dataclasses import dataclass
 import numpy as np
 
 from labcapture.fabrication.cell import Pillar, UnitCell
-from labcapture.fabrication.placement import Band, corners_nm, headings
+from labcapture.fabrication.placement import DIRECTIONS, Band, corners_nm
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import InputError
 
-_ROUNDING_NM = 1.5  # two corners may each move this much in all when they snap to the 1 nm grid
+_ROUNDING_NM = 1.5  # the most that a gap changes when two corners are rounded to the 1 nm grid
 
 
 @dataclass(frozen=True)
 class _Neighbours:
-    """Pillar `one` of a cell, and pillar `other` of the cell `right` columns and `up` rows on."""
+    """Pillar `one` of a cell, and pillar `other` of the cell that is `right` columns and `up` rows away."""
 
     one: int
     other: int
     right: int
     up: int
-    gaps_nm: Floats  # by the step of each; infinite if either is absent
+    gaps_nm: Floats  # indexed by the angle step of each; infinite if either is absent
 
 
 class GapCheck:
-    """Neighbours that could touch at some angles are looked up, pair by pair, in a table of all their angles."""
+    """For each pair of neighbours that could touch, the gap is looked up in a table of all their angles."""
 
     def __init__(self, pillars: Sequence[Pillar], cell: UnitCell) -> None:
-        self.least_nm = np.inf  # no gap so far is narrower
+        self.smallest_nm = np.inf  # a lower bound on the gaps checked so far
         self._min_gap_nm = cell.min_gap_nm
         self._pillars = pillars
         self._close: list[_Neighbours] = []
@@ -41,7 +41,7 @@ class GapCheck:
             offset_nm = complex(b.x_nm - a.x_nm, b.y_nm - a.y_nm) + cell.pitch_nm * complex(right, up)
             clearance_nm = abs(offset_nm) - (a.diagonal_nm + b.diagonal_nm) / 2 - _ROUNDING_NM
             if clearance_nm > cell.min_gap_nm:
-                self.least_nm = min(self.least_nm, clearance_nm)
+                self.smallest_nm = min(self.smallest_nm, clearance_nm)
             else:
                 table = np.pad(gap_table(a, b, offset_nm) - _ROUNDING_NM, (0, 1), constant_values=np.inf)
                 self._close.append(_Neighbours(one, other, right, up, table))
@@ -57,12 +57,10 @@ class GapCheck:
             gap_nm = float(gaps_nm[row, column])
             if gap_nm < self._min_gap_nm:
                 self._refuse(pair, gap_nm, band.x_nm[left + column], band.y_nm[row])
-            self.least_nm = min(self.least_nm, gap_nm)
+            self.smallest_nm = min(self.smallest_nm, gap_nm)
 
     def _refuse(self, pair: _Neighbours, gap_nm: float, x_nm: float, y_nm: float) -> None:
-        fault = (
-            "overlap" if gap_nm <= 0 else f"are {gap_nm:.1f} nm apart, under the least gap of {self._min_gap_nm:g} nm"
-        )
+        fault = "overlap" if gap_nm <= 0 else f"are {gap_nm:.1f} nm apart (minimum gap: {self._min_gap_nm:g} nm)"
         pillar = self._pillars[pair.one]
         where = f"x = {(x_nm + pillar.x_nm) / 1000:.3f} µm, y = {(y_nm + pillar.y_nm) / 1000:.3f} µm"
         raise InputError(
@@ -73,14 +71,14 @@ class GapCheck:
 
 def gap_table(one: Pillar, other: Pillar, offset_nm: complex) -> Floats:
     """The distance between two rectangles for every pair of angle steps, and 0 where they overlap."""
-    forward_nm, forward_apart = _seen_from(one, corners_nm(other) + offset_nm)
-    back_nm, back_apart = _seen_from(other, corners_nm(one) - offset_nm)
+    forward_nm, forward_apart = _distance_to_corners(one, corners_nm(other) + offset_nm)
+    back_nm, back_apart = _distance_to_corners(other, corners_nm(one) - offset_nm)
     return np.where(forward_apart | back_apart.T, np.minimum(forward_nm, back_nm.T), 0)
 
 
-def _seen_from(pillar: Pillar, corners: Array) -> tuple[Floats, Array]:
+def _distance_to_corners(pillar: Pillar, corners: Array) -> tuple[Floats, Array]:
     """The distance to the nearest of four corners, and whether all four lie beyond one side of the pillar."""
-    local = corners / headings()[:, None, None]
+    local = corners / DIRECTIONS[:, None, None]
     axes = ((local.real, pillar.length_nm / 2), (local.imag, pillar.width_nm / 2))
     beyond_nm = [np.maximum(np.abs(along) - half_nm, 0) for along, half_nm in axes]
     apart = [(along.min(axis=-1) > half_nm) | (along.max(axis=-1) < -half_nm) for along, half_nm in axes]

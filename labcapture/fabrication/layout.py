@@ -1,4 +1,4 @@
-"""`export layout`: a design as a file for the clean room."""
+"""`export layout`: writing a design as a GDSII or OASIS layout for fabrication."""
 
 import importlib.util
 import shutil
@@ -8,12 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
-from labcapture.fabrication.cell import UnitCell, load_cell, stand_in_cell
+from labcapture.fabrication.cell import UnitCell, load_cell, placeholder_cell
 from labcapture.fabrication.gaps import GapCheck
 from labcapture.fabrication.placement import ABSENT, Band, Placement
 from labcapture.optics.design import Design, load_design
 from labcapture.optics.spectra import Pillars
-from labcapture.runtime.results import refuse_existing_file
+from labcapture.runtime.results import refuse_existing_file, result_file
 from labcapture_hardware.base.errors import InputError, LabError
 from labcapture_hardware.base.progress import Progress
 
@@ -43,10 +43,13 @@ def export_layout(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> LayoutSummary:
-    """Write GDSII or OASIS, as the suffix of `out` says. A layout that fails the gap check leaves no file."""
+    """Write a design's layout as GDSII or OASIS, according to the suffix of `out`.
+
+    `design` and `cell` may be objects or files. No file is written if the gap check fails.
+    """
     out, progress = Path(out), progress or Progress()
     design = design if isinstance(design, Design) else load_design(design)
-    cell = load_cell(cell) if isinstance(cell, Path | str) else cell or stand_in_cell(design.wavelength_nm)
+    cell = load_cell(cell) if isinstance(cell, Path | str) else cell or placeholder_cell(design.wavelength_nm)
     placement = Placement(design, cell)
     file_format = _check_output(out, placement, overwrite)
     notes = tuple(_notes(design, cell, placement))
@@ -61,22 +64,18 @@ def export_layout(
             counts.append(int(np.count_nonzero(band.steps[:, :-1] != ABSENT)))
             yield band
         if not any(counts):
-            raise InputError("The layout would hold no pillar.", "Check the design's aperture and amplitudes.")
+            raise InputError("The layout would contain no pillar.", "Check the design's aperture and amplitudes.")
         progress.start(f"Writing {file_format}")
 
-    partial = out.with_name(f"{out.name}.partial")
-    try:
+    with result_file(out) as partial:
         (write_gdsii if file_format == "GDSII" else write_oasis)(partial, placement.pillars, checked_bands())
-        partial.replace(out)
-    finally:
-        partial.unlink(missing_ok=True)
-    return LayoutSummary(out, sum(counts), float(np.floor(gaps.least_nm)), notes)
+    return LayoutSummary(out, sum(counts), float(np.floor(gaps.smallest_nm)), notes)
 
 
 def _check_output(out: Path, placement: Placement, overwrite: bool) -> str:
     file_format = _FORMATS.get(out.suffix.lower())
     if file_format is None:
-        raise InputError(f"{out} is not the name of a layout.", "End it in .oas for OASIS, or .gds for GDSII.")
+        raise InputError(f"{out} is not a layout file name.", "End it in .oas for OASIS, or .gds for GDSII.")
     refuse_existing_file(out, overwrite)
     count = placement.estimated_count
     if count > MAX_PILLARS[file_format]:
@@ -88,22 +87,22 @@ def _check_output(out: Path, placement: Placement, overwrite: bool) -> str:
         raise LabError("Writing a layout needs gdstk.", "Run: pip install gdstk")
     out.parent.mkdir(parents=True, exist_ok=True)
     needed = count * _BYTES_PER_PILLAR[file_format] + 1e6
-    if needed > shutil.disk_usage(out.parent).free:  # gdstk would not notice a full disk
+    if needed > shutil.disk_usage(out.parent).free:  # gdstk does not report a full disk
         raise LabError(f"The layout needs up to {needed / 1e9:.2f} GB, more than is free in {out.parent}.")
     return file_format
 
 
 def _notes(design: Design, cell: UnitCell, placement: Placement) -> Iterator[str]:
     if design.stand_in:
-        yield "The design is a stand-in: it describes no fabricated sample."
+        yield "The design is a placeholder: it does not describe a fabricated sample."
     if cell.stand_in:
-        yield "The cell is a stand-in of three equal fins. Run `labcapture pillars`, and pass its cell.yaml as --cell."
+        yield "The cell is a placeholder of three equal fins. Run `labcapture pillars`, and pass cell.yaml as --cell."
     wanted = np.array([profile.amplitude for profile in design.profiles]) * Pillars(design).at(design.wavelength_nm)[0]
     given = np.bincount(placement.profiles, np.sqrt([pillar.efficiency for pillar in placement.pillars])) * (wanted > 0)
     wanted, given = wanted / max(wanted.max(), 1e-9), given / max(given.max(), 1e-9)
     if np.abs(wanted - given).max() > _AMPLITUDE_TOLERANCE:
         asked, made = (" : ".join(f"{value:.2f}" for value in values) for values in (wanted, given))
         yield (
-            f"The design's amplitudes stand as {asked}, but these pillars' as {made}, so the PSF will differ."
-            " Turning a pillar cannot change its amplitude: put the pillars' into the design, and simulate it again."
+            f"The design's amplitude ratio is {asked}, but that of the pillars is {made}, so the PSF will differ."
+            " Rotation does not change a pillar's amplitude. Copy the amplitudes to the design, and simulate it again."
         )

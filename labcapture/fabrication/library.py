@@ -12,7 +12,7 @@ from labcapture.fabrication.pick import pick_three
 from labcapture.fabrication.rcwa import Rcwa
 from labcapture.fabrication.report import write_pillar_report
 from labcapture.fabrication.spectra import conversion_spectra
-from labcapture.runtime.results import refuse_existing_folder, result_folder
+from labcapture.runtime.results import REPORT_FILE, refuse_existing_folder, result_folder
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.settings import write_settings
@@ -39,7 +39,7 @@ class Library:
         return three_pillar_cell([self.fins[index] for index in self.picks], fields, design_nm)
 
     def __str__(self) -> str:
-        lines = [f"{len(self.fins)} fins at {len(self.wavelengths_nm)} wavelengths, by {self.solver}."]
+        lines = [f"{len(self.fins)} fins at {len(self.wavelengths_nm)} wavelengths, solved with {self.solver}."]
         for number, (index, wavelength_nm) in enumerate(zip(self.picks, self.pick_at_nm, strict=False), 1):
             efficiency = abs(self.at(wavelength_nm)[index]) ** 2
             lines.append(f"Pillar {number}: {self.fins[index]} converts {efficiency:.1%} at {wavelength_nm:g} nm.")
@@ -53,11 +53,11 @@ def build_library(
     grid: PillarGrid | None = None,
     solver: Solver | None = None,
     *,
-    cache: Path | None = None,
+    cache: Path | str | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Library:
-    """Solve the grid and write library.csv and report.html, with spectra.csv and cell.yaml for the three picks."""
+    """Simulate a grid of pillars and pick three. Write library.csv, report.html, spectra.csv and cell.yaml."""
     out, grid, solver = Path(out), grid or PillarGrid(), solver or Rcwa()
     refuse_existing_folder(out, _MARKER, overwrite)
     fins, wavelengths_nm = grid.fins(), grid.all_wavelengths_nm()
@@ -68,7 +68,7 @@ def build_library(
     library = Library(fins, wavelengths_nm, conversions, picks, pick_at_nm, solver.name)
     with result_folder(out, _MARKER, overwrite) as folder:
         _write_library(folder / _MARKER, library)
-        write_pillar_report(folder / "report.html", library)
+        write_pillar_report(folder / REPORT_FILE, library)
         if picks:
             _write_spectra(folder / "spectra.csv", library)
             write_settings(folder / "cell.yaml", library.cell())

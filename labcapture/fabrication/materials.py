@@ -1,4 +1,4 @@
-"""Refractive indices of the pillars and the substrate. Both absorb too little in this range to matter."""
+"""Refractive indices of the pillars and the substrate. Absorption is negligible in this range."""
 
 import math
 
@@ -14,6 +14,6 @@ def silica_index(wavelength_nm: float) -> float:
 def titania_index(wavelength_nm: float) -> float:
     """TiO2 grown by atomic layer deposition.
 
-    Our one-pole fit, good to 0.004, of the measurements of T. Siefke et al., Adv. Opt. Mater. 4, 1780 (2016).
+    A one-pole fit, accurate to 0.004, to the measurements of T. Siefke et al., Adv. Opt. Mater. 4, 1780 (2016).
     """
     return math.sqrt(2.77934 + 2.39398 / (1 - (269.735 / wavelength_nm) ** 2))

@@ -1,4 +1,4 @@
-"""One fin at one wavelength in MEEP. Run by MEEP's own Python, so it imports nothing of labcapture.
+"""One fin at one wavelength in MEEP. Run by MEEP's own Python, so it cannot import labcapture.
 
 Usage: python meep_worker.py JOB_AS_JSON RESULT_FILE. Lengths are in µm.
 """
@@ -9,24 +9,27 @@ import math
 import sys
 from pathlib import Path
 
-import meep
+try:
+    import meep
+except ModuleNotFoundError as error:
+    sys.exit(69 if error.name == "meep" else str(error))
 
 PML_UM = 0.4
 SPACE_UM = 0.3  # between the fin and each absorber
-LONGEST_RUN = 600  # µm / c: a sharp resonance may ring for ever
+MAX_RUN_TIME = 600  # µm / c: a sharp resonance decays very slowly
 
 
-def straight_field(job: dict[str, float], component: int, with_fin: bool) -> complex:
+def zeroth_order(job: dict[str, float], component: int, with_fin: bool) -> complex:
     """The mean field over a plane above the fin, which is its zeroth order."""
     period, height, frequency = job["period"], job["height"], 1 / job["wavelength"]
     if not with_fin:
-        period = 4 / job["resolution"]  # a plane wave needs no room
-    foot = -height / 2
+        period = 4 / job["resolution"]  # a tiny cell is enough for a plane wave
+    base = -height / 2
     depth = SPACE_UM + PML_UM
     plane = meep.Vector3(period, period, 0)
     substrate = meep.Medium(index=job["substrate_index"])
     geometry = [
-        meep.Block(meep.Vector3(meep.inf, meep.inf, 2 * depth), center=(0, 0, foot - depth), material=substrate)
+        meep.Block(meep.Vector3(meep.inf, meep.inf, 2 * depth), center=(0, 0, base - depth), material=substrate)
     ]
     if with_fin:
         size = [meep.inf if side >= period else side for side in (job["length"], job["width"])]
@@ -40,22 +43,22 @@ def straight_field(job: dict[str, float], component: int, with_fin: bool) -> com
         boundary_layers=[meep.PML(PML_UM, direction=meep.Z)],
         k_point=meep.Vector3(),
         symmetries=[meep.Mirror(meep.X, phase=sign), meep.Mirror(meep.Y, phase=-sign)],
-        sources=[meep.Source(pulse, component, center=(0, 0, foot - 0.7 * SPACE_UM), size=plane)],
+        sources=[meep.Source(pulse, component, center=(0, 0, base - 0.7 * SPACE_UM), size=plane)],
     )
-    above = meep.Vector3(z=-foot + 0.7 * SPACE_UM)
+    above = meep.Vector3(z=-base + 0.7 * SPACE_UM)
     monitor = simulation.add_dft_fields([component], [frequency], center=above, size=plane)
-    simulation.run(until_after_sources=meep.stop_when_dft_decayed(tol=1e-4, maximum_run_time=LONGEST_RUN))
+    simulation.run(until_after_sources=meep.stop_when_dft_decayed(tol=1e-4, maximum_run_time=MAX_RUN_TIME))
     field = simulation.get_dft_array(monitor, component, 0)
     weights = simulation.get_array_metadata(dft_cell=monitor)[3]
     return complex((field * weights).sum() / weights.sum())
 
 
 def transmissions(job: dict[str, float]) -> list[complex]:
-    """Fields relative to the bare substrate's, whose own transmission is Fresnel's."""
+    """Fields normalised by a run of the bare substrate, whose transmission is known from the Fresnel equations."""
     index = job["substrate_index"]
     bare = 2 * math.sqrt(index) / (index + 1) * cmath.exp(2j * math.pi * job["height"] / job["wavelength"])
-    scale = bare / straight_field(job, meep.Ex, with_fin=False)
-    return [scale * straight_field(job, component, with_fin=True) for component in (meep.Ex, meep.Ey)]
+    scale = bare / zeroth_order(job, meep.Ex, with_fin=False)
+    return [scale * zeroth_order(job, component, with_fin=True) for component in (meep.Ex, meep.Ey)]
 
 
 if __name__ == "__main__":

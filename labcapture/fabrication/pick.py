@@ -8,15 +8,15 @@ from labcapture.fabrication.fin import Fin
 from labcapture_hardware.base.arrays import Floats
 
 DISTINCT_RATIO = 1.15
-_CANDIDATES = 100  # for each wavelength
+_MAX_CANDIDATES = 100  # for each wavelength
 
 
 def pick_three(fins: Sequence[Fin], efficiencies: Floats) -> tuple[int, ...]:
-    """Indices of three fins whose aspect ratios differ by 15% or more, or none if there are no such three.
+    """Return the indices of three fins whose aspect ratios differ by 15% or more, or () if there are no such three.
 
-    `efficiencies` is (fins, 3): pick n is judged by column n. Their product is made greatest, so none is weak.
+    `efficiencies` is (fins, 3): column n applies to pick n. The product is maximised, so that no pick is weak.
     """
-    best = [np.argsort(-column, kind="stable")[:_CANDIDATES] for column in efficiencies.T]
+    best = [np.argsort(-column, kind="stable")[:_MAX_CANDIDATES] for column in efficiencies.T]
     first, second, third = np.ix_(*best)
     aspects = np.log([fin.length_nm / fin.width_nm for fin in fins])
     score = efficiencies[first, 0] * efficiencies[second, 1] * efficiencies[third, 2]

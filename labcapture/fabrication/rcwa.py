@@ -1,4 +1,4 @@
-"""Rigorous coupled-wave analysis of a fin, through meent."""
+"""Rigorous coupled-wave analysis of a fin, with meent."""
 
 import math
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ from labcapture_hardware.base.progress import Progress
 
 @dataclass(frozen=True)
 class Rcwa:
+    """The RCWA solver, which is the default."""
+
     single_core: ClassVar[bool] = False
     order: int = 5  # Fourier orders on each side of zero, in x and in y
 
@@ -26,7 +28,7 @@ class Rcwa:
             import meent
         except ImportError:
             raise LabError("The RCWA solver needs meent.", "Run: pip install meent") from None
-        # A raster with every edge on a pixel border, whose Fourier series meent takes exactly.
+        # A raster with every edge on a pixel border, so that meent computes its Fourier series exactly.
         step_x, step_y = (math.gcd(size_nm, fin.period_nm) for size_nm in (fin.length_nm, fin.width_nm))
         raster = np.ones((1, max(fin.period_nm // step_y, 2), fin.period_nm // step_x))
         rows = raster.shape[1] * fin.width_nm // fin.period_nm
@@ -38,12 +40,12 @@ class Rcwa:
             phi=0.0,
             fto=(self.order, self.order),
             period=(fin.period_nm, fin.period_nm),
-            wavelength=wavelength_nm * (1 + 1e-9),  # an order that grazes exactly would divide by zero
+            wavelength=wavelength_nm * (1 + 1e-9),  # an order at exactly 90° would divide by zero
             thickness=(fin.height_nm,),
             ucell=raster,
             fourier_type=1,
         ).conv_solve()
-        straight = (self.order, self.order)
-        # meent's p amplitude is a quarter of a turn from its s amplitude, and its delays are negative.
-        along, across = -1j * result.res_tm_inc.T_p[straight], result.res_te_inc.T_s[straight]
+        zeroth = (self.order, self.order)
+        # meent's p amplitude is 90° out of phase with its s amplitude, and its delays are negative.
+        along, across = -1j * result.res_tm_inc.T_p[zeroth], result.res_te_inc.T_s[zeroth]
         return Transmission(*(complex(field).conjugate() / math.sqrt(substrate) for field in (along, across)))

@@ -1,4 +1,4 @@
-"""The page of a pillar library."""
+"""The report of a pillar library."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,27 +11,20 @@ from labcapture.report.page import BLUE, GREEN, GREY, RED, new_figure, write_pag
 if TYPE_CHECKING:
     from labcapture.fabrication.library import Library
 
+_TEMPLATE = "fabrication/report.html"
 _COLOURS = (RED, GREEN, BLUE)
-_MOST_CURVES = 100
+_MAX_CURVES = 100
 
 
 def write_pillar_report(path: Path, library: "Library") -> None:
-    write_page(
-        path,
-        "fabrication/report.html",
-        title="Nano-pillar library",
-        simulated=False,
-        library=library,
-        cell=library.cell() if library.picks else None,
-        spectra=_spectra(library),
-        maps=_maps(library),
-    )
+    figures = {"spectra": _spectra(library), "maps": _maps(library)}
+    write_page(path, _TEMPLATE, title="Nano-pillar library", simulated=False, library=library, **figures)
 
 
 def _spectra(library: "Library") -> Figure:
     figure, (axes,) = new_figure(size_in=(9, 3.8))
     efficiencies = np.abs(library.conversions) ** 2
-    axes.plot(library.wavelengths_nm, efficiencies[:: len(efficiencies) // _MOST_CURVES + 1].T, color=GREY, alpha=0.3)
+    axes.plot(library.wavelengths_nm, efficiencies[:: len(efficiencies) // _MAX_CURVES + 1].T, color=GREY, alpha=0.3)
     for index, colour in zip(library.picks, _COLOURS, strict=False):
         axes.plot(library.wavelengths_nm, efficiencies[index], ".-", color=colour, lw=2, label=library.fins[index])
     axes.set(xlabel="wavelength (nm)", ylabel="conversion efficiency", ylim=(0, 1))

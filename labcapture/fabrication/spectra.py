@@ -1,4 +1,4 @@
-"""Conversion spectra of many fins. Each point is stored as soon as it is solved, so a stopped run resumes."""
+"""Conversion spectra of many fins. Each point is stored as soon as it is solved, so a stopped run can resume."""
 
 import json
 from collections.abc import Sequence
@@ -25,17 +25,18 @@ def conversion_spectra(
     wavelengths_nm: Sequence[float],
     solver: Solver,
     *,
-    cache: Path | None = None,
+    cache: Path | str | None = None,
     progress: Progress | None = None,
 ) -> Array:
-    """The complex field A of each fin and wavelength, with phases relative to air. |A|² is the efficiency.
+    """Return the complex field A, shaped (fins, wavelengths), with phases relative to air. |A|² is the efficiency.
 
-    `cache` is a folder; the default is in the user's cache.
+    `cache` is the folder for solved points. By default it is in the user's cache folder.
     """
     progress = progress or Progress()
-    folder = (cache or platformdirs.user_cache_path("labcapture", appauthor=False) / _CACHE_NAME) / solver.name
+    folder = Path(cache or platformdirs.user_cache_path("labcapture", appauthor=False) / _CACHE_NAME) / solver.name
     keys = [f"{wavelength_nm:.4f}" for wavelength_nm in wavelengths_nm]
-    known = {fin: _read_points(_path(folder, fin)) for fin in fins}
+    files = {fin: folder / f"{fin.length_nm}x{fin.width_nm}x{fin.height_nm}-in-{fin.period_nm}.json" for fin in fins}
+    known = {fin: _read_points(file) for fin, file in files.items()}
     missing = [(fin, key) for fin, points in known.items() for key in dict.fromkeys(keys) if key not in points]
     total = len(known) * len(set(keys))
     progress.start(f"Solving pillars ({solver.name})", total, done=total - len(missing))
@@ -47,7 +48,7 @@ def conversion_spectra(
     solved = map_in_threads(solve, missing) if solver.single_core else map(solve, missing)
     for (fin, key), transmission in zip(missing, solved, strict=True):
         known[fin][key] = transmission
-        _write_points(_path(folder, fin), known[fin])
+        _write_points(files[fin], known[fin])
         progress.advance()
     fields = np.array([[known[fin][key].conversion for key in keys] for fin in fins])
     air_waves = np.divide.outer([fin.height_nm for fin in fins], wavelengths_nm)
@@ -55,12 +56,8 @@ def conversion_spectra(
     return relative
 
 
-def _path(folder: Path, fin: Fin) -> Path:
-    return folder / f"{fin.length_nm}x{fin.width_nm}x{fin.height_nm}-in-{fin.period_nm}.json"
-
-
 def _read_points(path: Path) -> Points:
-    """A damaged entry only costs time."""
+    """A missing or damaged file gives no points, so they are solved again."""
     with suppress(OSError, ValueError, TypeError, AttributeError):
         return {key: Transmission(*map(complex, fields)) for key, fields in json.loads(path.read_bytes()).items()}
     return {}

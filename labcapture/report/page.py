@@ -1,4 +1,4 @@
-"""What all reports share: one self-contained HTML page, with its figures and pictures inside."""
+"""The base of all reports: one self-contained HTML page with embedded figures and pictures."""
 
 import base64
 import io
@@ -25,17 +25,17 @@ _STYLE: Any = {
     "axes.axisbelow": True,
     "grid.color": "#e6e9ed",
     "legend.frameon": False,
-    "text.parse_math": False,  # labels are users' text
+    "text.parse_math": False,  # labels may contain user text, such as `$`
 }
 
 
 def new_figure(rows: int = 1, columns: int = 1, size_in: tuple[float, float] = (9, 3.2)) -> tuple[Figure, list[Any]]:
-    """A figure in the reports' style and its axes, row by row. No pyplot, so any thread may draw."""
+    """A figure in the reports' style and its axes, row by row. Without pyplot, it works in any thread."""
     matplotlib.rcParams.update(_STYLE)
     figure = Figure(figsize=size_in, layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False).flat)
-    for one in axes:
-        one.set_prop_cycle(color=[BLUE, ORANGE, GREEN, RED, GREY])
+    for panel in axes:
+        panel.set_prop_cycle(color=[BLUE, ORANGE, GREEN, RED, GREY])
     return figure, axes
 
 
@@ -50,7 +50,7 @@ def figure_uri(figure: Figure) -> str:
 
 
 def image_uri(image: Array) -> str:
-    """A grey or RGB picture with values from 0 to 1, as a JPEG to look at."""
+    """Encode a grey or RGB image with values from 0 to 1 as a JPEG, for display only."""
     levels = np.round(np.clip(np.nan_to_num(image), 0, 1) * 255).astype(np.uint8)
     bgr = levels[..., ::-1] if levels.ndim == 3 else levels
     return _uri("image/jpeg", cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 92])[1].tobytes())

@@ -1,1 +1,1 @@
-"""What every feature runs on: worker processes, threads, locks, shipped files and result folders."""
+"""Support code for all features: worker processes, threads, locks, shipped files and result folders."""

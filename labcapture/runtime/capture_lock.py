@@ -1,9 +1,9 @@
-"""Keeping heavy work off the processor while a capture needs it to hold its timing."""
+"""A lock that pauses heavy computation during a capture, whose timing needs a free processor."""
 
 import platform
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import platformdirs
 from filelock import FileLock, Timeout
@@ -15,17 +15,11 @@ _POLL_S = 0.25
 
 @contextmanager
 def capturing() -> Iterator[None]:
-    """Tell this user's other processes that a capture is on. The system takes the word back if this one dies.
-
-    A capture is never refused here: if another holds the lock, training is waiting already.
-    """
-    lock = _lock()
-    with suppress(Timeout):
-        lock.acquire(timeout=1)  # `capture_is_on` holds it for an instant
-    try:
+    """Signal to this user's other processes that a capture is running. The lock is released if this process dies."""
+    with ExitStack() as stack:
+        with suppress(Timeout):  # another capture has the lock, so other work is already paused
+            stack.enter_context(_lock().acquire(timeout=1))  # `capture_is_on` takes it briefly
         yield
-    finally:
-        lock.release()
 
 
 def capture_is_on() -> bool:
@@ -37,20 +31,20 @@ def capture_is_on() -> bool:
 
 
 def wait_for_capture(progress: Progress) -> None:
-    """Return once no capture is on. The wait can be cancelled."""
+    """Wait until no capture is running. The wait can be cancelled."""
     if not capture_is_on():
         return
-    time.sleep(_POLL_S)  # another process may only have been asking the same question
+    time.sleep(_POLL_S)  # another process may only have been testing the lock
     if not capture_is_on():
         return
     progress.note("A capture is running. Waiting until it ends.")
     while capture_is_on():
         progress.check()
         time.sleep(_POLL_S)
-    progress.note("The capture has ended. Going on.")
+    progress.note("The capture has ended. Continuing.")
 
 
 def _lock() -> FileLock:
-    # The runtime folder differs between a desktop and a remote login. A home folder may serve several machines.
+    # The runtime folder differs between a desktop and a remote login. Several machines may share a home folder.
     folder = platformdirs.user_state_path("labcapture", ensure_exists=True)
     return FileLock(folder / f"capture-{platform.node()}.lock")

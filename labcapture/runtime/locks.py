@@ -1,4 +1,4 @@
-"""Locks between processes. The system lets go for one that dies."""
+"""Locks between processes. A lock is released if its process dies."""
 
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -9,7 +9,7 @@ from labcapture_hardware.base.errors import InputError, LabError
 
 
 def take_lock(path: Path, busy: LabError) -> AbstractContextManager[object]:
-    """Take it at once or raise `busy`. Leaving the result's `with` block releases it."""
+    """Take the lock without waiting, or raise `busy`. Use the result in a `with` block, which releases it."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         return FileLock(path).acquire(blocking=False)

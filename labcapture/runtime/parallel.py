@@ -1,4 +1,4 @@
-"""Decoding on all cores. Image libraries release the interpreter's lock, so threads suffice."""
+"""A parallel `map`. Image libraries release the global interpreter lock, so threads can use all cores."""
 
 import os
 from collections import deque
@@ -11,7 +11,7 @@ R = TypeVar("R")
 
 
 def map_in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """Like `map`, in order, with only a few results waiting at a time."""
+    """Like `map`. Results keep their order, and only a few are held in memory at a time."""
     workers = min(os.cpu_count() or 1, 8)
     waiting: deque[Future[R]] = deque()
     with ThreadPoolExecutor(workers) as pool:

@@ -18,9 +18,9 @@ def refuse_existing_file(path: Path, overwrite: bool) -> None:
 
 
 def refuse_existing_folder(out: Path, marker: str, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
-    """Only an empty folder may be used or, on request, a result of the same kind: one that holds `marker`."""
+    """Allow a new or empty folder or, with `overwrite`, one that contains `marker`. Call it before any long work."""
     if any(Path(source).resolve().is_relative_to(out.resolve()) for source in inputs):
-        raise InputError(f"{out} holds an input of this command.", "Choose another folder for the result.")
+        raise InputError(f"{out} holds an input of this task.", "Choose another folder for the result.")
     if not out.exists() or (out.is_dir() and not any(out.iterdir())):
         return
     if not (out / marker).exists():
@@ -31,18 +31,10 @@ def refuse_existing_folder(out: Path, marker: str, overwrite: bool, inputs: Iter
 
 @contextmanager
 def result_folder(out: Path, marker: str, overwrite: bool = False, inputs: Iterable[Path] = ()) -> Iterator[Path]:
-    """Yield a scratch folder whose content moves into `out` on success, with `marker` last.
-
-    An earlier result stays until then, and files that the user put beside it stay for good.
-    """
+    """Yield a scratch folder whose content moves into `out` on success, `marker` last. Other files there are kept."""
     refuse_existing_folder(out, marker, overwrite, inputs)
     out = out.resolve()
-    scratch = out.with_name(f"{out.name}.partial-{secrets.token_hex(3)}")
-    try:
-        scratch.mkdir(parents=True)
-    except OSError as error:
-        raise InputError(f"Cannot write to {out.parent}: {error.strerror}.", "Choose another folder.") from error
-    try:
+    with _scratch_beside(out) as scratch:
         yield scratch
         out.mkdir(exist_ok=True)
         (out / marker).unlink(missing_ok=True)
@@ -50,10 +42,29 @@ def result_folder(out: Path, marker: str, overwrite: bool = False, inputs: Itera
             if (out / entry.name).is_dir():
                 shutil.rmtree(out / entry.name)
             rename(entry, out / entry.name)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def result_file(out: Path) -> Iterator[Path]:
+    """Yield a scratch path with the same file name. That file replaces `out` on success."""
+    with _scratch_beside(out) as scratch:
+        yield scratch / out.name
+        rename(scratch / out.name, out)
 
 
 def unfinished(out: Path) -> Path:
-    """Where a training keeps its checkpoints until `out` is complete."""
+    """The folder in which a training run keeps its checkpoints until `out` is complete."""
     return out.with_name(f"{out.name}.unfinished")
+
+
+@contextmanager
+def _scratch_beside(out: Path) -> Iterator[Path]:
+    scratch = out.with_name(f"{out.name}.partial-{secrets.token_hex(3)}")
+    try:
+        scratch.mkdir(parents=True)
+    except OSError as error:
+        raise InputError(f"Cannot write to {out.parent}: {error.strerror}.", "Choose another folder.") from error
+    try:
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)

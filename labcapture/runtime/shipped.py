@@ -8,7 +8,7 @@ from labcapture_hardware.base.errors import InputError
 Kind = Literal["sequence", "bench", "design", "study"]
 
 _PACKAGE = Path(__file__).parents[1]
-# A wheel holds the folder inside the package; a checkout has it alongside.
+# The folder is inside the package in a wheel, and next to it in a checkout.
 SHIPPED = _PACKAGE / "sequences" if (_PACKAGE / "sequences").is_dir() else _PACKAGE.parent / "sequences"
 _FOLDERS: dict[Kind, str] = {"sequence": ".", "bench": "benches", "design": "designs", "study": "studies"}
 
@@ -18,7 +18,7 @@ def shipped_files(kind: Kind) -> dict[str, Path]:
 
 
 def find_file(kind: Kind, path_or_name: str | Path) -> Path:
-    """The user's own file if there is one, else the shipped file of that name."""
+    """Return the user's file if it exists, or else the shipped file of that name."""
     if Path(path_or_name).is_file():
         return Path(path_or_name)
     shipped = shipped_files(kind)

@@ -36,7 +36,7 @@ def skipped():
 
 
 @pytest.mark.parametrize("color", [False, True])
-def test_a_crop_is_its_box_resized_and_grey_is_the_plain_mean(cli, color):
+def test_a_crop_is_its_box_resized_and_grey_is_the_unweighted_mean(cli, color):
     write_coco([box(1)])
     assert cli("dataset", "coco", "coco", "--out", "set", *["--color"] * color)[0] == 0
     halved = PHOTOGRAPH[20:532, 10:522].reshape(256, 2, 256, 2, 3).mean(axis=(1, 3))
@@ -57,8 +57,8 @@ def test_every_box_is_kept_or_listed_with_its_reason():
     write_coco(boxes, ["a.png", "absent.png", "../val2017/a.png", "small.png"])
     Image.fromarray(GREY).save("coco/val2017/small.png")
     assert build_coco_set(Path("coco"), Path("set")).count == len(open_set("set")) == 1
-    words = {"1_2": "not over 256", "1_3": "crowd", "1_4": "reaching outside", "2_5": "missing"}
-    words |= {"3_6": "outside the data set", "4_7": "another size", "9_8": "unlisted"}
+    words = {"1_2": "not over 256", "1_3": "crowd", "1_4": "extending outside", "2_5": "missing"}
+    words |= {"3_6": "outside the data set", "4_7": "size differs", "9_8": "unlisted"}
     assert {item: words[item] in reason for item, reason in skipped().items()} == dict.fromkeys(words, True)
 
 
@@ -66,8 +66,8 @@ def test_bad_coco_input_exits_with_its_cause(cli):
     assert cli("dataset", "coco", "nowhere", "--out", "set")[0] == 2
     write_coco([box(1, (0, 0, 9, 9))])
     path = Path("coco/annotations/instances_val2017.json")
-    whole = path.read_bytes()
-    for content, cause in [(whole, "not over 256"), (whole[:-40], "EOF"), (whole.replace(b"bbox", b"box"), "0.bbox")]:
+    valid = path.read_bytes()
+    for content, cause in [(valid, "not over 256"), (valid[:-40], "EOF"), (valid.replace(b"bbox", b"box"), "0.bbox")]:
         path.write_bytes(content)
         status, printed = cli("dataset", "coco", "coco", "--out", "set")
         assert (status, cause in printed, Path("set").exists()) == (2, True, False)
@@ -100,7 +100,7 @@ def test_a_folder_gives_labels_and_lists_what_it_skips(cli):
 @pytest.mark.parametrize(
     ("white", "bits", "scale"), [(65535, None, 1), (4095, None, 1), (1023, 10, 1), (4095, 16, 1 / 16)]
 )
-def test_deep_files_span_the_same_range(white, bits, scale):
+def test_16_bit_files_are_scaled_by_their_bit_depth(white, bits, scale):
     Path("photos").mkdir()
     tifffile.imwrite("photos/a.tif", np.rint(GREY / 255 * white).astype(np.uint16))
     summary = build_folder_set(Path("photos"), Path("set"), size_px=32, bits=bits)
@@ -108,7 +108,7 @@ def test_deep_files_span_the_same_range(white, bits, scale):
     assert ("12-bit" in str(summary)) == (white == 4095 and bits is None)
 
 
-def test_doubtful_ranges_are_named():
+def test_unexpected_pixel_ranges_are_reported():
     Path("photos").mkdir()
     for name, pixels in {"full": GREY * np.uint16(257), "dim": GREY * np.uint16(16), "float": GREY * 1.0}.items():
         tifffile.imwrite(f"photos/{name}.tif", pixels)

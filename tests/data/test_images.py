@@ -15,7 +15,7 @@ GREY = RGB[..., 0].copy()
 DEEP_RGB = np.random.default_rng(1).integers(0, 65536, (6, 10, 3), np.uint16)
 DEEP = DEEP_RGB[..., 0].copy()
 FLOATS = to_unit(DEEP)
-HALF_CLEAR = np.repeat([[255] * 5 + [0] * 5], 6, axis=0).astype(np.uint8)
+HALF_TRANSPARENT = np.repeat([[255] * 5 + [0] * 5], 6, axis=0).astype(np.uint8)
 
 
 def pillow(pixels, mode=None, **options):
@@ -30,7 +30,7 @@ def tiff(pixels, **options):
     return lambda path: tifffile.imwrite(path, pixels, **options)
 
 
-FORMS = {
+FORMATS = {
     "grey.png": (pillow(GREY), GREY),
     "café crème.PNG": (pillow(RGB), RGB),
     "rgb.bmp": (pillow(RGB), RGB),
@@ -39,8 +39,8 @@ FORMS = {
     "palette.png": (lambda path: Image.fromarray(RGB).quantize(256).save(path), RGB),
     "palette.tif": (lambda path: Image.fromarray(RGB).quantize(256).save(path), RGB),
     "grey palette.png": (pillow(GREY, "P"), GREY),
-    "alpha.png": (pillow(np.dstack([RGB, HALF_CLEAR])), RGB * (HALF_CLEAR[..., None] > 0)),
-    "grey alpha.png": (pillow(np.dstack([GREY, HALF_CLEAR])), GREY * (HALF_CLEAR > 0)),
+    "alpha.png": (pillow(np.dstack([RGB, HALF_TRANSPARENT])), RGB * (HALF_TRANSPARENT[..., None] > 0)),
+    "grey alpha.png": (pillow(np.dstack([GREY, HALF_TRANSPARENT])), GREY * (HALF_TRANSPARENT > 0)),
     "cmyk.tif": (pillow(RGB, "CMYK"), RGB),
     "lzw.TIFF": (pillow(RGB, compression="tiff_lzw"), RGB),
     "inverted.tif": (tiff(~GREY, photometric="miniswhite"), GREY),
@@ -61,9 +61,9 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("name", FORMS)
-def test_each_form_gives_the_pixels_that_were_saved(name):
-    save, expected = FORMS[name]
+@pytest.mark.parametrize("name", FORMATS)
+def test_each_format_gives_the_pixels_that_were_saved(name):
+    save, expected = FORMATS[name]
     save(Path(name))
     np.testing.assert_array_equal(read_image(Path(name)), expected, strict=True)
     assert is_deep(Path(name)) == (expected.dtype != np.uint8)
@@ -100,10 +100,10 @@ def test_a_stack_is_read_by_page_and_never_as_its_first_page(first, compression)
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.tif"])
-def test_damaged_and_oversized_files_are_named(name, monkeypatch):
+def test_damaged_and_oversized_files_are_refused_by_name(name, monkeypatch):
     pillow(np.tile(RGB, (20, 20, 1)))(Path(name))
     Path(f"cut {name}").write_bytes(Path(name).read_bytes()[: Path(name).stat().st_size // 2])
-    with pytest.raises(InputError, match=f"cut {name}.*cut short"):
+    with pytest.raises(InputError, match=f"cut {name}.*truncated"):
         read_image(Path(f"cut {name}"))
     monkeypatch.setattr(images, "MAX_PIXELS", 1000)
     with pytest.raises(InputError, match="limit of 1,000 pixels"):
@@ -116,13 +116,13 @@ def test_pixels_that_are_not_numbers_are_refused():
         read_image(Path("a.tif"))
 
 
-def test_listing_is_in_natural_order_without_clutter():
+def test_listing_is_in_natural_order_without_system_files():
     for name in ["img10.png", "IMG2.JPG", "img1.tif", "._img1.tif", "Thumbs.db", "notes.txt"]:
         Path(name).touch()
     assert [path.name for path in list_images(Path())] == ["img1.tif", "IMG2.JPG", "img10.png"]
 
 
-def test_grey_is_the_plain_mean():
+def test_grey_is_the_unweighted_mean():
     np.testing.assert_allclose(to_grey(RGB), RGB.mean(axis=2) / 255, atol=1e-6)
 
 
@@ -131,7 +131,7 @@ def test_shrinking_one_axis_does_not_alias_while_the_other_grows():
     np.testing.assert_allclose(resize(stripes, 4, 4), np.full((4, 4), 0.25))
 
 
-def test_no_file_of_many_images_passes_for_one():
+def test_a_file_with_several_images_is_not_read_as_one():
     Image.fromarray(GREY).save("a.gif", save_all=True, append_images=[Image.fromarray(~GREY)])
     tifffile.imwrite("a.tif", np.stack([DEEP] * 5), imagej=True, truncate=True)
     for name, cause in [("a.gif", "animation"), ("a.tif", "1 of its 5")]:

@@ -37,6 +37,17 @@ def test_a_set_reads_back():
     np.testing.assert_array_equal(found.read([5, 1])[:, 0, 0], np.float32([5, 1]) / 255)
 
 
+def test_create_set_takes_paths_as_text():
+    with create_set("set", [{"id": "a"}], (4, 4), np.uint8, Provenance(), inputs=["photos"]) as images:
+        images[:] = 7
+    assert open_set("set").raw(0).min() == 7
+
+
+def test_placeholder_spectra_are_read_from_the_details():
+    assert make_set(details={"camera spectra": "stand-in"}).provenance.stand_in_spectra
+    assert not Provenance(details={"camera spectra": "camera.csv"}).stand_in_spectra
+
+
 def test_the_stored_version_1_set_opens():
     found = open_set(Path(__file__).parents[1] / "fixtures/v1/set")
     assert found.ids == ["007", "=ramp", "grey"]
@@ -88,7 +99,7 @@ def test_labels_and_splits_may_be_edited():
         (lambda header, rows: rows, "no header"),
     ],
 )
-def test_a_manifest_that_cannot_be_trusted_is_refused(edit, cause):
+def test_a_manifest_that_does_not_match_the_images_is_refused(edit, cause):
     make_set()
     save_again(edit)
     with pytest.raises(InputError, match=cause):
@@ -98,7 +109,7 @@ def test_a_manifest_that_cannot_be_trusted_is_refused(edit, cause):
 def test_ids_that_became_the_same_number_are_not_guessed():
     make_set(ids=["01", "001"])
     save_again(lambda header, rows: [header, *(["1", *row[1:]] for row in rows)])
-    with pytest.raises(InputError, match="does not name one image"):
+    with pytest.raises(InputError, match="does not identify one image"):
         open_set("set")
 
 
@@ -113,10 +124,10 @@ def test_a_script_may_reorder_images_and_manifest_together():
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda: Path("set/set.yaml").unlink(), "half-written.*set.yaml"),
-        (lambda: Path("set/images.npy").unlink(), "half-written.*images.npy"),
-        (lambda: Path("set/images.npy").write_bytes(Path("set/images.npy").read_bytes()[:-9]), "cut short"),
-        (lambda: Path("set/images.npy").write_bytes(b""), "cut short"),
+        (lambda: Path("set/set.yaml").unlink(), "incomplete.*set.yaml"),
+        (lambda: Path("set/images.npy").unlink(), "incomplete.*images.npy"),
+        (lambda: Path("set/images.npy").write_bytes(Path("set/images.npy").read_bytes()[:-9]), "truncated"),
+        (lambda: Path("set/images.npy").write_bytes(b""), "truncated"),
         (lambda: np.save("set/images.npy", np.array([{}] * 6)), "damaged"),
         (lambda: np.save("set/images.npy", np.zeros((6, 4, 4), np.int64)), "int64"),
         (lambda: np.save("set/images.npy", np.zeros((6, 3, 4, 4), np.uint8)), "shape"),
@@ -125,7 +136,7 @@ def test_a_script_may_reorder_images_and_manifest_together():
         (lambda: shutil.rmtree("set"), "does not exist"),
     ],
 )
-def test_damage_is_named(damage, cause):
+def test_damage_is_reported_with_its_cause(damage, cause):
     make_set()
     damage()
     with pytest.raises(InputError, match=cause):
@@ -146,7 +157,7 @@ def test_a_set_that_cannot_be_made_leaves_nothing(monkeypatch):
     assert not list(Path().iterdir())
 
 
-def test_the_fingerprint_follows_ids_and_every_pixel():
+def test_the_fingerprint_depends_on_ids_and_every_pixel():
     first = make_set().fingerprint()
     assert make_set("same").fingerprint() == first != make_set("renamed", IDS[::-1]).fingerprint()
     images = np.load("same/images.npy")
@@ -191,7 +202,7 @@ def test_sub_folders_are_labels_and_one_stem_twice_is_refused():
         open_set("plain")
 
 
-def test_twelve_bit_values_are_noticed_before_they_are_shown():
+def test_twelve_bit_values_are_detected_before_they_are_shown():
     save("plain/a.png", dtype=np.uint16)
     with pytest.raises(InputError, match="12-bit"):
         open_set("plain").check_depth()

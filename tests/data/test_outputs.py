@@ -22,7 +22,7 @@ def make_set(ids, shape=(256, 256), dtype=np.uint8):
 
 
 @pytest.mark.parametrize("name", ["a.mkv", "b é.AVI"])
-def test_the_video_holds_each_image_exactly_at_five_a_second(cli, name):
+def test_the_video_contains_each_image_exactly_at_five_per_second(cli, name):
     images = make_set(["a", "b"]).images
     assert cli("dataset", "video", "set", "--out", name)[0] == 0
     reader = cv2.VideoCapture(name)
@@ -35,7 +35,7 @@ def test_the_video_holds_each_image_exactly_at_five_a_second(cli, name):
     assert cli("dataset", "video", "set", "--out", name)[0] == 2
 
 
-def test_a_video_that_loses_anything_is_not_kept(cli, monkeypatch):
+def test_a_video_that_does_not_read_back_is_not_kept(cli, monkeypatch):
     make_set(["a", "b"], (16, 16))
     assert cli("dataset", "video", "set", "--out", "a.mp4")[0] == 2
     assert cli("dataset", "video", "set", "--out", "a.mkv", "--mirrors-per-pixel", 100)[0] == 2
@@ -55,7 +55,7 @@ def test_an_export_is_the_same_set_as_a_plain_folder(cli, shape, file_format, dt
     assert open_set("out/images").provenance.simulated_bench
 
 
-def test_awkward_ids_stay_inside_the_export_and_apart():
+def test_unsafe_ids_get_unique_file_names_inside_the_export():
     ids = ["../x", ".._x", "/etc/x", "C:\\x", "CON", "nul.1", "a", "A", "=1+1", "<b>", ".", "é" * 300]
     images = make_set(ids, (4, 4))
     export_set(Path("set"), Path("out"))
@@ -66,7 +66,7 @@ def test_awkward_ids_stay_inside_the_export_and_apart():
     assert sorted(path.name for path in Path().iterdir()) == ["out", "set"]
 
 
-def test_an_export_neither_joins_its_source_nor_replaces_a_users_images(cli):
+def test_an_export_is_not_written_into_its_source_or_over_a_users_images(cli):
     Path("mine/images").mkdir(parents=True)
     Path("mine/files.csv").touch()
     cv2.imwrite("mine/images/a.png", np.zeros((4, 4), np.uint8))

@@ -9,6 +9,7 @@ from labcapture.fabrication.fin import Fin
 from labcapture.optics.design import load_design
 from labcapture.optics.zernike import ORDERS
 from labcapture_hardware.base.errors import InputError
+from labcapture_hardware.base.settings import write_settings
 
 TABLE = np.random.default_rng(0).normal(size=(3, 252)).round(5)
 J = np.arange(1, 253)
@@ -63,7 +64,7 @@ def test_an_unusable_array_is_refused_and_never_unpickled(array):
         ("j\n1\n2\n", "0 profiles"),
     ],
 )
-def test_a_doubtful_table_is_refused(text, cause):
+def test_an_ambiguous_or_invalid_table_is_refused(text, cause):
     with pytest.raises(InputError, match=cause):
         read_coefficients(written(text))
 
@@ -92,3 +93,5 @@ def test_a_cell_gives_amplitudes_and_pistons():
     fields = [profile.amplitude * np.exp(1j * profile.piston_rad) for profile in design.profiles]
     assert fields == pytest.approx([0.3, 0.2j, -0.1], abs=1e-4)
     assert design.wavelength_nm == 532
+    write_settings(Path("cell.yaml"), cell)
+    assert import_design("table.csv", "again.yaml", cell="cell.yaml") == design

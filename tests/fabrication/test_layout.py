@@ -14,6 +14,7 @@ from labcapture.optics.design import Design, Profile, load_design, save_design
 from labcapture.optics.psf import design_psf
 from labcapture_hardware.base.errors import Cancelled, InputError
 from labcapture_hardware.base.progress import Progress
+from labcapture_hardware.base.settings import write_settings
 
 CELL = three_pillar_cell([Fin(280, 110), Fin(250, 70), Fin(190, 90)], [0.9, 0.7j, 0.6 * np.exp(-2j)], 632.8)
 
@@ -48,9 +49,9 @@ def centres_and_angles(region):
 def converted_field(pillar, angles):
     """Jones calculus: (1, +i) goes in, and the part along (1, -i) comes out."""
     cos, sin = np.cos(angles), np.sin(angles)
-    turn = np.moveaxis(np.array([[cos, sin], [-sin, cos]]), -1, 0)
+    rotation = np.moveaxis(np.array([[cos, sin], [-sin, cos]]), -1, 0)
     field = np.sqrt(pillar.efficiency) * np.exp(1j * pillar.phase_rad)
-    return turn.mT @ np.diag([field, -field]) @ turn @ np.array([1, 1j]) @ np.conj([1, -1j]) / 2
+    return rotation.mT @ np.diag([field, -field]) @ rotation @ np.array([1, 1j]) @ np.conj([1, -1j]) / 2
 
 
 @pytest.mark.parametrize("name", ["lens.gds", "lens.OAS"])
@@ -81,21 +82,21 @@ def crowded_cell(min_gap_nm):
     return UnitCell(pitch_nm=660, min_gap_nm=min_gap_nm, pillars=pillars)
 
 
-def test_the_least_gap_is_the_one_that_klayout_finds(monkeypatch):
+def test_the_smallest_gap_is_the_one_that_klayout_finds(monkeypatch):
     monkeypatch.setattr(placement, "_CELLS_PER_BAND", 1)
     design = small_design(0.008)
-    least_nm = int(export_layout(design, Path("a.oas"), crowded_cell(27.7)).least_gap_nm)
+    smallest_nm = int(export_layout(design, Path("a.oas"), crowded_cell(27.7)).least_gap_nm)
     everything = sum(read_back("a.oas").values(), klayout.Region())
-    assert everything.space_check(least_nm).is_empty()
-    assert not everything.space_check(least_nm + 5).is_empty()
-    with pytest.raises(InputError, match="nm apart, under the least gap of 45"):
+    assert everything.space_check(smallest_nm).is_empty()
+    assert not everything.space_check(smallest_nm + 5).is_empty()
+    with pytest.raises(InputError, match=r"nm apart \(minimum gap: 45"):
         export_layout(design, Path("b.gds"), crowded_cell(45))
     assert [path.name for path in Path().iterdir()] == ["a.oas"]
 
 
 @settings(max_examples=6)
 @given(st.integers(0, 300), st.integers(-300, 300), st.integers(0, 1000))
-def test_gaps_between_turned_rectangles_match_klayout(x_nm, y_nm, seed):
+def test_gaps_between_rotated_rectangles_match_klayout(x_nm, y_nm, seed):
     one, other = (Pillar(length_nm=length, width_nm=width, x_nm=0, y_nm=0) for length, width in ((280, 60), (240, 90)))
     table = gap_table(one, other, complex(x_nm, y_nm))
     for a, b in np.random.default_rng(seed).integers(360, size=(40, 2)):
@@ -110,7 +111,7 @@ def test_gaps_between_turned_rectangles_match_klayout(x_nm, y_nm, seed):
             assert not first.separation_check(second, gap + 3).is_empty()
 
 
-def test_an_overlap_is_refused_and_an_earlier_layout_survives():
+def test_an_overlap_is_refused_and_an_earlier_layout_is_kept():
     Path("a.gds").write_bytes(b"earlier")
     cell = UnitCell(pitch_nm=700, pillars=[Pillar(length_nm=280, width_nm=100, x_nm=x, y_nm=0) for x in (-90, 0, 90)])
     with pytest.raises(InputError, match="overlap"):
@@ -130,11 +131,20 @@ def test_one_profile_goes_on_every_pillar_at_half_its_phase():
         assert centres_and_angles(region)[1] % np.pi == pytest.approx(0.5, abs=0.01)
 
 
-def test_the_command_says_what_is_a_stand_in_and_what_will_differ(cli):
+def test_the_design_and_the_cell_may_be_given_as_files():
+    save_design(Path("d.yaml"), small_design(0.01))
+    write_settings(Path("cell.yaml"), CELL)
+    from_files = export_layout("d.yaml", "a.oas", "cell.yaml")
+    export_layout(small_design(0.01), "b.oas", CELL)
+    assert not from_files.notes
+    assert all((a ^ b).is_empty() for a, b in zip(*(read_back(f"{n}.oas").values() for n in "ab"), strict=True))
+
+
+def test_the_command_reports_placeholders_and_different_amplitudes(cli):
     save_design(Path("d.yaml"), small_design(0.01))
     status, printed = cli("export", "layout", "d.yaml", "--out", "masks é/d.oas")
     assert status == 0
-    assert "cell is a stand-in" in printed
+    assert "cell is a placeholder" in printed
     assert "1.00 : 0.78 : 0.67" in printed
     assert cli("export", "layout", "d.yaml", "--out", "masks é/d.oas")[0] == 2
     assert cli("export", "layout", "d.yaml", "--out", "d.dxf")[0] == 2

@@ -27,9 +27,9 @@ needs_meep = pytest.mark.skipif(not MEEP_PYTHON, reason="LABCAPTURE_MEEP_PYTHON 
 def airy(film_index, wavelength_nm, height_nm):
     substrate = silica_index(wavelength_nm)
     delay = cmath.exp(2j * math.pi * film_index * height_nm / wavelength_nm)
-    through = 2 * substrate / (substrate + film_index) * 2 * film_index / (film_index + 1)
-    echo = (substrate - film_index) / (substrate + film_index) * (film_index - 1) / (film_index + 1)
-    return through * delay / (1 + echo * delay**2) / math.sqrt(substrate)
+    transmitted = 2 * substrate / (substrate + film_index) * 2 * film_index / (film_index + 1)
+    round_trip = (substrate - film_index) / (substrate + film_index) * (film_index - 1) / (film_index + 1)
+    return transmitted * delay / (1 + round_trip * delay**2) / math.sqrt(substrate)
 
 
 def test_indices_match_the_published_tables(shared):
@@ -68,9 +68,9 @@ def test_meep_agrees_with_rcwa():
 
 
 @pytest.mark.parametrize(("python", "cause"), [(sys.executable, "has no MEEP"), ("no-such-python", "Cannot start")])
-def test_a_python_without_meep_is_named(python, cause):
+def test_a_python_without_meep_is_reported(python, cause):
     with pytest.raises(InputError, match=cause):
-        Meep(Path(python)).solve(Fin(250, 90), 632.8, Progress())
+        Meep(python).solve(Fin(250, 90), 632.8, Progress())
 
 
 def test_a_stopped_run_resumes_and_a_damaged_cache_is_solved_again(tmp_path):
@@ -86,7 +86,7 @@ def test_a_stopped_run_resumes_and_a_damaged_cache_is_solved_again(tmp_path):
     solver, fins, wavelengths = Counting(), [Fin(200, 80), Fin(250, 90)], [500, 600, 632.8]
     with pytest.raises(Cancelled):
         conversion_spectra(fins, wavelengths, solver, cache=tmp_path)
-    resumed = conversion_spectra(fins, wavelengths, solver, cache=tmp_path)
+    resumed = conversion_spectra(fins, wavelengths, solver, cache=str(tmp_path))
     assert solver.calls == 6
     next(tmp_path.rglob("200x*.json")).write_bytes(b'{"500')
     np.testing.assert_array_equal(conversion_spectra(fins, wavelengths, solver, cache=tmp_path), resumed)
@@ -131,10 +131,10 @@ def test_the_command_writes_a_library_spectra_and_a_cell(cli):
 @pytest.mark.parametrize(
     ("option", "cause"),
     [
-        ("--wavelengths=0.5,0.6", "Wavelengths run from 400"),
+        ("--wavelengths=0.5,0.6", "Wavelengths must be from 400"),
         ("--lengths=300:100:10", "not a series"),
-        ("--lengths=nan", "Sizes run from"),
-        ("--lengths=400", "can turn in its period"),
+        ("--lengths=nan", "Sizes must be from"),
+        ("--lengths=400", "can rotate within its period"),
         ("--wavelengths=400:700:0.01", "more than the limit"),
     ],
 )
