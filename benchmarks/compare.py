@@ -1,4 +1,4 @@
-"""Time the whole `compare` command, report and baselines included, beside a scikit-image loop on 5,000 pairs."""
+"""Time the whole `compare` command, report and baselines included, against a scikit-image loop on 5,000 pairs."""
 
 import tempfile
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Time the PSF and the convolution, each with its gradient, beside odak. odak's Zernike basis takes 1 GB."""
+"""Time the PSF and the convolution, each with its gradient, against odak. odak's Zernike basis takes 1 GB."""
 
 import numpy as np
 import torch

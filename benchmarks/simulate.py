@@ -1,4 +1,4 @@
-"""Time the whole `simulate` command beside a SciPy loop that is handed the finished PSF."""
+"""Time the whole `simulate` command against a SciPy loop that is given the finished PSF."""
 
 import tempfile
 from pathlib import Path
@@ -21,7 +21,7 @@ def scipy_loop(source, psf, out):
 
 def measure(folder, count):
     source = photographs(folder, count)
-    # A design that no cache has seen, so that the first run pays for the PSF.
+    # A design that is not in the cache, so that the first run includes computing the PSF.
     design = load_design("example")
     design = design.with_zernike(design.zernike_table() + np.random.default_rng().normal(0, 1e-6, (3, 252)))
     save_design(folder / "design.yaml", design)

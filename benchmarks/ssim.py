@@ -1,4 +1,4 @@
-"""Time SSIM on 32 pairs of 256 x 256 beside scikit-image and pytorch-msssim."""
+"""Time SSIM on 32 pairs of 256 x 256 against scikit-image and pytorch-msssim."""
 
 import os
 import tempfile

@@ -1,4 +1,4 @@
-"""The twin's accuracy and time: on real diffuser captures, and on simulated benches with their hidden truth."""
+"""The twin's accuracy and time: on real diffuser captures, and on simulated benches with known parameters."""
 
 import contextlib
 import shutil

@@ -1,4 +1,4 @@
-"""A simulated bench behind a made-up PSF, for tests that need no design and no torch."""
+"""A simulated bench with a simple artificial PSF, for tests that need no design and no torch."""
 
 import zlib
 
@@ -10,7 +10,7 @@ from labcapture_hardware.devices import CameraSettings, Roi
 
 CENTRE = (968.0, 608.0)
 REGION = Roi(x=728, y=368, width=480, height=480)
-PATCH = Roi(x=936, y=576, width=64, height=64)  # well inside the picture
+PATCH = Roi(x=936, y=576, width=64, height=64)  # well inside the image
 PERIOD_US = 1e6 / 60
 
 

@@ -1,4 +1,4 @@
-"""A finished comparison made ready to leaf through, with the source of each pair beside it."""
+"""Browsing a finished comparison, with the source image of each pair."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ _BINS, _CDF_POINTS = 40, 400
 class Distribution:
     edges: Floats
     shares: Floats  # of the pairs, in each bin
-    quantiles: Floats  # at even steps from 0 to 1: the CDF, lying on its side
+    quantiles: Floats  # at even steps from 0 to 1: the inverse of the CDF
 
 
 @dataclass(frozen=True)
@@ -32,25 +32,25 @@ class PairPictures:
 
 
 class Browser:
-    """Opening takes a moment for a large set. After that, each pair is read in about a millisecond."""
+    """Opening a large set is slower. After that, each pair is read in about a millisecond."""
 
     def __init__(self, folder: Path) -> None:
         self.comparison = open_comparison(folder)
-        self.kinds: list[str] = []  # of the two sets; empty if they are gone
+        self.kinds: list[str] = []  # of the two sets; empty if they no longer exist
         self._folded_ids = np.array([name.casefold() for name in self.comparison.ids], np.dtypes.StringDType())
         self._source: ImageSet | None = None
         self._in_source: dict[str, int] = {}
-        with suppress(LabError):  # the scores outlive their sets
+        with suppress(LabError):  # the scores can be shown without the sets
             self._find_source()
 
     def order(self, score: Score, worst_first: bool = True, containing: str = "") -> Array:
-        """The pairs whose ids hold this text, in any letter case."""
+        """The pairs whose ids contain this text, in any letter case."""
         found = np.flatnonzero(np.strings.find(self._folded_ids, containing.casefold()) >= 0)
-        rising = found[np.argsort(getattr(self.comparison, score)[found], kind="stable")]
-        return rising if worst_first == (score == "ssim") else rising[::-1]
+        ascending = found[np.argsort(getattr(self.comparison, score)[found], kind="stable")]
+        return ascending if worst_first == (score == "ssim") else ascending[::-1]
 
     def distributions(self, score: Score) -> dict[str, Distribution]:
-        """Of the true pairs and, where there are any, the shuffled ones."""
+        """Of the matched pairs and, where there are any, the shuffled ones."""
         scores = {"pairs": getattr(self.comparison, score), "shuffled": getattr(self.comparison, f"shuffled_{score}")}
         edges = np.histogram_bin_edges(np.concatenate(list(scores.values())), _BINS)
         steps = np.linspace(0, 1, _CDF_POINTS)

@@ -14,6 +14,10 @@ from labcapture_hardware.base.findings import Finding
 _MAX_PEAK = 1.5
 
 
+def as_lines(findings: tuple[Finding, ...]) -> tuple[str, ...]:
+    return tuple(f"{finding.detail} {finding.advice}".strip() for finding in findings)
+
+
 def compare_with_shuffled(scores: Scores, baseline: Baseline) -> Finding:
     """Passes if either mean is better than the shuffled one by two standard errors. The numbers are those of SSIM."""
     (gain, error), (rmse_gain, rmse_error) = (
@@ -51,8 +55,12 @@ def provenance_findings(a: ImageSet, b: ImageSet) -> Iterator[Finding]:
     if halo_a != halo_b:
         detail = f"The sets are cropped differently, with halos of {halo_a} and {halo_b} pixels."
         yield Finding("different-crops", "warning", "", detail, value=abs(halo_a - halo_b), limit=0, unit="px")
-    if accepted := accepted_by([a.provenance, b.provenance]):
-        detail = f"The captures failed these quality gates, which were accepted: {', '.join(accepted)}."
+    yield from accepted_gates(accepted_by([a.provenance, b.provenance]))
+
+
+def accepted_gates(gates: tuple[str, ...]) -> Iterator[Finding]:
+    if gates:
+        detail = f"The captures failed these quality gates, which were accepted: {', '.join(gates)}."
         yield Finding("accepted-gates", "warning", "", detail)
 
 

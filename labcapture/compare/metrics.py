@@ -26,13 +26,13 @@ _scratch = threading.local()
 
 
 def ssim_rmse(a: Array, b: Array) -> tuple[float, float]:
-    """The scores of one grey (H, W) or colour (H, W, 3) pair, as given: uint8 and uint16 span 0 to 1.
+    """Return the SSIM and RMSE of two grey (H, W) or colour (H, W, 3) images. uint8 and uint16 span 0 to 1.
 
-    Colour SSIM is the mean over channels. Any thread may call this, and threads run side by side.
+    Colour SSIM is the mean over channels. The function is thread-safe, and threads run in parallel.
     """
     check_shapes(a.shape, b.shape, a.shape[:2])
     a, b = to_unit(a), to_unit(b)
-    values, means, squares = _buffers(a.shape, np.float64 if _is_graphic(a, b) else np.float32)
+    values, means, squares = _buffers(a.shape, np.float64 if _has_flat_areas(a, b) else np.float32)
     np.add(a, b, out=values[0], dtype=values.dtype)
     np.subtract(a, b, out=values[1], dtype=values.dtype)
     rmse = math.sqrt(cv2.norm(values[1], cv2.NORM_L2SQR) / a.size)
@@ -52,7 +52,7 @@ def ssim_rmse(a: Array, b: Array) -> tuple[float, float]:
 def normalized(image: Array, how: Normalize = "peak") -> Floats:
     """float32, divided by its own maximum, stretched from its minimum to its maximum, or as it is.
 
-    An image with nothing to divide by comes out black.
+    If the divisor is not positive, the result is black.
     """
     if how == "none":
         return to_unit(image)
@@ -72,7 +72,7 @@ def check_shapes(a: tuple[int, ...], b: tuple[int, ...], frame: tuple[int, ...])
 
 
 def window_mean(stack: Floats, out: Floats) -> None:
-    """Filter a contiguous (N, H, W) or (N, H, W, 3) stack as one tall image. Only the valid regions are right."""
+    """Filter a contiguous (N, H, W) or (N, H, W, 3) stack as one tall image. Only the valid regions are correct."""
     tall, window = (-1, *stack.shape[2:]), (WINDOW_PX, WINDOW_PX)
     cv2.GaussianBlur(stack.reshape(tall), window, SIGMA_PX, dst=out.reshape(tall), borderType=cv2.BORDER_CONSTANT)
 
@@ -86,14 +86,14 @@ def _factor(powers: Floats, constant: float, spare: Floats) -> Floats:
     return np.asarray(of_sum)
 
 
-def _is_graphic(a: Floats, b: Floats) -> bool:
+def _has_flat_areas(a: Floats, b: Floats) -> bool:
     """Over large areas of exactly one level, as in a test chart, float32's rounding errors do not average out."""
     sample = a[::16, ::16] + b[::16, ::16]
     return bool(np.count_nonzero(sample[:, 1:] == sample[:, :-1]) > 0.2 * sample.size)
 
 
 def _buffers(shape: tuple[int, ...], dtype: type[np.float32 | np.float64]) -> Floats:
-    """Kept between calls, since fresh memory costs more than the arithmetic."""
+    """Kept between calls, since allocation takes longer than the arithmetic."""
     if getattr(_scratch, "kind", None) != (shape, dtype):
         _scratch.kind, _scratch.buffers = (shape, dtype), np.empty((3, 2, *shape), dtype)
     buffers: Floats = _scratch.buffers

@@ -1,4 +1,4 @@
-"""Two image sets paired by id, and each pair made ready for scoring."""
+"""Two image sets paired by id, and the checks on each pair."""
 
 from dataclasses import dataclass
 
@@ -27,22 +27,23 @@ class PairedSets:
         return self.a.ids[int(self.in_a[index])]
 
     def stored(self, index: int) -> tuple[Array, Array]:
-        """Both images as they are stored, once they are known to be comparable."""
+        """Both images as stored. Raise InputError if they cannot be compared."""
         a, b = self.a.raw(self.in_a[index]), self.b.raw(self.in_b[index])
         if a.shape[:2] != b.shape[:2]:
             raise InputError(
                 f"The image {self.id(index)!r} is {describe_shape(a.shape)} in {self.a.path} "
                 f"and {describe_shape(b.shape)} in {self.b.path}.",
-                "`simulate --like` gives a lab set's size, and `dataset folder` resizes a folder.",
+                "Simulate like the lab set to get its size, or build a resized set from the folder.",
+                "labcapture simulate --like, or labcapture dataset folder",
             )
         if min(a.shape[:2]) < WINDOW_PX:
             raise InputError(f"The image {self.id(index)!r} is smaller than SSIM's window of {WINDOW_PX} pixels.")
         for image, owner in ((a, self.a), (b, self.b)):
             if image.dtype.kind == "f" and not np.isfinite(image).all():
-                raise InputError(f"The image {self.id(index)!r} in {owner.path} holds NaN or infinite values.")
+                raise InputError(f"The image {self.id(index)!r} in {owner.path} contains NaN or infinite values.")
         return a, b
 
 
 def match_channels(a: Array, b: Array) -> tuple[Array, Array]:
-    """A colour image that meets a grey one becomes the plain mean of its channels."""
+    """If one image is grey and the other is in colour, average the channels of the latter."""
     return (a, b) if a.ndim == b.ndim else (to_grey(a), to_grey(b))

@@ -35,16 +35,17 @@ def write_report(path: Path, comparison: Comparison, pairs: PairedSets) -> None:
         _Metric("SSIM", comparison.ssim, comparison.shuffled_ssim, PAPER_SSIM, summary.noise_ceiling_ssim),
         _Metric("RMSE", comparison.rmse, comparison.shuffled_rmse, PAPER_RMSE, summary.noise_ceiling_rmse),
     ]
+    groups = _gallery_indices(comparison.ssim)
     write_page(
         path,
         "compare/report.html",
-        title=f"{summary.a.name} against {summary.b.name}",
+        title=f"{summary.a.name} compared with {summary.b.name}",
         simulated=summary.simulated_bench,
         summary=summary,
         paper={"ssim": PAPER_SSIM, "rmse": PAPER_RMSE},
         splits=_by_split(comparison, pairs),
         distributions=_distributions(metrics),
-        galleries={name: [_shown(comparison, pairs, i) for i in chosen] for name, chosen in _chosen(comparison.ssim)},
+        galleries={name: [_gallery_entry(comparison, pairs, i) for i in indices] for name, indices in groups},
         difference_range=DIFFERENCE_RANGE,
         sets={"A": pairs.a, "B": pairs.b},
     )
@@ -63,7 +64,7 @@ def _by_split(comparison: Comparison, pairs: PairedSets) -> list[tuple[str, int,
 
 def _distributions(metrics: list[_Metric]) -> Figure:
     figure, axes = new_figure(2, 2, (10, 6))
-    # Fixed margins: working out a layout would take longer than scoring a thousand pairs.
+    # Fixed margins: computing a layout would take longer than scoring a thousand pairs.
     figure.set_layout_engine(None)
     figure.subplots_adjust(left=0.07, right=0.98, bottom=0.08, top=0.88, hspace=0.42, wspace=0.2)
     for metric, histogram, cumulative in zip(metrics, axes[:2], axes[2:], strict=True):
@@ -95,7 +96,7 @@ def _draw(metric: _Metric, histogram: Any, cumulative: Any) -> None:
     )
 
 
-def _chosen(ssim: Floats) -> list[tuple[str, Array]]:
+def _gallery_indices(ssim: Floats) -> list[tuple[str, Array]]:
     """No pair is shown twice."""
     order = np.argsort(-ssim, kind="stable")
     count = min(_GALLERY_PAIRS, len(order) // 2)
@@ -105,7 +106,7 @@ def _chosen(ssim: Floats) -> list[tuple[str, Array]]:
     return [(name, chosen) for name, chosen in groups if len(chosen)]
 
 
-def _shown(comparison: Comparison, pairs: PairedSets, index: int) -> dict[str, object]:
+def _gallery_entry(comparison: Comparison, pairs: PairedSets, index: int) -> dict[str, object]:
     a, b = scored_images(pairs, index, comparison.summary)
     shrink = min(_GALLERY_PX / max(a.shape[:2]), 1)
     a, b = (resize(image, *(max(round(size * shrink), 1) for size in a.shape[:2])) for image in (a, b))

@@ -1,4 +1,4 @@
-"""A finished comparison on disk, and browsing its pairs."""
+"""A finished comparison on disk."""
 
 import json
 from dataclasses import dataclass
@@ -11,19 +11,20 @@ from labcapture.compare.metrics import normalized
 from labcapture.compare.pairs import PairedSets, match_channels
 from labcapture.compare.summary import Summary
 from labcapture.data.imageset import ImageSet, open_set
+from labcapture.runtime.results import REPORT_FILE
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.files import write_atomically
 from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.tables import read_table, write_table
 
-SUMMARY, PAIRS, SHUFFLED, REPORT = "summary.json", "pairs.csv", "shuffled.csv", "report.html"
+SUMMARY, PAIRS, SHUFFLED = "summary.json", "pairs.csv", "shuffled.csv"
 DIFFERENCE_RANGE = 0.25
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`ids`, `ssim` and `rmse` are in one order. The sets are opened only when images are first asked for."""
+    """The result of `compare_sets`. `ids`, `ssim` and `rmse` have the same order. The sets are opened on first use."""
 
     folder: Path
     summary: Summary
@@ -35,7 +36,7 @@ class Comparison:
 
     @property
     def report(self) -> Path:
-        return self.folder / REPORT
+        return self.folder / REPORT_FILE
 
     @property
     def sets(self) -> tuple[ImageSet, ImageSet]:
@@ -51,7 +52,7 @@ class Comparison:
         for one in sets:
             where = {name: index for index, name in enumerate(one.ids)}
             if not where.keys() >= set(self.ids):
-                raise InputError(f"{one.path} no longer holds all the images that were compared.", "Compare again.")
+                raise InputError(f"{one.path} no longer has all the images that were compared.", "Compare again.")
             indices.append(np.array([where[name] for name in self.ids]))
         return PairedSets(sets[0], sets[1], indices[0], indices[1])
 
@@ -62,10 +63,10 @@ def scored_images(pairs: PairedSets, index: int, summary: Summary) -> tuple[Floa
 
 
 def difference_picture(a: Floats, b: Floats) -> Floats:
-    """RGB: white where the two agree, red where A is brighter and blue where B is, in full at `DIFFERENCE_RANGE`."""
+    """RGB: white where the two agree, red where A is brighter and blue where B is, saturated at `DIFFERENCE_RANGE`."""
     difference = np.clip(np.atleast_3d(a - b).mean(axis=2, keepdims=True) / DIFFERENCE_RANGE, -1, 1)
-    ink = np.where(difference > 0, (0.25, 0.85, 0.85), (0.9, 0.6, 0.3))
-    return np.asarray(1 - abs(difference) * ink, np.float32)
+    absorbed = np.where(difference > 0, (0.25, 0.85, 0.85), (0.9, 0.6, 0.3))
+    return np.asarray(1 - abs(difference) * absorbed, np.float32)
 
 
 def write_comparison(folder: Path, comparison: Comparison) -> None:
@@ -78,10 +79,10 @@ def write_comparison(folder: Path, comparison: Comparison) -> None:
 
 
 def open_comparison(folder: Path | str) -> Comparison:
-    """Read what `compare_sets` wrote."""
+    """Read the comparison that `compare_sets` wrote into `folder`."""
     folder = Path(folder)
     if not (folder / SUMMARY).is_file():
-        raise InputError(f"{folder} holds no comparison: it has no {SUMMARY}.")
+        raise InputError(f"{folder} is not a comparison: it has no {SUMMARY}.")
     try:
         values = json.loads((folder / SUMMARY).read_bytes())
         if values["version"] > Summary.model_fields["version"].default:

@@ -1,4 +1,4 @@
-"""The passes over the pairs: each pair's scores, then the checks that say how much those scores mean."""
+"""Scoring the pairs: each on its own, with one common gain, and shuffled."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -35,7 +35,7 @@ class Scores:
 
 @dataclass(frozen=True)
 class Baseline:
-    """Scores of images with another id, and the share of the same sample whose own pair is its closest."""
+    """The scores of shuffled pairs, and the top-1 match rate of the same sample."""
 
     ssim: Floats
     rmse: Floats
@@ -44,7 +44,7 @@ class Baseline:
 
 @dataclass(frozen=True)
 class OneGain:
-    """Scores after dividing all of A by its one brightest pixel and fitting one factor to all of B."""
+    """Scores after dividing all of A by its brightest pixel and fitting one factor to all of B."""
 
     gain: float  # B times this matches A by least squares over all pairs
     ssim: Floats
@@ -75,11 +75,11 @@ def score_one_gain(pairs: PairedSets, scores: Scores, seed: int, progress: Progr
         return ssim_rmse(a * np.float32(1 / peak), b * np.float32(gain / peak))
 
     sample = np.sort(np.random.default_rng(seed).permutation(len(pairs))[:MAX_ONE_GAIN])
-    return OneGain(gain, *_table(score, sample, "Scoring under one gain", progress).T)
+    return OneGain(gain, *_table(score, sample, "Scoring with one gain", progress).T)
 
 
 def score_shuffled(pairs: PairedSets, normalize: Normalize, seed: int, progress: Progress) -> Baseline | None:
-    """Each image of a seeded sample of A meets the next one's image in B. None if there is only one pair."""
+    """Each image of a seeded sample of A is scored against the next id's image in B. None for a single pair."""
     if len(pairs) < 2:
         return None
     sample = np.random.default_rng(seed).permutation(len(pairs))[:MAX_SHUFFLED]
@@ -101,12 +101,12 @@ def _thumbnail(image: Floats) -> Floats:
 
 
 def _best_match_share(a: Floats, b: Floats) -> float:
-    """By the correlation of thumbnails, less what all images of a set share, such as the dark rim of the blur."""
+    """By the correlation of thumbnails, after subtracting each set's mean image, such as the blur's dark rim."""
     a, b = (rows - rows.mean(axis=0) for rows in (a, b))
     a, b = (rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12) for rows in (a, b))
     correlation = a @ b.T
-    own = correlation.diagonal()
-    return float(np.mean((own >= correlation.max(axis=1) - 1e-6) & (own > 0)))
+    matched = correlation.diagonal()
+    return float(np.mean((matched >= correlation.max(axis=1) - 1e-6) & (matched > 0)))
 
 
 def _table(score: Callable[[int], Sequence[float] | Array], indices: Array, stage: str, progress: Progress) -> Floats:

@@ -1,4 +1,4 @@
-"""`compare`: SSIM and RMSE between two image sets, with the baselines that give them meaning, and a report."""
+"""`compare`: SSIM and RMSE between two image sets, with baselines and a report."""
 
 from pathlib import Path
 from typing import get_args
@@ -8,11 +8,11 @@ import numpy as np
 from labcapture.compare.metrics import Normalize
 from labcapture.compare.pairs import PairedSets
 from labcapture.compare.report import write_report
-from labcapture.compare.result import REPORT, SHUFFLED, Comparison, write_comparison
+from labcapture.compare.result import SHUFFLED, Comparison, write_comparison
 from labcapture.compare.scoring import score_one_gain, score_pairs, score_shuffled
 from labcapture.compare.summary import summarise
 from labcapture.data.imageset import open_set, pair_ids
-from labcapture.runtime.results import result_folder
+from labcapture.runtime.results import REPORT_FILE, result_folder
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
 
@@ -30,15 +30,15 @@ def compare_sets(
 ) -> Comparison:
     """Pair two sets or folders by id and write `report.html`, `pairs.csv` and `summary.json` into `out`.
 
-    Each image is first divided by its own maximum (`peak`), stretched over its range (`minmax`) or left (`none`).
-    Sets whose ids only partly match need `allow_partial`. `seed` picks the shuffled pairs.
+    Each image is first divided by its own maximum (`peak`), stretched over its range (`minmax`) or unchanged (`none`).
+    Sets whose ids only partly match need `allow_partial`. `seed` selects the shuffled pairs.
     """
     if normalize not in get_args(Normalize):
         raise InputError(f"There is no normalisation {normalize!r}.", "Use peak, minmax or none.")
     progress, out = progress or Progress(), Path(out)
     set_a, set_b = open_set(a), open_set(b)
     pairs = PairedSets(set_a, set_b, *pair_ids(set_a, set_b, allow_partial))
-    # Twins, studies and users' own folders hold a summary.json too, so another file marks a comparison.
+    # Twins, studies and users' own folders have a summary.json too, so another file marks a comparison.
     with result_folder(out, SHUFFLED, overwrite, [set_a.path, set_b.path]) as scratch:
         scores = score_pairs(pairs, normalize, progress)
         one_gain = score_one_gain(pairs, scores, seed, progress)
@@ -47,6 +47,6 @@ def compare_sets(
         shuffled = (baseline.ssim, baseline.rmse) if baseline else (np.empty(0), np.empty(0))
         comparison = Comparison(out, summary, [set_a.ids[i] for i in pairs.in_a], scores.ssim, scores.rmse, *shuffled)
         progress.start("Writing the report")
-        write_report(scratch / REPORT, comparison, pairs)
+        write_report(scratch / REPORT_FILE, comparison, pairs)
         write_comparison(scratch, comparison)
     return comparison

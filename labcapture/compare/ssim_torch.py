@@ -14,7 +14,7 @@ _CHUNK_PIXELS = 1 << 17  # on a CPU, the maps of a chunk stay in the cache
 
 
 def ssim(a: Tensor, b: Tensor) -> Tensor:
-    """The SSIM of each (H, W) plane of two (..., H, W) tensors with a range of 1: shape (...)."""
+    """Return the differentiable SSIM of each (H, W) plane of two (..., H, W) tensors with a range of 1."""
     check_shapes(tuple(a.shape), tuple(b.shape), tuple(a.shape[-2:]))
     dtype = torch.promote_types(torch.promote_types(a.dtype, b.dtype), torch.float32)
     planes = [images.reshape(-1, *a.shape[-2:]).to(dtype) for images in (a, b)]
@@ -24,25 +24,27 @@ def ssim(a: Tensor, b: Tensor) -> Tensor:
 
 
 class _Ssim(torch.autograd.Function):
-    """Each score depends on one pair only, so its gradient is found at once, while the maps are at hand."""
+    """Each score depends on one pair only, so its gradient is computed in the forward pass."""
 
     @staticmethod
     def forward(ctx: Any, a: Tensor, b: Tensor, with_gradient: bool) -> Tensor:
         chunk = max(_CHUNK_PIXELS // a.shape[1:].numel() if a.is_cpu else len(a), 1)
         scores = a.new_empty(len(a))
-        ctx.slopes = [torch.empty_like(a) if with_gradient and needed else None for needed in ctx.needs_input_grad[:2]]
+        ctx.gradients = [
+            torch.empty_like(a) if with_gradient and needed else None for needed in ctx.needs_input_grad[:2]
+        ]
         for start in range(0, len(a), chunk):
             part = slice(start, start + chunk)
-            scores[part], slopes = _score(a[part], b[part], with_gradient)
-            for out, combine in zip(ctx.slopes, (torch.add, torch.sub), strict=True):
-                if out is not None and slopes is not None:
-                    combine(slopes[0], slopes[1], out=out[part])
+            scores[part], gradients = _score(a[part], b[part], with_gradient)
+            for out, combine in zip(ctx.gradients, (torch.add, torch.sub), strict=True):
+                if out is not None and gradients is not None:
+                    combine(gradients[0], gradients[1], out=out[part])
         return scores
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        return *(None if slope is None else slope * gradient[:, None, None] for slope in ctx.slopes), None
+        return *(None if one is None else one * gradient[:, None, None] for one in ctx.gradients), None
 
 
 def _score(a: Tensor, b: Tensor, with_gradient: bool) -> tuple[Tensor, Tensor | None]:
@@ -59,9 +61,9 @@ def _score(a: Tensor, b: Tensor, with_gradient: bool) -> tuple[Tensor, Tensor | 
     scores = similarity[:, VALID, VALID].mean((-2, -1))
     if not with_gradient:
         return scores, None
-    share = _valid_share(a.shape[1:], a.dtype, a.device)
-    by_square = _factor_slopes(structure, similarity, luminance_scale, share)
-    by_variance = _factor_slopes(luminance, similarity, structure_scale, share)
+    weights = _valid_weights(a.shape[1:], a.dtype, a.device)
+    by_square = _factor_gradients(structure, similarity, luminance_scale, weights)
+    by_variance = _factor_gradients(luminance, similarity, structure_scale, weights)
     by_mean = by_square.mul_(means).addcmul_(by_variance, centred_means, value=-1)
     return scores, _window(by_mean).addcmul_(_window(by_variance), values)
 
@@ -72,12 +74,12 @@ def _factor(powers: Tensor, constant: float) -> tuple[Tensor, Tensor]:
     return (powers[0] - powers[1]).div_(denominator), denominator
 
 
-def _factor_slopes(other_factor: Tensor, similarity: Tensor, denominator: Tensor, share: Tensor) -> Tensor:
+def _factor_gradients(other_factor: Tensor, similarity: Tensor, denominator: Tensor, weights: Tensor) -> Tensor:
     """Twice the derivatives of the score by the two powers of one factor."""
-    slopes = similarity.new_empty(2, *similarity.shape)
-    torch.sub(other_factor, similarity, out=slopes[0])
-    torch.add(other_factor, similarity, out=slopes[1]).neg_()
-    return slopes.mul_(share / denominator)
+    gradients = similarity.new_empty(2, *similarity.shape)
+    torch.sub(other_factor, similarity, out=gradients[0])
+    torch.add(other_factor, similarity, out=gradients[1]).neg_()
+    return gradients.mul_(weights / denominator)
 
 
 def _window(stack: Tensor) -> Tensor:
@@ -86,7 +88,7 @@ def _window(stack: Tensor) -> Tensor:
         means = torch.empty_like(stack)
         window_mean(stack.flatten(0, 1).numpy(), means.flatten(0, 1).numpy())
         return means
-    # In float64, since the variances would not survive a GPU's reduced-precision products.
+    # In float64, since the variances would be lost in a GPU's reduced-precision products.
     rows, columns = (_band(size, stack.device) for size in stack.shape[-2:])
     return (rows @ stack.double() @ columns).to(stack.dtype)
 
@@ -99,7 +101,7 @@ def _band(size: int, device: torch.device) -> Tensor:
 
 
 @lru_cache(maxsize=4)
-def _valid_share(frame: torch.Size, dtype: torch.dtype, device: torch.device) -> Tensor:
-    share = torch.zeros(frame, dtype=dtype, device=device)
-    share[VALID, VALID] = 2 / share[VALID, VALID].numel()
-    return share
+def _valid_weights(frame: torch.Size, dtype: torch.dtype, device: torch.device) -> Tensor:
+    weights = torch.zeros(frame, dtype=dtype, device=device)
+    weights[VALID, VALID] = 2 / weights[VALID, VALID].numel()
+    return weights

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from labcapture.compare.findings import compare_with_shuffled, image_findings, provenance_findings
+from labcapture.compare.findings import as_lines, compare_with_shuffled, image_findings, provenance_findings
 from labcapture.compare.metrics import Normalize
 from labcapture.compare.pairs import PairedSets
 from labcapture.compare.scoring import Baseline, OneGain, Scores
@@ -51,8 +51,7 @@ class Summary(SettingsFile):
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        """Each finding as one line of text."""
-        return tuple(f"{finding.detail} {finding.advice}".strip() for finding in self.findings)
+        return as_lines(self.findings)
 
     def __str__(self) -> str:
         lines = [f"{self.pairs:,} pairs: SSIM {self.ssim_mean:.4f}, RMSE {self.rmse_mean:.4f}"]

@@ -1,4 +1,4 @@
-"""The attacker who knows the PSF and has pairs to learn from: Wiener deconvolution, and a U-Net after it."""
+"""The reconstruction attack, with a known PSF and training pairs: Wiener deconvolution followed by a U-Net."""
 
 from pathlib import Path
 from typing import Any
@@ -8,10 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from labcapture.compare.ssim_torch import ssim
-from labcapture.data.imageset import MARKER, ImageSet, open_set
-from labcapture.learning.history import CurvePoint
+from labcapture.data.imageset import MARKER, open_set
 from labcapture.learning.inputs.batches import Batch, as_stored, evenly_spaced, map_batches
-from labcapture.learning.inputs.reconstruction_pairs import Pairs, known_psf
+from labcapture.learning.inputs.reconstruction_pairs import ReconstructionPairs
 from labcapture.learning.inputs.set_writer import write_set
 from labcapture.learning.models.unet import UNet
 from labcapture.learning.models.weights import FORMAT_VERSION, MODEL, save_tensors
@@ -33,10 +32,15 @@ _SSIM_WEIGHT = 0.25
 
 
 class ReconstructionTask:
-    """A batch holds the captures' channels, then their sources'."""
+    """A batch contains the captures' channels, then their sources'."""
 
     def __init__(
-        self, pairs: Pairs, psf: Tensor, settings: ReconstructSettings, compute: Compute, progress: Progress
+        self,
+        pairs: ReconstructionPairs,
+        psf: Tensor,
+        settings: ReconstructSettings,
+        compute: Compute,
+        progress: Progress,
     ) -> None:
         torch.manual_seed(settings.seed)
         shape = pairs.source.shape
@@ -54,11 +58,11 @@ class ReconstructionTask:
         self.wiener.tune(*sample.chunk(2, dim=1))
 
     def stages(self, both: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The source, the capture at the source's level, Wiener's estimate, and the network's."""
+        """The source, the capture scaled to the source's level, the Wiener estimate, and the U-Net's estimate."""
         captures, sources = both.chunk(2, dim=1)
-        estimate, levelled = self.wiener(captures), captures * self.wiener.tuning[1] + self.wiener.tuning[2]
+        estimate, scaled = self.wiener(captures), captures * self.wiener.tuning[1] + self.wiener.tuning[2]
         with self._compute.autocast():
-            return sources, levelled, estimate, self.unet(estimate, levelled)
+            return sources, scaled, estimate, self.unet(estimate, scaled)
 
     def gradients(self, batch: Batch) -> dict[str, Tensor]:
         sources, *_, found = self.stages(batch.images)
@@ -80,9 +84,17 @@ class ReconstructionTask:
                 columns += [ssim(found, sources).mean(1), (found - sources).square().mean((1, 2, 3)).sqrt()]
             return torch.stack(columns, dim=1)
 
-        return map_batches(
-            of_batch, self.read, indices, self._settings.batch_size, self._compute, self._progress
-        ).numpy()
+        batch_size = self._settings.batch_size
+        return map_batches(of_batch, self.read, indices, batch_size, self._compute, self._progress).numpy()
+
+    def write_images(self, folder: Path) -> None:
+        def reconstructed(batch: Batch) -> Tensor:
+            return self.stages(batch.images)[-1]
+
+        obscured, source, rows = self.pairs.obscured, self.pairs.source, self.pairs.rows
+        details = {"obscured": str(obscured.path), "source": str(source.path)}
+        provenance = obscured.provenance.model_copy(update={"kind": "reconstruction", "lab": None, "details": details})
+        write_set(folder, rows, source.shape, provenance, self.read, reconstructed, self._compute, self._progress)
 
 
 def train_reconstruction(
@@ -94,83 +106,47 @@ def train_reconstruction(
     design: str | Path | None = None,
     psf: Path | str | None = None,
     twin: Path | str | None = None,
+    psf_upright: bool = False,
     allow_partial: bool = False,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
-    """Learn to undo the optics from the training pairs, and write every image's reconstruction as the set `out`.
+    """Train a network to restore the sharp images, and write every image's reconstruction as the set `out`.
 
-    The PSF comes from one of `design`, a `psf` file or a fitted `twin`. The `test` figures of `metrics.json` are
-    returned. A stopped training resumes when it is called again. `progress.show` gets `CurvePoint`s.
+    The PSF comes from one of `design`, a `psf` file or a fitted `twin`, and is oriented as in `simulate_set` with
+    `like=obscured`. Returns the test scores. Call it again to resume. `progress.show` gets `CurvePoint`s.
     """
     obscured, source, out = Path(obscured), Path(source), Path(out)
-    psf, twin = (Path(path) if path else None for path in (psf, twin))
     settings, progress = settings or ReconstructSettings(), progress or Progress()
     compute = find_compute(settings.precision)
     output = TrainingOutput(out, overwrite, (obscured, source, design, psf, twin), compute, MARKER)
-    pairs = Pairs(open_set(obscured), open_set(source), allow_partial)
-    training = ReconstructionTask(pairs, known_psf(pairs, design, psf, twin), settings, compute, progress)
+    pairs = ReconstructionPairs(open_set(obscured), open_set(source), allow_partial)
+    task = ReconstructionTask(pairs, pairs.psf(design, psf, twin, psf_upright), settings, compute, progress)
     recipe = {**settings.model_dump(), **describe_set(pairs.obscured), **describe_set(pairs.source, "source")}
-    with output.checkpoint_folder(recipe | {"psf": weights_digest(training.wiener)}) as checkpoints:
-        loop = TrainingLoop(out.name, training, pairs.splits["train"], settings, checkpoints, compute, progress)
+    with output.checkpoint_folder(recipe | {"psf": weights_digest(task.wiener)}) as checkpoints:
+        loop = TrainingLoop(out.name, task, pairs.splits["train"], settings, checkpoints, compute, progress)
         loop.run()
-        scores = training.scores(pairs.splits["test"])
-        summary = _summary(pairs.obscured, scores) | {"best_epoch": loop.best_epoch, "settings": settings.model_dump()}
+        test = pairs.splits["test"]
+        scores = task.scores(test)
+        summary = {
+            "version": FORMAT_VERSION,
+            **dict(zip(SCORES, scores.mean(axis=0).tolist(), strict=True)),
+            "test_images": len(scores),
+            "set": str(pairs.obscured.path),
+            **pairs.obscured.provenance.model_dump(include={"simulated_bench", "stand_in_design", "accepted"}),
+            "best_epoch": loop.best_epoch,
+            "settings": settings.model_dump(),
+        }
         progress.start(f"{out.name}: reconstructing", len(pairs.rows))
 
         def write_files(folder: Path) -> None:
-            _write_images(folder, training, compute, progress)
-            _write_figures(folder, training, summary, scores, loop.history, compute)
+            task.write_images(folder)
+            rows = zip(test, np.round(scores.astype(float), 6), strict=True)
+            write_table(folder / PAIRS, ["id", *SCORES], [[pairs.rows[index]["id"], *row] for index, row in rows])
+            save_tensors(folder / MODEL, task.model.state_dict(), {"reconstruction": summary["settings"]})
+            with torch.no_grad():
+                examples = task.stages(pairs.read(evenly_spaced(test, _EXAMPLES)).to(compute.device))
+            write_reconstruction_report(folder, summary, loop.history, [as_stored(stage) for stage in examples])
 
         output.write_result(summary, loop.history, write_files)
     return summary
-
-
-def _summary(obscured: ImageSet, scores: Array) -> dict[str, Any]:
-    return {
-        "version": FORMAT_VERSION,
-        **dict(zip(SCORES, scores.mean(axis=0).tolist(), strict=True)),
-        "test_images": len(scores),
-        "set": str(obscured.path),
-        **obscured.provenance.model_dump(include={"simulated_bench", "stand_in_design", "accepted"}),
-    }
-
-
-def _write_images(folder: Path, training: ReconstructionTask, compute: Compute, progress: Progress) -> None:
-    pairs = training.pairs
-    details = {"obscured": str(pairs.obscured.path), "source": str(pairs.source.path)}
-    provenance = pairs.obscured.provenance.model_copy(
-        update={"kind": "reconstruction", "lab": None, "details": details}
-    )
-    write_set(
-        folder,
-        pairs.rows,
-        pairs.source.shape,
-        provenance,
-        pairs.read,
-        lambda batch: training.stages(batch.images)[-1],
-        compute,
-        progress,
-    )
-
-
-@torch.no_grad()
-def _write_figures(
-    folder: Path,
-    training: ReconstructionTask,
-    summary: dict[str, Any],
-    scores: Array,
-    history: list[CurvePoint],
-    compute: Compute,
-) -> None:
-    test = training.pairs.splits["test"]
-    rows = [
-        [training.pairs.rows[index]["id"], *row]
-        for index, row in zip(test, np.round(scores.astype(float), 6), strict=True)
-    ]
-    write_table(folder / PAIRS, ["id", *SCORES], rows)
-    save_tensors(folder / MODEL, training.model.state_dict(), {"reconstruction": summary["settings"]})
-    examples = [
-        as_stored(stage) for stage in training.stages(training.read(evenly_spaced(test, _EXAMPLES)).to(compute.device))
-    ]
-    write_reconstruction_report(folder, summary, history, examples)

@@ -1,4 +1,4 @@
-"""A design as the callable that the simulated bench and the calibration take, since neither may import torch."""
+"""A design as a function for the simulated bench and the calibration, which may not import this package."""
 
 from collections.abc import Callable
 
@@ -12,8 +12,8 @@ Optics = Callable[[Floats | None, int], Floats]
 def bench_optics(design: Design) -> Optics:
     """Return `optics(zernike_error_rad, handedness)`, which gives a 511 x 511 PSF as `design_psf` does.
 
-    The error, (profiles, 252) or None, is added to the coefficients; surplus rows are ignored. Handedness -1 is
-    the wrong circular polarisation, which negates the geometric phases and keeps the pillars' own pistons.
+    The error, (profiles, 252) or None, is added to the coefficients; extra rows are ignored. Handedness -1 is
+    the wrong circular polarisation, which negates the geometric phases and keeps the pistons.
     """
 
     def optics(zernike_error_rad: Floats | None = None, handedness: int = 1) -> Floats:

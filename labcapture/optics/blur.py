@@ -10,7 +10,7 @@ from labcapture_hardware.base.arrays import Array, Floats
 
 
 def fft_length(image_px: int, reach_px: int, halo_px: int = 0) -> int:
-    """The shortest quick, even transform in which no light wraps round into the frame or its halo."""
+    """The shortest fast, even FFT length for which no light wraps around into the frame or its halo."""
     return 2 * cv2.getOptimalDFTSize((image_px + halo_px + max(reach_px, halo_px) + 1) // 2)
 
 
@@ -22,7 +22,7 @@ def useful_part(psf_px: int, image_px: int, halo_px: int = 0) -> tuple[slice, in
 
 
 class Blur:
-    """Convolves images of one shape with one PSF, whose centre is at index size // 2. Any thread may call it.
+    """Convolve NumPy images of one shape with one PSF, whose centre is at index size // 2. Thread-safe.
 
     A (h, w) PSF acts on grey images or on each channel. A (3, 3, h, w) PSF, indexed [output, input], mixes the
     channels. The result covers the source's frame and `halo_px` more on each side.

@@ -1,4 +1,4 @@
-"""Eq. 1 in torch: linear convolution with a dark surround, cut to the source's frame."""
+"""Eq. 1 in torch: linear convolution with a dark surround, cropped to the source's frame."""
 
 from typing import Any
 
@@ -30,7 +30,7 @@ def convolve(images: Tensor, psf: Tensor) -> Tensor:
 class _Transform:
     """Padded 2D transforms, one axis at a time, which skip the rows that are padding or cropped away.
 
-    Spectra are held transposed, [x, y], so that both passes run along contiguous memory.
+    Spectra are stored transposed, [x, y], so that both passes run along contiguous memory.
     """
 
     def __init__(self, like: Tensor, size: torch.Size) -> None:
@@ -48,7 +48,7 @@ class _Transform:
         return spectra
 
     def inverse(self, spectra: Tensor) -> Tensor:
-        """Unnormalised: the kernel's spectrum carries the factor."""
+        """Unnormalised: the factor is in the kernel's spectrum."""
         rows = torch.fft.ifft(spectra, norm="forward")[..., : self.height].mT
         images: Tensor = torch.fft.irfft(rows, self.size[1], norm="forward")
         return images[..., : self.width]
@@ -80,17 +80,17 @@ class _Convolve(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
         transform, (for_images, for_psf) = ctx.transform, ctx.needs_input_grad
         adjoint = ctx.kernel.transpose(0, 1).conj_physical()
-        by_image, by_kernel = [], torch.zeros_like(ctx.kernel)
+        image_gradients, kernel_gradient = [], torch.zeros_like(ctx.kernel)
         for index, chunk in enumerate(gradient.split(transform.chunk)):
             spectra = transform.forward(chunk)
             if for_images:
-                by_image.append(transform.inverse(_mix(spectra, adjoint)))
+                image_gradients.append(transform.inverse(_mix(spectra, adjoint)))
             if for_psf and gradient.is_cpu:
                 for of_gradient, of_image in zip(spectra, ctx.spectra[index], strict=True):
-                    by_kernel.addcmul_(of_gradient[:, None], of_image)
+                    kernel_gradient.addcmul_(of_gradient[:, None], of_image)
             elif for_psf:
-                by_kernel += (spectra[:, :, None] * ctx.spectra[index][:, None]).sum(0)
+                kernel_gradient += (spectra[:, :, None] * ctx.spectra[index][:, None]).sum(0)
         return (
-            torch.cat(by_image) if for_images else None,
-            torch.fft.irfft2(by_kernel.mT, transform.size) if for_psf else None,
+            torch.cat(image_gradients) if for_images else None,
+            torch.fft.irfft2(kernel_gradient.mT, transform.size) if for_psf else None,
         )

@@ -25,7 +25,7 @@ class Profile(Settings):
 
 
 class SpectraFiles(Settings):
-    """CSV files for the broadband model, relative to the design file. None is the shipped stand-in."""
+    """CSV files for the broadband model, relative to the design file. None selects the shipped placeholder."""
 
     display: Path | None = None
     pillars: Path | None = None
@@ -33,7 +33,7 @@ class SpectraFiles(Settings):
 
 
 class Design(SettingsFile):
-    """A metasurface in the Fourier plane. `stand_in` marks one that describes no fabricated sample."""
+    """A metasurface in the Fourier plane. `stand_in` marks a placeholder, which describes no fabricated sample."""
 
     stand_in: bool = False
     wavelength_nm: float = Field(default=632.8, ge=100, le=20_000)
@@ -61,12 +61,17 @@ class Design(SettingsFile):
 
 
 def load_design(path_or_name: str | Path) -> Design:
-    """Read a design file, or the shipped design of that name. Paths to spectra come back absolute."""
+    """Read a design file, or the shipped design of that name. Paths to spectra are made absolute."""
     path = find_file("design", path_or_name)
     design = read_settings(path, Design)
     spectra = {kind: (path.parent / file).resolve() for kind, file in design.spectra if file}
     return design.model_copy(update={"spectra": SpectraFiles(**spectra)})
 
 
-def save_design(path: Path, design: Design) -> None:
-    write_settings(path, design)
+def save_design(path: Path | str, design: Design) -> None:
+    """Write a design file."""
+    write_settings(Path(path), design)
+
+
+def design_name(design: Design | Path | str | None) -> str:
+    return "given in Python" if isinstance(design, Design) else str(design)

@@ -11,9 +11,9 @@ from labcapture.optics.propagate import (
     check_psf_size,
     half_sample_ramp,
     integrate_pixels,
-    mean_over_light,
     phase_steps_rad,
     pixel_weights,
+    power_weighted_mean,
 )
 from labcapture.optics.pupil import PupilGrid, far_field_power, pupil_grid, transmission
 from labcapture.optics.spectra import Pillars, design_bands
@@ -21,7 +21,7 @@ from labcapture.optics.zernike import chebyshev_matrices
 
 
 class Metasurface(torch.nn.Module):
-    """A design whose Zernike coefficients train. Calling it gives the PSF, `size_px` square and centred.
+    """A torch module with trainable Zernike coefficients. Calling it gives the PSF, `size_px` square and centred.
 
     The PSF sums to the share of the incident light that reaches its window. `samples` counts pupil samples across
     the aperture and is not checked here: see `aliased_fraction`, `aliasing_penalty` and `design_psf`.
@@ -35,7 +35,7 @@ class Metasurface(torch.nn.Module):
         self.zernike_rad = torch.nn.Parameter(torch.tensor(design.zernike_table(), dtype=torch.float32))
         self.amplitude = torch.nn.Parameter(torch.tensor([p.amplitude for p in design.profiles]), False)
         self.piston_rad = torch.nn.Parameter(torch.tensor([p.piston_rad for p in design.profiles]), False)
-        self._matrices = torch.from_numpy(chebyshev_matrices())  # no buffer, since it must stay float64
+        self._matrices = torch.from_numpy(chebyshev_matrices())  # not a buffer, since it must stay float64
         self._pillars = Pillars(design)
         self._weights: dict[tuple[int, float, int], Tensor] = {}
 
@@ -57,22 +57,22 @@ class Metasurface(torch.nn.Module):
             return transmission(chebyshev, self.amplitude * gain, self._grid)
 
     def throughput(self) -> Tensor:
-        """The share of the incident light that the metasurface converts, wherever it lands."""
+        """The share of the incident light that the metasurface converts, in all directions."""
         return torch.view_as_real(self.field()).square().sum() / self._grid.open_cells
 
     def aliased_fraction(self) -> float:
-        """The share of the light that leaves where the phase steps by over π a sample, and so lands wrongly."""
+        """The share of the light from parts of the pupil where the phase changes by more than π per sample."""
         with torch.no_grad():
             return aliased_share(self._steps_rad(), self.amplitude)
 
     def aliasing_penalty(self) -> Tensor:
-        """A loss that is 0 until a phase step passes π/2 a sample, and averages 1 where steps reach π."""
+        """A loss that is 0 until a phase step exceeds π/2 per sample, and averages 1 where steps reach π."""
         excess = (self._steps_rad() / (math.pi / 2) - 1).relu()
-        penalty: Tensor = mean_over_light(excess.square(), self.amplitude.detach())
+        penalty: Tensor = power_weighted_mean(excess.square(), self.amplitude.detach())
         return penalty.float()
 
     def to_design(self) -> Design:
-        """The design with the present values of the parameters."""
+        """The design with the current values of the parameters."""
         table, amplitudes, pistons = (
             values.detach().cpu().numpy().astype(str).astype(float)  # the shortest decimals that keep each value
             for values in (self.zernike_rad, self.amplitude, self.piston_rad)
@@ -104,7 +104,7 @@ class Metasurface(torch.nn.Module):
 
 
 class ColourMetasurface(torch.nn.Module):
-    """Calling it gives the (3, 3, size_px, size_px) PSF, indexed [output, input], that `convolve` takes.
+    """`Metasurface` in colour. Calling it gives a (3, 3, size_px, size_px) PSF, indexed [output, input].
 
     The ISP is included, so entries off the diagonal can be negative. `metasurface` holds the parameters.
     """

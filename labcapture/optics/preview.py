@@ -1,4 +1,4 @@
-"""A design at a glance: its phase profiles, its PSF, and what it does to one image."""
+"""A preview of a design: its phase profiles, its PSF, and one image simulated with it."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,17 +19,17 @@ _SAMPLES = ("astronaut.png", "chelsea.png", "camera.png", "coffee.png")
 class DesignPreview:
     design: Design
     phases_rad: Floats  # (profiles, H, W), wrapped into 0 to 2π, and NaN outside the aperture
-    psf: Floats  # cut to where its light is
+    psf: Floats  # cropped to its bright part
     throughput: float
-    radius_px: int  # that holds 90% of the light
+    radius_px: int  # encloses 90% of the light
     source: Floats
-    seen: Floats  # divided by its maximum
+    seen: Floats  # the simulated image, divided by its maximum
     ssim: float
 
 
 def preview_design(design: Path | str, image: Path | int = 0, progress: Progress | None = None) -> DesignPreview:
-    """`image` is a file, or the number of a sample photograph. Its middle square is used, in grey."""
-    # A window imports this module for `DesignPreview` alone.
+    """`image` is a file, or the number of a sample photograph. Its central square is used, in grey."""
+    # Imported late, since the window imports this module only for `DesignPreview`.
     from labcapture.compare.metrics import normalized, ssim_rmse
     from labcapture.optics.blur import Blur
     from labcapture.optics.psf_cache import cached_psf

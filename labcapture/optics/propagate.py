@@ -1,4 +1,4 @@
-"""Eq. 2: from the field in the pupil to the light on each image pixel, for NumPy arrays and torch tensors alike."""
+"""Eq. 2: from the field in the pupil to the intensity on each image pixel, for NumPy arrays and torch tensors."""
 
 import math
 from collections.abc import Callable
@@ -13,7 +13,7 @@ ArrayOrTensor = Any
 
 
 def pupil_cells(samples: int) -> tuple[Floats, Array]:
-    """The centres of square cells across the aperture, in radii, and which cells have theirs in the disc."""
+    """The centres of square cells across the aperture, in radii, and which of them lie in the disc."""
     centres = (np.arange(samples) + 0.5) * 2 / samples - 1
     return centres, centres[:, None] ** 2 <= 1 - centres**2
 
@@ -26,7 +26,7 @@ def check_psf_size(size_px: int) -> None:
 def pixel_weights(samples: int, pitch: float, size_px: int) -> Floats:
     """Weights that integrate a far field exactly over pixels of `pitch` λf/D: shape (2, pixels, samples).
 
-    The power is band-limited, so samples at whole (index 0) and half (index 1) multiples of λf/D fix it everywhere.
+    The power is band-limited, so samples at whole (index 0) and half (index 1) multiples of λf/D determine it.
     It repeats every `samples` λf/D; pixels beyond that one period are left out, so no light is counted twice.
     """
     reach_px = min(size_px // 2, math.ceil(samples / 2 / pitch - 0.5))
@@ -47,8 +47,8 @@ def integrate_pixels(
 ) -> ArrayOrTensor:
     """The light on each pixel that `weights` cover. Over an unbounded window it would sum to that of |field|².
 
-    `power` is |FT|² with NumPy's forward sign and layout. Four transforms, offset by half a sample, stand in for one
-    padded transform of four times the memory.
+    `power` is |FT|² with NumPy's forward sign and layout. Four transforms, offset by half a sample, replace one
+    padded transform, which would need four times the memory.
     """
     rows = [power(one) @ weights[0].T + power(one * ramp) @ weights[1].T for one in (field, field * ramp[:, None])]
     return (weights[0] @ rows[0] + weights[1] @ rows[1]).clip(0)
@@ -62,11 +62,11 @@ def phase_steps_rad(chebyshev: ArrayOrTensor, table: ArrayOrTensor, inside: Arra
     return (in_x + (in_y - in_x).clip(0))[:, inside[chosen, chosen]]
 
 
-def mean_over_light(values: ArrayOrTensor, amplitude: ArrayOrTensor) -> ArrayOrTensor:
+def power_weighted_mean(values: ArrayOrTensor, amplitude: ArrayOrTensor) -> ArrayOrTensor:
     """The mean of (profiles, points), with each profile weighted by its power."""
     return (values.mean(1) * amplitude**2).sum() / (amplitude**2).sum().clip(1e-30)
 
 
 def aliased_share(steps_rad: ArrayOrTensor, amplitude: ArrayOrTensor) -> float:
-    """The share of the light that leaves where the phase steps by over π a sample, and so lands wrongly."""
-    return float(mean_over_light((steps_rad > math.pi) * 1.0, amplitude))
+    """The share of the light from parts of the pupil where the phase changes by more than π per sample."""
+    return float(power_weighted_mean((steps_rad > math.pi) * 1.0, amplitude))

@@ -1,4 +1,4 @@
-"""The PSF of a design, at a sampling that is checked. It needs no torch, whose import outlasts a small simulation."""
+"""The PSF of a design, with checked sampling. No torch: importing it takes longer than a small simulation."""
 
 import math
 from dataclasses import dataclass
@@ -39,12 +39,12 @@ class ResolvedPsf:
 
 
 def design_psf(design: Design, size_px: int = 511, progress: Progress | None = None) -> Floats:
-    """The PSF as float32, centred. It sums to the share of the incident light that reaches its window."""
+    """Compute a design's PSF: float32 and centred. It sums to the share of the incident light in its window."""
     return resolved_psf(design, size_px, False, progress).psf
 
 
 def colour_psf(design: Design, size_px: int = 511, progress: Progress | None = None) -> Floats:
-    """Eq. 3, 4 and S20 to S24, ISP included, as (3, 3, size_px, size_px) indexed [output, input]."""
+    """Compute a design's colour PSF (Eq. 3, 4, S20 to S24, with ISP): (3, 3, size_px, size_px), as [output, input]."""
     return resolved_psf(design, size_px, True, progress).psf
 
 
@@ -58,7 +58,7 @@ def resolved_psf(design: Design, size_px: int, colour: bool = False, progress: P
     for samples in SAMPLINGS:
         pupil = _Pupil(design, pillars, samples)
         aliased = pupil.aliased_fraction()
-        # Two coarse grids can agree on where they wrongly put a steep ramp's light.
+        # Two coarse grids can alias a steep ramp to the same wrong position, and so agree.
         if samples < SAMPLINGS[-2] and aliased > 0.02:
             continue
         field = pupil.field(design.wavelength_nm)
@@ -96,7 +96,7 @@ class _Pupil:
         return aliased_share(phase_steps_rad(self._chebyshev, self._table, self._inside), self._amplitude)
 
     def field(self, wavelength_nm: float) -> Array:
-        """Eq. 7, lit by a power of 1."""
+        """Eq. 7, for an incident power of 1."""
         gain, delay_rad = self._pillars.at(wavelength_nm)
         weights = self._amplitude * gain * np.exp(1j * (self._piston_rad + delay_rad)) / np.sqrt(self._inside.sum())
         field = np.zeros(self._inside.shape, np.complex64)
@@ -130,7 +130,7 @@ def _far_field_power(field: Array) -> Array:
 
 
 def _test_image(psf: Floats) -> Floats:
-    """A seeded scene with a photograph's 1/f spectrum, brightness and contrast, seen through the PSF."""
+    """A seeded scene with a photograph's 1/f spectrum, brightness and contrast, blurred with the PSF."""
     size = psf.shape[-1] // 2 + 1
     frequency = np.hypot(np.fft.fftfreq(size)[:, None], np.fft.rfftfreq(size))
     frequency[0, 0] = np.inf

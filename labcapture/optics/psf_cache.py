@@ -23,7 +23,7 @@ _MODEL = ("blur", "design", "propagate", "psf", "spectra", "zernike")
 def cached_psf(
     design: Design, size_px: int = 511, colour: bool = False, progress: Progress | None = None
 ) -> ResolvedPsf:
-    """A damaged or unwritable cache only costs time."""
+    """If the cache is damaged or cannot be written, the PSF is computed again."""
     path = platformdirs.user_cache_path("labcapture", appauthor=False) / "psf" / f"{_key(design, size_px, colour)}.npz"
     with suppress(OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
         stored = np.load(io.BytesIO(path.read_bytes()))
@@ -38,7 +38,7 @@ def cached_psf(
 
 
 def _key(design: Design, size_px: int, colour: bool) -> str:
-    """It covers the spectra and the model's own code, so that no stale entry is ever used."""
+    """Includes the spectra and the model's source code, so that an outdated entry is never used."""
     digest = hashlib.sha256(f"{size_px} {colour} {design.model_dump_json()}".encode())
     for path in [*spectra_paths(design).values(), *(Path(__file__).with_name(f"{name}.py") for name in _MODEL)]:
         try:

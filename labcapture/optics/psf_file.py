@@ -15,13 +15,15 @@ MAX_SIZE_PX = 8191
 _FULL_SCALES = (255, 1023, 4095, 65520, 65535)
 
 
-def read_psf(path: Path, scale: float = 1.0, dark: float | None = None, progress: Progress | None = None) -> Floats:
+def read_psf(
+    path: Path | str, scale: float = 1.0, dark: float | None = None, progress: Progress | None = None
+) -> Floats:
     """Read `.npy`, TIFF or PNG as a float32 PSF of odd size that sums to 1. Colour is averaged.
 
     The file's centre is at index size // 2. `scale` is the size of its pixels in image pixels. `dark` is the level
-    to subtract, in the file's units; by default that of the border, if it is a level floor.
+    to subtract, in the file's units; by default that of the border, if the border is uniform.
     """
-    progress = progress or Progress()
+    path, progress = Path(path), progress or Progress()
     stored = _read_array(path)
     if not 0 < scale * max(stored.shape) <= MAX_SIZE_PX:
         raise InputError(f"At a scale of {scale:g}, {path} would not be between 0 and {MAX_SIZE_PX:,} pixels wide.")
@@ -31,11 +33,11 @@ def read_psf(path: Path, scale: float = 1.0, dark: float | None = None, progress
     if stored.max() in _FULL_SCALES and (saturated := int((stored == stored.max()).sum())) > 3:
         progress.note(f"{saturated:,} pixels of {path} are at full scale, so its peaks may be cut off.")
     if not (psf - dark).sum() > 0:
-        raise InputError(f"{path} holds no light{f' above the dark level of {dark:g}' if dark else ''}.")
+        raise InputError(f"{path} contains no light{f' above the dark level of {dark:g}' if dark else ''}.")
     if dark or psf.min() < 0:
         psf = _above_noise(psf - dark)
     if not psf.any():
-        raise InputError(f"{path} holds only noise.", "Measure the PSF with more light.")
+        raise InputError(f"{path} contains only noise.", "Measure the PSF with more light.")
     psf = _resample(_resample(psf, scale).T, scale).T
     return np.ascontiguousarray(psf / psf.sum(), np.float32)
 
@@ -53,7 +55,7 @@ def _read_array(path: Path) -> Array:
     if array.ndim < 2 or array.shape[2:] not in ((), (3,)) or not 0 < array.size <= MAX_PIXELS:
         raise InputError(f"{path} has the shape {array.shape}.", f"A PSF is one image of up to {MAX_PIXELS:,} pixels.")
     if array.dtype.kind not in "buif" or not np.isfinite(array).all():
-        raise InputError(f"{path} holds values that are not finite real numbers.", "Save the PSF's intensity.")
+        raise InputError(f"{path} contains values that are not finite real numbers.", "Save the PSF's intensity.")
     return np.array(array)
 
 
@@ -65,23 +67,23 @@ def _border_patches(psf: Floats) -> list[Floats]:
 
 
 def _dark_offset(psf: Floats) -> float:
-    """0 unless the border is level, far below the peak, and would add over 1% to the light: a PSF's tails are not."""
+    """0 unless the border is uniform (a PSF's tails are not), far below the peak, and adds over 1% to the light."""
     levels = np.sort([np.median(patch) for patch in _border_patches(psf)])
     floor = float(np.median(levels))
-    level = levels[1] >= 0.6 * floor and levels[-2] <= 1.4 * floor
-    is_offset = min(psf.shape) >= 16 and level and floor < 0.3 * psf.max() and floor > 0.01 * psf.mean()
+    uniform = levels[1] >= 0.6 * floor and levels[-2] <= 1.4 * floor
+    is_offset = min(psf.shape) >= 16 and uniform and floor < 0.3 * psf.max() and floor > 0.01 * psf.mean()
     return floor if is_offset else 0.0
 
 
 def _above_noise(psf: Floats) -> Floats:
-    """Clipping alone would turn the noise of a large dark area into a pedestal of light."""
+    """Clipping alone would turn the noise of a large dark area into a positive offset."""
     noise = float(np.median([patch.std() for patch in _border_patches(psf)]))
-    lit = cv2.blur(psf, (5, 5)) > 4 * noise / 5 if noise else True
-    return np.where(lit, psf.clip(0), 0.0)
+    has_signal = cv2.blur(psf, (5, 5)) > 4 * noise / 5 if noise else True
+    return np.where(has_signal, psf.clip(0), 0.0)
 
 
 def _resample(psf: Floats, scale: float) -> Floats:
-    """Share each row's light among the image rows that it overlaps, centre on centre."""
+    """Divide each row's light among the image rows that it overlaps. The centres stay aligned."""
     count, centre = len(psf), len(psf) // 2
     if scale == 1:
         return np.pad(psf, ((0, 1 - count % 2), (0, 0)))

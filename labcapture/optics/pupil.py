@@ -1,4 +1,4 @@
-"""The metasurface's transmission (Eq. 7) and its far field in torch, with hand-written gradients."""
+"""The metasurface's transmission (Eq. 7) and its far field in torch, with custom gradients."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -16,7 +16,7 @@ _STRIP_SAMPLES = 65_536  # a strip's phases stay in a core's cache
 
 @dataclass(frozen=True)
 class _Strip:
-    """Some rows of the pupil, cut to the columns that the disc reaches."""
+    """Some rows of the pupil, cropped to the columns that the disc covers."""
 
     rows: slice
     columns: slice
@@ -77,13 +77,13 @@ class _Transmission(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor | None, None]:
         (amplitude,) = ctx.saved_tensors
         table = ctx.grid.table
-        by_row, by_amplitude = [], torch.zeros_like(amplitude)
+        by_row, amplitude_gradient = [], torch.zeros_like(amplitude)
         for strip, (cos, sin) in zip(ctx.grid.strips, ctx.waves, strict=True):
             real, imaginary = (part * strip.inside for part in gradient[strip.rows, strip.columns].unbind(-1))
             by_row.append((cos * imaginary).addcmul_(sin, real, value=-1).double() @ table[strip.columns])
             if ctx.needs_input_grad[1]:
-                by_amplitude += cos.flatten(1) @ real.flatten() + sin.flatten(1) @ imaginary.flatten()
-        return table.T @ torch.cat(by_row, 1) * amplitude[:, None, None], by_amplitude, None
+                amplitude_gradient += cos.flatten(1) @ real.flatten() + sin.flatten(1) @ imaginary.flatten()
+        return table.T @ torch.cat(by_row, 1) * amplitude[:, None, None], amplitude_gradient, None
 
 
 def far_field_power(field: Tensor) -> Tensor:

@@ -1,16 +1,19 @@
 """`simulate`: an image set as it would look through a design, a measured PSF or a fitted twin."""
 
+import threading
+from functools import lru_cache
 from pathlib import Path
 
-from labcapture.data.imageset import FOLDER_MARKER, MARKER, ImageSet, open_set
+from labcapture.data.images import resize, to_grey
+from labcapture.data.imageset import FOLDER_MARKER, MARKER, ImageSet, describe_shape, open_set
 from labcapture.data.provenance import LabRecord, Provenance, accepted_by
-from labcapture.optics.design import Design, SpectraFiles, load_design
-from labcapture.optics.imagers import Optic, blurring, design_optic, file_optic
-from labcapture.optics.psf_file import read_psf
-from labcapture.optics.simulated_set import Depth, Imager, write_simulation
+from labcapture.optics.blur import Blur
+from labcapture.optics.design import Design, SpectraFiles, design_name, load_design
+from labcapture.optics.psf_source import DesignPsf, FilePsf, PsfOptions
+from labcapture.optics.simulated_set import Depth, Renderer, write_simulation
 from labcapture.runtime.results import refuse_existing_folder
-from labcapture.twin.imager import twin_imager
-from labcapture_calibration.record import RECORD_FILE
+from labcapture.twin.model import Twin, load_twin
+from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
 
@@ -34,72 +37,106 @@ def simulate_set(
 ) -> ImageSet:
     """Simulate a set or a folder of images, through a `design`, a `psf` file or a `twin`, and return the new set.
 
-    Results are linear in the source and scaled so that a large white area gives 1. Colour images go through the
-    design's broadband model, in which `spectra` replaces its files, unless `grey` averages their channels first.
-    `like` names a lab set, whose PSF orientation, shift, crop and red-site sampling are applied; `psf_upright` leaves
-    out the first two. `psf_scale` and `psf_dark` are as in `read_psf`. A twin gives noise-free captures in the
+    Results are linear in the source and scaled so that a large white area gives 1. Colour images use the design's
+    broadband model, unless `grey` averages their channels first. `spectra` replaces the design's spectra files.
+    `like` names a lab set, whose PSF orientation, shift, crop and red-site sampling are applied; `psf_upright` skips
+    the first two. `psf_scale` and `psf_dark` are as in `read_psf`. A twin gives noise-free captures in the
     units of the lab set that it was fitted on.
     """
     progress, out = progress or Progress(), Path(out)
+    options = PsfOptions(scale=psf_scale, dark=psf_dark, upright=psf_upright)
+    images = open_set(source)
+    lab_set = _open_lab(Path(like), progress) if like is not None else None
+    inputs = [images.path, *(Path(path) for path in (like, psf, twin) if path is not None)]
+    refuse_existing_folder(out, FOLDER_MARKER if (out / FOLDER_MARKER).exists() else MARKER, overwrite, inputs)
+    optics = choose_optics(design, psf, twin, lab_set.provenance.lab if lab_set else None, options, spectra, progress)
+    if isinstance(optics, Twin):
+        renderer = _twin_renderer(optics, Path(str(twin)), images, lab_set, progress)
+    else:
+        renderer = _psf_renderer(optics, images, lab_set, grey)
+    write_simulation(images, out, renderer, depth, overwrite, inputs, progress)
+    return open_set(out)
+
+
+def choose_optics(
+    design: Design | Path | str | None,
+    psf: Path | str | None,
+    twin: Path | str | None,
+    lab: LabRecord | None,
+    psf_options: PsfOptions,
+    spectra: SpectraFiles | None = None,
+    progress: Progress | None = None,
+) -> DesignPsf | FilePsf | Twin:
+    """Load the one of `design`, `psf` and `twin` that is given. The first two are oriented as `lab` records."""
     if [design, psf, twin].count(None) != 2:
-        raise InputError("Give exactly one of --design, --psf and --twin.", "`--design example` is a shipped stand-in.")
-    if psf is None and (psf_scale != 1 or psf_dark is not None or psf_upright):
+        remedy = "`--design example` is a shipped placeholder. If you have no design or PSF, fit a twin."
+        raise InputError("Give exactly one of --design, --psf and --twin.", remedy, "labcapture fit")
+    if psf is None and psf_options != PsfOptions():
         raise InputError("--psf-scale, --psf-dark and --psf-upright apply only to --psf.")
     if design is None and spectra and any(file for _, file in spectra):
         raise InputError("Spectra apply only to --design.")
-    images = open_set(source)
-    lab_set = _open_lab(Path(like), progress) if like is not None else None
-    lab = lab_set.provenance.lab if lab_set else None
-    inputs = [Path(path) for path in (like, psf, twin) if path is not None]
-    marker = FOLDER_MARKER if (out / FOLDER_MARKER).exists() else MARKER
-    refuse_existing_folder(out, marker, overwrite, [images.path, *inputs])
-
     if twin is not None:
-        imager = twin_imager(Path(twin), images, lab_set, progress)
-        write_simulation(images, out, imager, depth=depth, overwrite=overwrite, inputs=inputs, progress=progress)
-        return open_set(out)
+        return load_twin(twin)
     if psf is not None:
-        path, stand_in = Path(psf), False
-        upright = psf_upright or path.with_name(RECORD_FILE).is_file()  # calibrations store it upright
-        optic = file_optic(read_psf(path, psf_scale, psf_dark, progress), path, lab, upright, progress)
-        named = {"psf": f"{path}, at a scale of {psf_scale:g}"}
-    else:
-        chosen = _with_spectra(design if isinstance(design, Design) else load_design(str(design)), spectra)
-        optic, stand_in = design_optic(chosen, lab, progress), chosen.stand_in
-        named = {"design": "given in Python" if isinstance(design, Design) else str(design)}
-    imager = Imager(
-        blurring(optic, grey, lab_set), lambda: _provenance(images, lab_set, optic, named, stand_in), bounded=True
-    )
-    write_simulation(images, out, imager, depth=depth, overwrite=overwrite, inputs=inputs, progress=progress)
-    return open_set(out)
+        return FilePsf(Path(psf), psf_options, lab, progress or Progress())
+    loaded = design if isinstance(design, Design) else load_design(str(design))
+    files = loaded.spectra.model_copy(update={kind: file for kind, file in spectra or () if file})
+    return DesignPsf(loaded.model_copy(update={"spectra": files}), design_name(design), lab, progress or Progress())
 
 
 def _open_lab(path: Path, progress: Progress) -> ImageSet:
     lab_set = open_set(path)
-    lab: LabRecord | None = lab_set.provenance.lab
+    lab = lab_set.provenance.lab
     if lab is None:
-        raise InputError(f"{path} holds no record of a bench.", "--like takes a set that `process` made.")
+        raise InputError(f"{path} has no record of a bench.", "Use a set that was processed from a run.", "--like")
     if lab.state == "reference":
         progress.note(f"{path} is an unobscured reference, which a blurred simulation will not resemble.")
     elif lab.psf_turn_deg is None:
-        progress.note(f"The PSF's orientation was not measured for {path}, so it stays as given.")
+        progress.note(f"The PSF's orientation was not measured for {path}, so the PSF is not rotated.")
     return lab_set
 
 
-def _with_spectra(design: Design, spectra: SpectraFiles | None) -> Design:
-    given = {kind: file for kind, file in spectra or () if file}
-    return design.model_copy(update={"spectra": design.spectra.model_copy(update=given)})
+def _psf_renderer(optics: DesignPsf | FilePsf, source: ImageSet, like: ImageSet | None, grey: bool) -> Renderer:
+    lab = like.provenance.lab if like else None
+    halo_px, lock = lab.halo_px if lab else 0, threading.Lock()
+
+    @lru_cache(maxsize=4)
+    def blur_for(shape: tuple[int, ...]) -> Blur:
+        if like and lab and shape != (lab.source_px, lab.source_px):
+            cause = f"{like.path} was captured from images of {lab.source_px} px, not {describe_shape(shape)}."
+            raise InputError(cause, "Simulate the set that was shown.")
+        with lock:
+            psf = optics.for_simulation(max(shape[:2]) + halo_px - 1, len(shape) == 3)
+        return Blur(psf, shape, halo_px)
+
+    def render(image: Floats) -> Floats:
+        image = to_grey(image) if grey or like else image
+        blurred = blur_for(image.shape)(image)
+        return resize(blurred, *like.shape[:2]) if like else blurred
+
+    def provenance() -> Provenance:
+        details = optics.details | ({"like": str(like.path)} if like else {})
+        placeholder = isinstance(optics, DesignPsf) and optics.design.stand_in
+        return _provenance(source, like.provenance if like else Provenance(), placeholder, details)
+
+    return Renderer(render, provenance, bounded=True)
 
 
-def _provenance(
-    source: ImageSet, like: ImageSet | None, optic: Optic, named: dict[str, str], stand_in: bool
-) -> Provenance:
-    origins = [one.provenance for one in (source, like) if one]
+def _twin_renderer(twin: Twin, folder: Path, source: ImageSet, like: ImageSet | None, progress: Progress) -> Renderer:
+    if like and like.provenance.lab:
+        if (like.provenance.lab.halo_px, like.shape[:2]) != (twin.metadata.halo_px, twin.capture_shape):
+            raise InputError(f"{like.path} and the twin in {folder} have different crops.", "Fit a twin on that set.")
+        progress.note("A twin already includes the orientation, shift and sampling, so the lab set is not used.")
+    bench = twin.metadata.provenance
+    return Renderer(twin, lambda: _provenance(source, bench, bench.stand_in_design, {"twin": str(folder)}))
+
+
+def _provenance(source: ImageSet, bench: Provenance, placeholder_design: bool, details: dict[str, str]) -> Provenance:
     return Provenance(
         kind="simulation",
-        simulated_bench=any(origin.simulated_bench for origin in origins),
-        stand_in_design=stand_in or source.provenance.stand_in_design,
-        accepted=accepted_by(origins),
-        lab=like.provenance.lab if like else None,
-        details={"source": str(source.path), **named, **({"like": str(like.path)} if like else {}), **optic.details},
+        simulated_bench=source.provenance.simulated_bench or bench.simulated_bench,
+        stand_in_design=placeholder_design or source.provenance.stand_in_design,
+        accepted=accepted_by([source.provenance, bench]),
+        lab=bench.lab,
+        details={"source": str(source.path), **details},
     )

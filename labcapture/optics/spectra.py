@@ -19,14 +19,14 @@ _NEGLIGIBLE = 1e-4
 
 @dataclass(frozen=True)
 class Spectrum:
-    """Curves over rising wavelengths: `values` is (wavelengths, curves)."""
+    """Curves over increasing wavelengths: `values` is (wavelengths, curves)."""
 
     path: Path
     wavelengths_nm: Floats
     values: Floats
 
     def at(self, wavelengths_nm: Floats) -> Floats:
-        """Linear between the rows, level beyond them."""
+        """Interpolated linearly between the rows, and constant beyond them."""
         return np.column_stack([np.interp(wavelengths_nm, self.wavelengths_nm, curve) for curve in self.values.T])
 
     def covers(self, wavelengths_nm: Floats) -> Floats:
@@ -42,7 +42,7 @@ class Bands:
 
 
 def spectra_paths(design: Design) -> dict[str, Path]:
-    """The files for `display`, `pillars` and `camera`: the design's own, or the shipped stand-ins."""
+    """The files for `display`, `pillars` and `camera`: the design's own, or the shipped placeholders."""
     return {kind: file or SHIPPED / "spectra" / f"{kind}.csv" for kind, file in design.spectra}
 
 
@@ -52,13 +52,13 @@ def read_colours(path: Path) -> Spectrum:
     wavelengths_nm, columns = _wavelengths(table)
     named = [[i for i in columns if table.header and _has_word(table.header[i], word)] for word in _COLOURS]
     if not (all(named) and len(named[0]) == len(named[2]) == 1):
-        if len(columns) != 3 or not _falls_from_red_to_blue(table, wavelengths_nm, columns):
-            cause = f"{path}: cannot tell which columns are red, green and blue."
+        if len(columns) != 3 or not _is_red_green_blue(table, wavelengths_nm, columns):
+            cause = f"{path}: cannot determine which columns are red, green and blue."
             raise InputError(cause, "Name the columns wavelength_nm, red, green, blue.")
         named = [[index] for index in columns]
     values = np.column_stack([np.mean([table.numbers(index) for index in group], axis=0) for group in named])
     if values.max() <= 0 or values.min() < -0.05 * values.max():
-        raise InputError(f"{path} holds negative values or no light.", "Give linear values, not logarithms.")
+        raise InputError(f"{path} contains negative values or no light.", "Give linear values, not logarithms.")
     return _sorted(table, wavelengths_nm, values.clip(0))
 
 
@@ -73,13 +73,13 @@ def read_pillars(path: Path) -> Spectrum:
             for word in (r"re(al)?\d*", r"im(ag|aginary)?\d*")
         )
     if not real or len(real) != len(imaginary):
-        cause = f"{path} does not hold a real and an imaginary column for each pillar."
+        cause = f"{path} does not have a real and an imaginary column for each pillar."
         raise InputError(cause, "Name the columns wavelength_nm, real_1, imag_1, real_2, imag_2 and so on.")
     parts = _sorted(table, wavelengths_nm, np.column_stack([table.numbers(index) for index in real + imaginary]))
     field = parts.values[:, : len(real)] + 1j * parts.values[:, len(real) :]
     if abs(field).max() > 1.1:
         raise InputError(
-            f"{path}: a field conversion of {abs(field).max():.3g} exceeds 1.", "Give shares, not percent."
+            f"{path}: a field conversion of {abs(field).max():.3g} exceeds 1.", "Give fractions, not percent."
         )
     return Spectrum(path, parts.wavelengths_nm, np.hstack([abs(field), np.unwrap(np.angle(field), axis=0)]))
 
@@ -87,8 +87,8 @@ def read_pillars(path: Path) -> Spectrum:
 class Pillars:
     """What each profile's pillar does to its amplitude and piston.
 
-    A design's piston is the whole phase at its own wavelength, so only the change from there is added. Magnitudes
-    from the design's own file apply in full. The stand-ins are scaled to 1 at the design's wavelength.
+    A design's piston is the total phase at its own wavelength, so only the change from there is added. Magnitudes
+    from the design's own file apply in full. The placeholders are scaled to 1 at the design's wavelength.
     """
 
     def __init__(self, design: Design) -> None:
@@ -102,7 +102,7 @@ class Pillars:
         if count != profiles:
             raise InputError(f"{self.spectrum.path} describes {count} pillars, and the design has {profiles} profiles.")
         if not self.spectrum.covers(np.array(design.wavelength_nm)):
-            raise InputError(f"{self.spectrum.path} does not reach the design's {design.wavelength_nm:g} nm.")
+            raise InputError(f"{self.spectrum.path} does not cover the design's {design.wavelength_nm:g} nm.")
 
     def at(self, wavelength_nm: float) -> Floats:
         """Shape (2, profiles): the factors on the amplitudes, and the radians added to the pistons."""
@@ -117,31 +117,33 @@ def design_bands(design: Design, step_nm: float = 10.0) -> Bands:
     """Integrate display times camera over bands of `step_nm`, each imaged at the centroid of its light."""
     paths = spectra_paths(design)
     display, camera = read_colours(paths["display"]), read_colours(paths["camera"])
-    # The files' own rows join the grid, so that a laser line cannot fall between its points.
+    # The files' own rows are added to the grid, so that a laser line cannot fall between its points.
     grid_nm = np.union1d(display.wavelengths_nm, np.arange(display.wavelengths_nm[0], display.wavelengths_nm[-1], 0.5))
     widths_nm = np.convolve(np.diff(grid_nm), [0.5, 0.5]) if len(grid_nm) > 1 else np.ones(1)
     emitted = display.at(grid_nm) * widths_nm[:, None]
-    seen = camera.at(grid_nm)[:, :, None] * emitted[:, None, :]
-    light = seen.sum(axis=(1, 2))
+    detected = camera.at(grid_nm)[:, :, None] * emitted[:, None, :]
+    light = detected.sum(axis=(1, 2))
     for spectrum in (camera, Pillars(design).spectrum):
         if light @ spectrum.covers(grid_nm) <= 0.98 * light.sum():
             low, high = spectrum.wavelengths_nm[[0, -1]]
-            raise InputError(f"{spectrum.path} covers {low:g} to {high:g} nm, which misses light of {display.path}.")
+            raise InputError(
+                f"{spectrum.path} covers {low:g} to {high:g} nm, but {display.path} emits outside that range."
+            )
     bins = np.round(grid_nm / step_nm)
     bands = [band for band in (bins == b for b in np.unique(bins)) if light[band].sum() > _NEGLIGIBLE * light.sum()]
-    raw = np.array([seen[band].sum(axis=0) for band in bands])
+    raw = np.array([detected[band].sum(axis=0) for band in bands])
     return Bands(np.array([np.average(grid_nm[band], weights=light[band]) for band in bands]), _through_isp(raw, paths))
 
 
 def _through_isp(raw: Floats, paths: dict[str, Path]) -> Floats:
-    """Undo the matrix M of Eq. S22. Light of one colour leaves M with rank 1, and the picture is then grey (Eq. 5)."""
+    """Invert the matrix M of Eq. S22. For light of one colour M has rank 1, and the image is grey (Eq. 5)."""
     matrix = raw.sum(axis=0)
-    strengths = np.linalg.svd(matrix, compute_uv=False)
-    if strengths[1] < _NEGLIGIBLE * strengths[0]:
+    singular_values = np.linalg.svd(matrix, compute_uv=False)
+    if singular_values[1] < _NEGLIGIBLE * singular_values[0]:
         return np.repeat(raw.sum(axis=1, keepdims=True) / matrix.sum(), 3, axis=1)
     if not matrix.sum(axis=0).all() or np.linalg.cond(matrix / matrix.sum(axis=0)) > MAX_CONDITION:
-        cause = f"The camera of {paths['camera']} cannot tell the three colours of {paths['display']} apart."
-        raise InputError(cause, "Check that each file holds three different curves.")
+        cause = f"The camera of {paths['camera']} cannot distinguish the three colours of {paths['display']}."
+        raise InputError(cause, "Check that each file has three different curves.")
     return np.linalg.solve(matrix, raw)
 
 
@@ -156,10 +158,10 @@ def _wavelengths(table: Table) -> tuple[Floats, list[int]]:
         if values.min() * to_nm >= 100 and values.max() * to_nm <= 3000:
             return values * to_nm, [index for index in range(table.width) if index != column]
     cause = f"{table.path}: column {column + 1} runs from {values.min():g} to {values.max():g}."
-    raise InputError(cause, "It should hold wavelengths between 100 and 3000 nm.")
+    raise InputError(cause, "It should contain wavelengths between 100 and 3000 nm.")
 
 
-def _falls_from_red_to_blue(table: Table, wavelengths_nm: Floats, columns: list[int]) -> bool:
+def _is_red_green_blue(table: Table, wavelengths_nm: Floats, columns: list[int]) -> bool:
     curves = [abs(table.numbers(index)) + 1e-12 for index in columns]
     red, green, blue = (np.average(wavelengths_nm, weights=curve) for curve in curves)
     return bool(red + 1 > green > blue - 1)
@@ -168,7 +170,9 @@ def _falls_from_red_to_blue(table: Table, wavelengths_nm: Floats, columns: list[
 def _sorted(table: Table, wavelengths_nm: Floats, values: Floats) -> Spectrum:
     unique_nm, first, position = np.unique(wavelengths_nm, return_index=True, return_inverse=True)
     for row in np.flatnonzero((values != values[first][position]).any(axis=1)):
-        cause = f"{table.path}, line {table.lines[row]}: {wavelengths_nm[row]:g} nm is given twice, with other values."
+        cause = (
+            f"{table.path}, line {table.lines[row]}: {wavelengths_nm[row]:g} nm is given twice, with different values."
+        )
         raise InputError(cause, "Keep one row.")
     return Spectrum(table.path, unique_nm, values[first])
 

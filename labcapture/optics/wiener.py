@@ -1,4 +1,4 @@
-"""Wiener deconvolution of a capture that was cut to the source's frame."""
+"""Wiener deconvolution of a capture that was cropped to the source's frame."""
 
 import torch
 from torch import Tensor, nn
@@ -7,14 +7,14 @@ from torch.nn import functional
 from labcapture.optics.convolve import convolve
 
 _NOISE_LEVELS = torch.logspace(-5, 3, 17).tolist()
-_FLAT_BELOW = 0.004  # cycles a pixel, under which a photograph's spectrum stops rising
+_FLAT_BELOW = 0.004  # cycles per pixel; below this a photograph's spectrum stops rising
 
 
 class Wiener(nn.Module):
     """The filter conj(H) / (|H|² + k f²), which suits a photograph's 1/f spectrum, then a gain and an offset.
 
-    The blur that fell outside the frame is missing, and would ring. It is guessed by carrying the frame's edge outward
-    and dimming it as a white frame's blur dims.
+    The light that fell outside the frame is missing, which would cause ringing. It is estimated by extending the
+    frame's edge outward, with the fall-off of a blurred white frame.
     """
 
     transfer: Tensor
@@ -26,7 +26,7 @@ class Wiener(nn.Module):
         super().__init__()
         height, width = self._frame = shape[0], shape[1]
         self._margins = [width // 2, width - width // 2, height // 2, height - height // 2]
-        # Each colour is undone with its own PSF. The little that crosses between colours is left to the network.
+        # Each colour is deconvolved with its own PSF. The small crosstalk between colours is left to the network.
         kernels = psf.diagonal().permute(2, 0, 1) if psf.ndim == 4 else psf[None]
         point = torch.zeros(2 * height, 2 * width)
         point[height, width] = 1
@@ -44,28 +44,28 @@ class Wiener(nn.Module):
 
     def tune(self, captures: Tensor, sources: Tensor) -> None:
         """Choose k, gain and offset for the least squared error on these pairs."""
-        spectra, wanted = self._spectra(captures), sources - sources.mean()
+        spectra, target = self._spectra(captures), sources - sources.mean()
         trials = []
         for noise in _NOISE_LEVELS:
             found = self._filtered(spectra, noise)
             centred = found - found.mean()
-            gain = (centred * wanted).mean() / centred.square().mean().clamp_min(1e-30)
-            error = (gain * centred - wanted).square().mean()
+            gain = (centred * target).mean() / centred.square().mean().clamp_min(1e-30)
+            error = (gain * centred - target).square().mean()
             trials.append((float(error), noise, float(gain), float(sources.mean() - gain * found.mean())))
         self.tuning.copy_(torch.tensor(min(trials)[1:]))
 
     def _spectra(self, captures: Tensor) -> Tensor:
-        inside = self._cut(self.white).clamp_min(0.02)
-        carried = functional.pad(captures / inside, self._margins, mode="replicate") * self.white
-        self._cut(carried).copy_(captures)
-        spectra: Tensor = torch.fft.rfft2(carried)
+        inside = self._cropped(self.white).clamp_min(0.02)
+        extended = functional.pad(captures / inside, self._margins, mode="replicate") * self.white
+        self._cropped(extended).copy_(captures)
+        spectra: Tensor = torch.fft.rfft2(extended)
         return spectra
 
     def _filtered(self, spectra: Tensor, noise: Tensor | float) -> Tensor:
         transfer = torch.view_as_complex(self.transfer)
         inverse = transfer.conj() / (self.transfer.square().sum(-1) + noise * self.frequencies)
-        return self._cut(torch.fft.irfft2(spectra * inverse, self.white.shape[-2:]))
+        return self._cropped(torch.fft.irfft2(spectra * inverse, self.white.shape[-2:]))
 
-    def _cut(self, padded: Tensor) -> Tensor:
+    def _cropped(self, padded: Tensor) -> Tensor:
         left, _, top, _ = self._margins
         return padded[..., top : top + self._frame[0], left : left + self._frame[1]]

@@ -1,6 +1,6 @@
 """OSA Zernike polynomials j = 1 to 252, with unit RMS over the disc, and their separable form.
 
-Any sum of them is a polynomial of degree 21, so on a grid it equals Ty @ C @ Tx.T: two thin tables of Chebyshev
+Any sum of them is a polynomial of degree 21, so on a grid it equals Ty @ C @ Tx.T: two narrow tables of Chebyshev
 values and a 22 x 22 matrix. That replaces a basis of 252 images. It needs float64, because C is large.
 """
 
@@ -21,7 +21,7 @@ def zernike_basis(x: Floats, y: Floats) -> Floats:
     rho, angle = np.hypot(x, y), np.arctan2(y, x)
     radial = {(0, 0): np.ones_like(rho)}
     for n, m in ORDERS:
-        if m >= 0:  # this recurrence stays exact where the factorial sum cancels badly
+        if m >= 0:  # this recurrence stays exact where the factorial sum loses precision
             neighbours = radial[n - 1, abs(m - 1)] + radial.get((n - 1, m + 1), 0)
             radial[n, m] = rho * neighbours - radial.get((n - 2, m), 0)
     return np.array(
@@ -51,6 +51,6 @@ def chebyshev_matrices() -> Floats:
 def zernike_phase(table_rad: Floats, x: Floats, y: Floats) -> Floats:
     """Eq. 6 on the grid of columns `x` and rows `y`, in radii: (..., 252) gives (..., len(y), len(x)).
 
-    Values outside the unit disc are huge and mean nothing.
+    Values outside the unit disc are very large and have no meaning.
     """
     return chebyshev_table(y) @ np.tensordot(table_rad, chebyshev_matrices(), 1) @ chebyshev_table(x).T

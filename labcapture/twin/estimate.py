@@ -1,4 +1,4 @@
-"""From pairs to a twin."""
+"""Estimating a twin from pairs of sources and captures."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,41 +11,34 @@ import torch
 from labcapture.data.provenance import LabRecord
 from labcapture.optics.design import Design
 from labcapture.optics.psf_cache import cached_psf
-from labcapture.twin.coarse import CoarseFit, fit_coarse
-from labcapture.twin.kernel import KernelFit
-from labcapture.twin.model import Placement, Twin, TwinFile, respond
-from labcapture.twin.pairs import Pairs
-from labcapture.twin.psf_parts import (
-    Leak,
-    centre_of_light,
-    centred,
-    find_leak,
-    find_placement,
-    placed,
-)
+from labcapture.twin.model import Placement, Twin, TwinFile, apply_response
+from labcapture.twin.pairs import CapturePairs
+from labcapture.twin.psf_analysis import Leak, centred, centroid_px, find_leak, find_placement, placed
+from labcapture.twin.psf_fit import PsfFit
+from labcapture.twin.thumbnail_fit import ThumbnailFit, fit_thumbnails
 from labcapture_calibration.fitting.registration import LEAST_CORRELATION
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
 
-_FREE_STEPS, _LAST_STEPS = 10, 14
-_USUAL_PITCH_PX = 1.5
+_STEPS_WITHOUT_PRIOR, _STEPS_WITH_PRIOR = 10, 14
+_DEFAULT_PITCH_PX = 1.5
 _HOT_PIXEL_PAIRS = 32
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A twin without its noise, and what the report needs beside it."""
+    """A twin without its noise, and the extra data for the report."""
 
     twin: Twin
     design_psf: Floats | None  # as designed, on the twin's grid
-    placed_psf: Floats | None  # as it lies on the bench
+    placed_psf: Floats | None  # as oriented on the bench
     gain_spread: float  # from image to image, as a share
     mean_capture: Floats
 
 
-def held_gamma(lab: LabRecord | None) -> float | None:
-    """If light does not add up, a free response would bend to hide it. It is then held at what was measured."""
+def fixed_gamma(lab: LabRecord | None) -> float | None:
+    """If superposition failed, a fitted response would absorb the error. Gamma is then fixed at its measured value."""
     if lab is None or lab.superposition_passed is not False:
         return None
     return 1.0 if lab.inverse_curve else lab.display_gamma or 1.0
@@ -53,7 +46,7 @@ def held_gamma(lab: LabRecord | None) -> float | None:
 
 @contextmanager
 def _one_torch_thread() -> Iterator[None]:
-    """Whole batches go to threads of ours. Torch's own would meet after each small step: slow on a busy machine."""
+    """Our threads each take a batch. Torch's would synchronise after every operation: slow on a busy machine."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -63,7 +56,7 @@ def _one_torch_thread() -> Iterator[None]:
 
 
 @_one_torch_thread()
-def estimate_twin(pairs: Pairs, design: Design | None, progress: Progress) -> Estimate:
+def estimate_twin(pairs: CapturePairs, design: Design | None, progress: Progress) -> Estimate:
     lab = pairs.lab.provenance.lab
     design_psfs = _design_psfs(design, progress) if design else {}
     progress.start("Reading pairs")
@@ -71,32 +64,32 @@ def estimate_twin(pairs: Pairs, design: Design | None, progress: Progress) -> Es
     mean_capture = captures.mean(axis=0)
     level = float(mean_capture.mean())
     if level <= 0 or not np.ptp(sources.clip(0, 1), axis=0).any() or not np.ptp(captures, axis=0).any():
-        raise InputError("The sources or the captures are black or all alike, so there is nothing to fit.")
+        raise InputError("The sources or the captures are black or all identical, so there is nothing to fit.")
     hot = _hot_pixels(captures[:_HOT_PIXEL_PAIRS])
     captures -= hot
     captures /= level
-    coarse = fit_coarse(sources, captures, held_gamma(lab), progress)
+    smooth = fit_thumbnails(sources, captures, fixed_gamma(lab), progress)
 
-    progress.start("Fitting the PSF", _FREE_STEPS + _LAST_STEPS)
+    progress.start("Fitting the PSF", _STEPS_WITHOUT_PRIOR + _STEPS_WITH_PRIOR)
     light = np.zeros_like(captures)
     for index, source in enumerate(sources):
-        light[index] = np.pad(respond(source, coarse.response) * coarse.illumination, pairs.halo_px)
-    captures -= coarse.black
-    solver = KernelFit(light, captures, coarse.vignetting, coarse.kernel, coarse.variance)
-    kernel = solver.solve(None, _FREE_STEPS, progress)
+        light[index] = np.pad(apply_response(source, smooth.response) * smooth.illumination, pairs.halo_px)
+    captures -= smooth.black
+    solver = PsfFit(light, captures, smooth.vignetting, smooth.kernel, smooth.variance)
+    kernel = solver.solve(None, _STEPS_WITHOUT_PRIOR, progress)
     placement = find_placement(kernel, design_psfs, lab) if design else Placement()
     on_bench = placed(design_psfs[placement.handedness], placement, lab, kernel.shape) if design else None
-    # The design is a prior only as far as the free PSF bears it out, so a wrong design does no harm.
+    # The prior is the design, scaled by its projection on the free fit, so a wrong design does no harm.
     prior = None if on_bench is None else on_bench * np.float32(np.vdot(kernel, on_bench) / np.vdot(on_bench, on_bench))
-    kernel = solver.solve(prior, _LAST_STEPS, progress)
+    kernel = solver.solve(prior, _STEPS_WITH_PRIOR, progress)
 
     matched = (placement.correlation or 0) >= LEAST_CORRELATION
-    pitch_px = lab.source_px / lab.red_samples_across if lab and lab.red_samples_across else _USUAL_PITCH_PX
+    pitch_px = lab.source_px / lab.red_samples_across if lab and lab.red_samples_across else _DEFAULT_PITCH_PX
     leak = find_leak(kernel, on_bench if matched else None, placement.shift_px if matched else None, max(pitch_px, 1))
     if design is None:
-        placement = _placement_without_design(lab, leak.at_px or centre_of_light(kernel))
+        placement = _placement_without_design(lab, leak.at_px or centroid_px(kernel))
     return Estimate(
-        twin=_assemble(pairs, replace(coarse, black=coarse.black + hot / level), kernel, leak, placement, level),
+        twin=_assemble(pairs, replace(smooth, black=smooth.black + hot / level), kernel, leak, placement, level),
         design_psf=centred(design_psfs[1], kernel.shape) if design else None,
         placed_psf=on_bench,
         gain_spread=float(1.4826 * (solver.gains - 1).abs().median()),  # a standard deviation that ignores outliers
@@ -105,17 +98,18 @@ def estimate_twin(pairs: Pairs, design: Design | None, progress: Progress) -> Es
 
 
 def _hot_pixels(captures: Floats) -> Floats:
-    """What stands above its neighbours by much the same in every capture. Elsewhere 0."""
+    """The excess of pixels that exceed their neighbours by about the same amount in every capture. Elsewhere 0."""
     excess = np.stack([capture - cv2.medianBlur(capture, 5) for capture in captures])
-    usual = np.median(excess, axis=0)
-    spread = 1.4826 * np.median(abs(excess - usual), axis=0)
-    return np.where(usual > 4 * np.maximum(spread, np.median(spread)), usual, np.float32(0))
+    typical = np.median(excess, axis=0)
+    spread = 1.4826 * np.median(abs(excess - typical), axis=0)
+    return np.where(typical > 4 * np.maximum(spread, np.median(spread)), typical, np.float32(0))
 
 
 def _design_psfs(design: Design, progress: Progress) -> dict[int, Floats]:
-    lit = {hand: design.with_zernike(hand * design.zernike_table()) for hand in (1, -1)}
-    found = {hand: cached_psf(one, progress=progress) for hand, one in lit.items()}
-    return {hand: one.psf / np.float32(one.throughput) for hand, one in found.items()}
+    """For each handedness."""
+    table = design.zernike_table()
+    found = {sign: cached_psf(design.with_zernike(sign * table), progress=progress) for sign in (1, -1)}
+    return {sign: one.psf / np.float32(one.throughput) for sign, one in found.items()}
 
 
 def _placement_without_design(lab: LabRecord | None, shift_px: tuple[float, float]) -> Placement:
@@ -124,26 +118,28 @@ def _placement_without_design(lab: LabRecord | None, shift_px: tuple[float, floa
     return Placement(turn_deg=lab.psf_turn_deg, mirrored=bool(lab.psf_mirrored), shift_px=lab.shift_px or shift_px)
 
 
-def _assemble(pairs: Pairs, coarse: CoarseFit, kernel: Floats, leak: Leak, placement: Placement, level: float) -> Twin:
-    """Each part is scaled as `Twin` says, and the scales gather in the gain."""
-    # Few pixels see a PSF's far wings, so their sum is uncertain. White at the middle of the frame is not.
-    total = np.float32(centred(kernel, tuple(side | 1 for side in coarse.illumination.shape)).sum() or 1)
-    white, lamp, lens = coarse.response.max(), coarse.illumination.mean(), coarse.vignetting.mean()
-    facts = TwinFile(
+def _assemble(
+    pairs: CapturePairs, smooth: ThumbnailFit, kernel: Floats, leak: Leak, placement: Placement, level: float
+) -> Twin:
+    """Each part is scaled as `Twin` says, and the gain is the product of the scales."""
+    # Few pixels depend on a PSF's far wings, so their sum is uncertain. Normalise to white at the frame's centre.
+    total = np.float32(centred(kernel, tuple(side | 1 for side in smooth.illumination.shape)).sum() or 1)
+    white, lamp, lens = smooth.response.max(), smooth.illumination.mean(), smooth.vignetting.mean()
+    metadata = TwinFile(
         capture_shape=(pairs.lab.shape[0], pairs.lab.shape[1]),
         halo_px=pairs.halo_px,
         gain=float(level * total * white * lamp * lens),
-        gamma=round(coarse.gamma, 4),
+        gamma=round(smooth.gamma, 4),
         leak=round(float(np.clip(leak.kernel.sum() / total, 0, 1)), 5),
         placement=placement,
         provenance=pairs.lab.provenance,
     )
     return Twin(
-        facts,
-        response=coarse.response / white,
-        illumination=coarse.illumination / lamp,
+        metadata,
+        response=smooth.response / white,
+        illumination=smooth.illumination / lamp,
         psf=(kernel - leak.kernel) / total,
         sharp=leak.kernel / total,
-        vignetting=coarse.vignetting / lens,
-        black=coarse.black * np.float32(level),
+        vignetting=smooth.vignetting / lens,
+        black=smooth.black * np.float32(level),
     )

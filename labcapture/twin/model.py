@@ -24,7 +24,7 @@ _MAX_ARRAY_BYTES = 500_000_000
 
 
 class Placement(Settings):
-    """The design's PSF is mirrored in x if so, turned from x towards y, then shifted."""
+    """The design's PSF is mirrored in x if `mirrored`, rotated from x towards y, then shifted."""
 
     turn_deg: float = 0.0
     mirrored: bool = False
@@ -55,18 +55,20 @@ class TwinFile(SettingsFile):
 
 @dataclass(frozen=True)
 class Twin:
-    """capture = gain * vignetting * ((psf + sharp) convolved with (illumination * response(source))) + black.
+    """A fitted model of one bench. Call it with a source image to predict the capture.
 
-    The capture's frame is the source's, grown by the halo, and is then resized to `capture_shape`.
+    capture = gain * vignetting * ((psf + sharp) convolved with (illumination * response(source))) + black.
+
+    The capture's frame is the source's plus the halo, and is then resized to `capture_shape`.
     """
 
-    facts: TwinFile
-    response: Floats  # the light for each of 256 levels; its largest is 1
+    metadata: TwinFile
+    response: Floats  # the intensity for each of 256 levels; its largest is 1
     illumination: Floats  # over the source's frame; its mean is 1
     psf: Floats  # odd in size and centred; with `sharp`, it sums to 1 over a window of the source's size
     sharp: Floats  # the leak, of the same size
     vignetting: Floats  # over the capture's frame; its mean is 1
-    black: Floats  # smooth, but for hot pixels
+    black: Floats  # smooth, except for hot pixels
 
     @property
     def source_shape(self) -> tuple[int, ...]:
@@ -74,32 +76,36 @@ class Twin:
 
     @property
     def capture_shape(self) -> tuple[int, int]:
-        return self.facts.capture_shape
+        return self.metadata.capture_shape
+
+    @property
+    def total_psf(self) -> Floats:
+        return self.psf + self.sharp
 
     @property
     def simulated_bench(self) -> bool:
-        return self.facts.provenance.simulated_bench
+        return self.metadata.provenance.simulated_bench
 
     def __call__(self, source: Floats) -> Floats:
-        """The noise-free capture of one image, in the lab set's units. Colour is shown as grey."""
+        """The noise-free capture of one image, in the lab set's units. Colour is converted to grey."""
         if source.shape[:2] != self.source_shape:
             cause = (
                 f"This twin takes images of {describe_shape(self.source_shape)}, not {describe_shape(source.shape)}."
             )
             raise InputError(cause, "Simulate a set of the size that it was fitted on.")
-        blurred = self._blur(respond(to_grey(source), self.response) * self.illumination)
-        return resize(blurred * self.vignetting * np.float32(self.facts.gain) + self.black, *self.capture_shape)
+        blurred = self._blur(apply_response(to_grey(source), self.response) * self.illumination)
+        return resize(blurred * self.vignetting * np.float32(self.metadata.gain) + self.black, *self.capture_shape)
 
     @cached_property
     def _blur(self) -> Blur:
-        return Blur(self.psf + self.sharp, self.source_shape, self.facts.halo_px)
+        return Blur(self.total_psf, self.source_shape, self.metadata.halo_px)
 
 
 _NAMES = ("response", "illumination", "psf", "sharp", "vignetting", "black")
 
 
-def respond(source: Floats, response: Floats) -> Floats:
-    """The light for each value from 0 to 1, interpolated between the levels."""
+def apply_response(source: Floats, response: Floats) -> Floats:
+    """The intensity for each value from 0 to 1, interpolated between the levels."""
     position = np.clip(source, 0, 1) * np.float32(LEVELS - 1)
     level = position.astype(np.uint8)
     slope = np.diff(response, append=response[-1:])
@@ -109,20 +115,21 @@ def respond(source: Floats, response: Floats) -> Floats:
 
 def save_twin(folder: Path, twin: Twin) -> None:
     np.savez_compressed(folder / ARRAYS, **{name: getattr(twin, name) for name in _NAMES})
-    write_settings(folder / MARKER, twin.facts)
+    write_settings(folder / MARKER, twin.metadata)
 
 
 def load_twin(folder: Path | str) -> Twin:
+    """Read the twin that `fit_twin` wrote into `folder`."""
     folder = Path(folder)
     if not (folder / MARKER).is_file():
-        raise InputError(f"{folder} holds no {MARKER}.", "Give a folder that `labcapture fit` made.")
-    facts = read_settings(folder / MARKER, TwinFile)
+        raise InputError(f"{folder} contains no {MARKER}.", "Use the folder of a fitted twin.", "labcapture fit")
+    metadata = read_settings(folder / MARKER, TwinFile)
     damaged = InputError(f"{folder / ARRAYS} is missing or damaged.", "Fit the twin again.")
     try:
         with (folder / ARRAYS).open("rb") as file, np.load(file, allow_pickle=False) as stored:
             if sum(entry.file_size for entry in stored.zip.infolist()) > _MAX_ARRAY_BYTES:
                 raise damaged
-            twin = Twin(facts, *(stored[name].astype(np.float32) for name in _NAMES))
+            twin = Twin(metadata, *(stored[name].astype(np.float32) for name in _NAMES))
     except (OSError, ValueError, KeyError, EOFError, TypeError, zipfile.BadZipFile) as error:
         raise damaged from error
     if not _is_consistent(twin):
@@ -131,7 +138,7 @@ def load_twin(folder: Path | str) -> Twin:
 
 
 def _is_consistent(twin: Twin) -> bool:
-    frame = tuple(side + 2 * twin.facts.halo_px for side in twin.source_shape)
+    frame = tuple(side + 2 * twin.metadata.halo_px for side in twin.source_shape)
     return (
         twin.response.shape == (LEVELS,)
         and twin.psf.shape == twin.sharp.shape

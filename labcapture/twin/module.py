@@ -1,4 +1,4 @@
-"""A twin in torch, to train through."""
+"""A twin as a torch module, for training."""
 
 import math
 
@@ -13,7 +13,7 @@ from labcapture.twin.model import LEVELS, Twin
 
 
 class TwinModule(torch.nn.Module):
-    """Turns (..., H, W) sources from 0 to 1 into noise-free captures. Differentiable in the sources and in `psf`."""
+    """Maps (..., H, W) sources from 0 to 1 to noise-free captures. Differentiable in the sources and in `psf`."""
 
     response: Tensor
     illumination: Tensor
@@ -25,19 +25,19 @@ class TwinModule(torch.nn.Module):
     def __init__(self, twin: Twin) -> None:
         super().__init__()
         self.twin = twin
-        arrays = {"kernel": twin.psf + twin.sharp, "gain": twin.facts.gain * twin.vignetting}
+        arrays = {"kernel": twin.total_psf, "gain": twin.metadata.gain * twin.vignetting}
         arrays |= {name: getattr(twin, name) for name in ("response", "illumination", "sharp", "black")}
         for name, array in arrays.items():
             self.register_buffer(name, torch.tensor(array, dtype=torch.float32))
 
     def forward(self, images: Tensor, psf: Tensor | None = None) -> Tensor:
-        """`psf` is that of another design, odd, centred and summing to 1. It is placed as the fitted design was,
-        softened by the red sites, and takes the place of the fitted PSF; the leak and everything else stay."""
+        """`psf` is that of another design, odd, centred and summing to 1. It is oriented like the fitted design,
+        gets the blur of the red sites, and replaces the fitted PSF. All other parts, including the leak, are kept."""
         position = images.clamp(0, 1) * (LEVELS - 1)
         level = position.detach().long().clamp_max(LEVELS - 2)
         light = self.response[level] + (position - level) * self.response.diff()[level]
-        light = functional.pad(light * self.illumination, [self.twin.facts.halo_px] * 4)
-        kernel = self.kernel if psf is None else self._placed(psf) * (1 - self.twin.facts.leak) + self.sharp
+        light = functional.pad(light * self.illumination, [self.twin.metadata.halo_px] * 4)
+        kernel = self.kernel if psf is None else self._placed(psf) * (1 - self.twin.metadata.leak) + self.sharp
         captures = convolve(light, kernel) * self.gain + self.black
         if captures.shape[-2:] == self.twin.capture_shape:
             return captures
@@ -46,16 +46,17 @@ class TwinModule(torch.nn.Module):
         return resized.reshape(*images.shape[:-2], *self.twin.capture_shape)
 
     def noise_variance(self, captures: Tensor) -> Tensor:
-        noise = self.twin.facts.noise
+        noise = self.twin.metadata.noise
         return noise.floor + noise.slope * captures.clamp_min(0)
 
     def _placed(self, psf: Tensor) -> Tensor:
-        placement = self.twin.facts.placement
+        """The differentiable form of `psf_analysis.placed`."""
+        placement = self.twin.metadata.placement
         rows, columns = (torch.arange(size).to(psf) - size // 2 for size in self.kernel.shape)
         y, x = torch.meshgrid(rows - placement.shift_px[1], columns - placement.shift_px[0], indexing="ij")
         cos, sin = math.cos(math.radians(placement.turn_deg)), math.sin(math.radians(placement.turn_deg))
         x, y = (cos * x + sin * y) * (-1 if placement.mirrored else 1), cos * y - sin * x
         grid = torch.stack([2 * x / psf.shape[-1], 2 * y / psf.shape[-2]], dim=-1)
         placed = functional.grid_sample(psf[None, None], grid[None], align_corners=False)[0, 0]
-        sites = red_site_blur(self.twin.facts.provenance.lab)
+        sites = red_site_blur(self.twin.metadata.provenance.lab)
         return convolve(placed, psf.new_tensor(np.outer(sites, sites)))

@@ -15,11 +15,11 @@ FEW_PAIRS = 30
 MIN_PAIRS = 3
 MIN_SIDE_PX = 16
 MAX_FRAME_PIXELS = 4_000_000
-MAX_FITTED_PIXELS = 60_000_000  # of all fitted pairs together, which bounds time and memory
+MAX_FITTED_PIXELS = 60_000_000  # of all fitted pairs together, which limits time and memory
 
 
 @dataclass(frozen=True)
-class Pairs:
+class CapturePairs:
     """Some pairs of a source set and a lab set, read on demand and in grey."""
 
     source: ImageSet
@@ -53,28 +53,30 @@ class Pairs:
             sources[index], captures[index] = source, resize(capture, *self.frame_shape)
         return sources, captures
 
-    def at_most(self, count: int, among: Array | None = None) -> "Pairs":
+    def sample(self, count: int, among: Array | None = None) -> "CapturePairs":
         """A seeded choice, in random order."""
         chosen = np.random.default_rng(0).permutation(len(self) if among is None else np.flatnonzero(among))[:count]
-        return Pairs(self.source, self.lab, self.in_source[chosen], self.in_lab[chosen])
+        return CapturePairs(self.source, self.lab, self.in_source[chosen], self.in_lab[chosen])
 
 
-def choose_pairs(source: ImageSet, lab: ImageSet, count: int, allow_partial: bool) -> tuple[Pairs, Pairs | None]:
+def choose_pairs(
+    source: ImageSet, lab: ImageSet, count: int, allow_partial: bool
+) -> tuple[CapturePairs, CapturePairs | None]:
     """Up to `count` pairs of the training split, and as many held-out ones: None if all are needed for the fit."""
     _check_sets(source, lab)
-    pairs = Pairs(source, lab, *pair_ids(source, lab, allow_partial))
+    pairs = CapturePairs(source, lab, *pair_ids(source, lab, allow_partial))
     height, width = pairs.frame_shape
     if min(*source.shape[:2], *lab.shape[:2]) < MIN_SIDE_PX or height * width > MAX_FRAME_PIXELS:
-        raise InputError(f"A twin needs images from {MIN_SIDE_PX} px a side to {MAX_FRAME_PIXELS:,} pixels in all.")
+        raise InputError(f"A twin needs images from {MIN_SIDE_PX} px per side to {MAX_FRAME_PIXELS:,} pixels in all.")
     count = min(count, MAX_FITTED_PIXELS // (height * width))
     training = _training(pairs)
-    fitted = pairs.at_most(count, training)
+    fitted = pairs.sample(count, training)
     if len(fitted) < MIN_PAIRS:
         raise InputError(f"A twin needs at least {MIN_PAIRS} pairs to fit on, and there are {len(fitted)}.")
-    return fitted, None if training.all() else pairs.at_most(max(count, FEW_PAIRS), ~training)
+    return fitted, None if training.all() else pairs.sample(max(count, FEW_PAIRS), ~training)
 
 
-def _training(pairs: Pairs) -> Array:
+def _training(pairs: CapturePairs) -> Array:
     """Which pairs may be fitted: by a stored split if there is one, else by a seeded split unless they are few."""
     for images, indices in ((pairs.source, pairs.in_source), (pairs.lab, pairs.in_lab)):
         training = np.array([images.splits[index] == "train" for index in indices])
@@ -88,12 +90,12 @@ def _training(pairs: Pairs) -> Array:
 
 def _check_sets(source: ImageSet, lab: ImageSet) -> None:
     if source.provenance.kind == "lab" and lab.provenance.kind == "source" and not isinstance(lab, FolderSet):
-        raise InputError(f"{source.path} holds captures and {lab.path} sources.", "Give the source first.")
+        raise InputError(f"{source.path} contains captures, and {lab.path} contains sources.", "Give the source first.")
     source.check_depth()
     record = lab.provenance.lab
     if record and source.shape[:2] != (record.source_px, record.source_px):
         cause = f"{lab.path} was captured from images of {record.source_px} px, not {describe_shape(source.shape)}."
-        raise InputError(cause, "Give the set that was shown.")
+        raise InputError(cause, "Use the set that was shown.")
 
 
 def _grey(images: ImageSet, index: int) -> Floats:
@@ -101,5 +103,5 @@ def _grey(images: ImageSet, index: int) -> Floats:
     if image.shape[:2] != images.shape[:2]:
         raise InputError(f"{images.ids[index]!r} in {images.path} differs in size from the other images.")
     if image.dtype.kind == "f" and not np.isfinite(image).all():
-        raise InputError(f"{images.ids[index]!r} in {images.path} holds values that are not finite.")
+        raise InputError(f"{images.ids[index]!r} in {images.path} contains values that are not finite.")
     return to_grey(image)

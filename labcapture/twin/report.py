@@ -1,4 +1,4 @@
-"""The report of `fit`: where the gap between simulation and lab comes from."""
+"""The report of `fit`: the causes of the error between simulation and lab."""
 
 from pathlib import Path
 from typing import Any
@@ -10,44 +10,44 @@ from labcapture.compare.metrics import normalized
 from labcapture.data.images import resize
 from labcapture.report.page import BLUE, GREY, ORANGE, new_figure, write_page
 from labcapture.twin.estimate import Estimate
-from labcapture.twin.gap import MAX_SHARED_PAIRS, MOSTLY_SHARP, Scores, plain_twin
+from labcapture.twin.evaluation import MAX_ANALYSED_PAIRS, MOSTLY_SHARP, Scores, plain_twin
 from labcapture.twin.model import Twin
-from labcapture.twin.pairs import Pairs
-from labcapture.twin.summary import CAUSE_NAMES, FitSummary
+from labcapture.twin.pairs import CapturePairs
+from labcapture.twin.summary import CAUSE_NAMES, NOT_MODELLED, FitSummary
 from labcapture_hardware.base.arrays import Floats
 
-_PICTURE_PX = 256
+_IMAGE_PX = 256
 _ERROR_SCALE = 5
 _NEGLIGIBLE = 0.01
-_LEFT_OVER = ("noise", "unexplained")
 
 _REMEDIES = {
-    "placement": "Harmless: simulate with --like, which applies it.",
+    "placement": "Not a fault. Apply it in the simulation (`labcapture simulate --like`).",
     "psf": "Check focus and centring. What remains is fabrication error: train through the twin.",
     "response": "Capture with the inverse curve on, or in video pattern mode.",
-    "illumination": "Centre and widen the beam on the DMD, and look for an aperture that cuts it.",
-    "leak": "Calibrate the polarisation again. A leak lets an attacker see the sharp picture.",
-    "black": "Keep out room light and that of the mirrors that are off. The default recipe masks hot pixels.",
-    "noise": "More light, or a longer hold of each image.",
-    "unexplained": "Outside the twin: coherence, a blur that varies over the field, saturation, drift.",
+    "illumination": "Centre and widen the beam on the DMD, and look for an aperture that clips it.",
+    "leak": "Calibrate the polarisation again. A leak lets an attacker see the sharp image.",
+    "black": "Block room light and light from the mirrors that are off. The default recipe masks hot pixels.",
+    "noise": "Use more light, or show each image for longer.",
+    "unexplained": "Not modelled: coherence, a blur that varies over the field, saturation, drift.",
 }
 
 
-def write_twin_report(path: Path, summary: FitSummary, estimate: Estimate, scores: Scores, tested: Pairs) -> None:
-    findings = _findings(summary, estimate)
-    causes = sorted(summary.shares, key=lambda cause: (cause in _LEFT_OVER, -summary.shares[cause]))
+def write_twin_report(
+    path: Path, summary: FitSummary, estimate: Estimate, scores: Scores, tested: CapturePairs
+) -> None:
+    measured, causes = _measurements(summary, estimate), summary.ranked_causes()
     write_page(
         path,
         "twin/report.html",
         title="Twin of the bench",
         simulated=summary.simulated_bench,
         summary=summary,
-        record=estimate.twin.facts.provenance.lab,
+        record=estimate.twin.metadata.provenance.lab,
         causes=[
-            (CAUSE_NAMES[cause], summary.shares[cause], findings[cause], _remedy(cause, summary)) for cause in causes
+            (CAUSE_NAMES[cause], summary.shares[cause], measured[cause], _remedy(cause, summary)) for cause in causes
         ],
-        shared_pairs=min(len(tested), MAX_SHARED_PAIRS),
-        gap_figure=_gap_figure(summary, causes, scores),
+        analysed_pairs=min(len(tested), MAX_ANALYSED_PAIRS),
+        error_figure=_error_figure(summary, causes, scores),
         parts_figure=_parts_figure(estimate.twin),
         psfs=_psf_pictures(estimate),
         examples=_examples(estimate, scores, tested),
@@ -56,37 +56,37 @@ def write_twin_report(path: Path, summary: FitSummary, estimate: Estimate, score
 
 
 def _remedy(cause: str, summary: FitSummary) -> str:
-    """A leak is judged by its size, since a small share of the gap can still give the picture away."""
+    """A leak is judged by its size, since a small share of the error can still reveal the image."""
     matters = _NEGLIGIBLE <= summary.leak < MOSTLY_SHARP if cause == "leak" else summary.shares[cause] >= _NEGLIGIBLE
     return _REMEDIES[cause] if matters else ""
 
 
-def _findings(summary: FitSummary, estimate: Estimate) -> dict[str, str]:
-    twin, placement = estimate.twin, estimate.twin.facts.placement
+def _measurements(summary: FitSummary, estimate: Estimate) -> dict[str, str]:
+    twin, placement = estimate.twin, estimate.twin.metadata.placement
     white = twin(np.ones(twin.source_shape, np.float32))
     peak, black = float(np.percentile(white, 99)), float(twin(np.zeros(twin.source_shape, np.float32)).mean())
-    halo_px = twin.facts.halo_px
+    halo_px = twin.metadata.halo_px
     field = twin.illumination * twin.vignetting[tuple(slice(halo_px, halo_px + side) for side in twin.source_shape)]
     dimmest, brightest = np.percentile(field, [2, 98])
-    noise = np.sqrt(twin.facts.noise.floor + twin.facts.noise.slope * max(peak, 0))
-    turn = f"{'mirrored, ' * placement.mirrored}turned by {placement.turn_deg:.1f}°"
-    grey = f"mid-grey gives {twin.response[128]:.0%} of white's light"
+    noise = np.sqrt(twin.metadata.noise.floor + twin.metadata.noise.slope * max(peak, 0))
+    pose = f"{'mirrored, ' * placement.mirrored}rotated by {placement.turn_deg:.1f}°"
+    grey = f"mid-grey gives {twin.response[128]:.0%} of the intensity of white"
     return {
-        "placement": f"The PSF is {turn} and shifted by ({summary.shift_px[0]:z.1f}, {summary.shift_px[1]:z.1f}) px.",
+        "placement": f"The PSF is {pose} and shifted by ({summary.shift_px[0]:z.1f}, {summary.shift_px[1]:z.1f}) px.",
         "psf": f"Its fine detail has a correlation of {placement.correlation or 0:.2f} with the design's.",
-        "response": f"Gamma {summary.gamma:.2f}{', held and not fitted' * summary.gamma_held}: {grey}.",
-        "illumination": f"The dim parts of the frame get {dimmest / brightest:.0%} of the light of the bright parts.",
-        "leak": f"{summary.leak:.1%} of the light arrives sharp.",
+        "response": f"Gamma {summary.gamma:.2f}{', fixed and not fitted' * summary.gamma_held}: {grey}.",
+        "illumination": f"The dim parts of the frame get {dimmest / brightest:.0%} as much light as the bright parts.",
+        "leak": f"{summary.leak:.1%} of the light is not blurred.",
         "black": f"A black image gives {black / peak:z.1%} of white.",
         "noise": f"At white it is {noise / peak:.1%} of the signal.",
-        "unexplained": f"Brightness also varies by {summary.gain_spread:.1%} between images, which no score counts.",
+        "unexplained": f"Brightness also varies by {summary.gain_spread:.1%} between images, which the scores ignore.",
     }
 
 
-def _gap_figure(summary: FitSummary, causes: list[str], scores: Scores) -> Figure:
+def _error_figure(summary: FitSummary, causes: list[str], scores: Scores) -> Figure:
     figure, (bars, histogram) = new_figure(1, 2, (10, 3.2))
     shares = [100 * summary.shares[cause] for cause in causes]
-    colours = [GREY if cause in _LEFT_OVER else BLUE for cause in causes]
+    colours = [GREY if cause in NOT_MODELLED else BLUE for cause in causes]
     drawn = bars.barh([CAUSE_NAMES[cause] for cause in causes], shares, color=colours)
     bars.bar_label(drawn, [f"{share:.1f}%" for share in shares], padding=3)
     bars.invert_yaxis()
@@ -104,7 +104,7 @@ def _parts_figure(twin: Twin) -> Figure:
     figure, (curve, *maps) = new_figure(1, 3, (10, 2.9))
     curve.plot([0, 255], [0, 1], color=GREY, linestyle="--", label="Linear")
     curve.plot(twin.response, color=BLUE, label="Fitted")
-    curve.set(title="Display response", xlabel="Level in the source", ylabel="Light")
+    curve.set(title="Display response", xlabel="Level in the source", ylabel="Intensity")
     curve.legend()
     for axes, title, field in zip(
         maps, ("Illumination", "Vignetting"), (twin.illumination, twin.vignetting), strict=True
@@ -116,11 +116,11 @@ def _parts_figure(twin: Twin) -> Figure:
 
 
 def _psf_pictures(estimate: Estimate) -> dict[str, Any]:
-    """On a square-root scale, cut to the part that holds the light."""
+    """On a square-root scale, cropped to the bright part."""
     twin = estimate.twin
-    psfs = {"The design": estimate.design_psf, "The design, as it sits": estimate.placed_psf}
-    psfs["Fitted, with the leak"] = twin.psf + twin.sharp
-    fitted = abs(twin.psf if twin.facts.leak < MOSTLY_SHARP else twin.sharp)
+    psfs = {"Design": estimate.design_psf, "Design, as oriented": estimate.placed_psf}
+    psfs["Fitted, with the leak"] = twin.total_psf
+    fitted = abs(twin.psf if twin.metadata.leak < MOSTLY_SHARP else twin.sharp)
     bright = np.argwhere(fitted >= 0.1 * fitted.max()) - np.array(twin.psf.shape) // 2
     reach = max(int(1.4 * np.percentile(abs(bright).max(axis=1), 98)), 12)
     window = tuple(slice(max(side // 2 - reach, 0), side // 2 + reach + 1) for side in twin.psf.shape)
@@ -128,7 +128,7 @@ def _psf_pictures(estimate: Estimate) -> dict[str, Any]:
     return {"pictures": pictures, "width_px": twin.psf[window].shape[1]}
 
 
-def _examples(estimate: Estimate, scores: Scores, tested: Pairs) -> list[dict[str, Any]]:
+def _examples(estimate: Estimate, scores: Scores, tested: CapturePairs) -> list[dict[str, Any]]:
     order, plain = np.argsort(scores.rmse), plain_twin(estimate)
     examples = []
     for name, index in {"Best": order[0], "Typical": order[len(order) // 2], "Worst": order[-1]}.items():
@@ -142,5 +142,5 @@ def _examples(estimate: Estimate, scores: Scores, tested: Pairs) -> list[dict[st
 
 
 def _small(image: Floats) -> Floats:
-    scale = _PICTURE_PX / max(image.shape)
+    scale = _IMAGE_PX / max(image.shape)
     return resize(image, *(max(round(side * scale), 1) for side in image.shape))

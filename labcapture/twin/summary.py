@@ -1,19 +1,24 @@
-"""What a fit found, in figures and in an operator's words."""
+"""The results of a fit, as numbers and as text."""
 
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, computed_field
+
+from labcapture.compare.findings import as_lines
+from labcapture.runtime.results import REPORT_FILE
+from labcapture_hardware.base.findings import Finding
 
 CAUSE_NAMES = {
-    "placement": "How the metasurface sits",
+    "placement": "Metasurface orientation",
     "psf": "Shape of the blur",
     "response": "Grey levels of the display",
-    "illumination": "Uneven light",
+    "illumination": "Uneven illumination",
     "leak": "Sharp leak",
     "black": "Black level and hot pixels",
-    "noise": "Noise and fine grain",
+    "noise": "Noise",
     "unexplained": "Unexplained",
 }
+NOT_MODELLED = ("noise", "unexplained")
 
 
 class FitSummary(BaseModel):
@@ -40,21 +45,28 @@ class FitSummary(BaseModel):
     gain: float
     gain_spread: float
     shares: dict[str, float]  # of the plain simulation's squared error, by the keys of CAUSE_NAMES
-    warnings: tuple[str, ...]
+    findings: tuple[Finding, ...] = Field(exclude=True)  # the file stores their text, as `warnings`
     simulated_bench: bool
     stand_in_design: bool
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return as_lines(self.findings)
+
+    def ranked_causes(self) -> list[str]:
+        return sorted(self.shares, key=lambda cause: (cause in NOT_MODELLED, -self.shares[cause]))
 
     def __str__(self) -> str:
         tested = f"{self.tested_pairs:,} held-out pairs" if self.held_out else "the same pairs"
         change = "falls" if self.rmse < self.start_rmse else "goes"
-        ranked = sorted(self.shares.items(), key=lambda item: (item[0] in ("noise", "unexplained"), -item[1]))
         return "\n".join(
             [
                 f"Fitted a twin on {self.fitted_pairs:,} pairs{' from a simulated bench' * self.simulated_bench}.",
                 f"On {tested}, RMSE {change} from {self.start_rmse:.4f} to {self.rmse:.4f}; SSIM is {self.ssim:.3f}.",
-                f"Gamma {self.gamma:.2f}{' (held)' * self.gamma_held}, sharp leak {self.leak:.1%}. Shares of the gap:",
-                *(f"  {share:6.1%}  {CAUSE_NAMES[cause]}" for cause, share in ranked),
+                f"Gamma {self.gamma:.2f}{' (fixed)' * self.gamma_held}, sharp leak {self.leak:.1%}. Error by cause:",
+                *(f"  {self.shares[cause]:6.1%}  {CAUSE_NAMES[cause]}" for cause in self.ranked_causes()),
                 *self.warnings,
-                f"Report: {self.path / 'report.html'}",
+                f"Report: {self.path / REPORT_FILE}",
             ]
         )

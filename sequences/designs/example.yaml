@@ -1,5 +1,5 @@
-# A STAND-IN. The paper's coefficients are not published, and no such metasurface has been fabricated.
-# Its PSF is an uneven ring that obscures photographs, looks different under every turn and mirror image, and changes
+# A PLACEHOLDER. The paper's coefficients are not published, and no such metasurface has been fabricated.
+# Its PSF is an uneven ring that obscures photographs, looks different under every rotation and mirroring, and changes
 # with the light's handedness, because the pistons differ. It passes a third of the light.
 version: 1
 stand_in: true

@@ -62,7 +62,7 @@ def test_pairs_are_matched_by_id_and_scored_as_in_scikit_image(cli, normalize, s
     assert (summary["best_match_share"], summary["warnings"], summary["findings"]) == (1, [], [])
 
 
-def test_one_gain_sees_what_peak_normalisation_hides():
+def test_one_gain_detects_brightness_errors_that_peak_normalisation_removes():
     a = scenes()
     same = compare_sets(stored("a", a), stored("dim", a / 4), "same").summary
     assert (same.one_gain, same.one_gain_ssim_mean, same.one_gain_rmse_mean) == pytest.approx((4, 1, 0), abs=1e-5)
@@ -72,7 +72,7 @@ def test_one_gain_sees_what_peak_normalisation_hides():
     assert uneven.one_gain_rmse_mean > 0.2
 
 
-def test_ids_that_are_off_by_one_are_noticed():
+def test_ids_that_are_off_by_one_are_reported():
     summary = compare_sets(stored("a", scenes(40)), stored("b", np.roll(scenes(40), 1, 0)), "out").summary
     assert summary.best_match_share == 0
     (finding,) = summary.findings
@@ -115,7 +115,7 @@ def test_unequal_sizes_and_nan_are_refused(other, cause):
 
 
 @pytest.mark.parametrize("normalize", ["peak", "minmax"])
-def test_blank_images_are_counted_and_named(normalize):
+def test_blank_images_are_counted_and_reported(normalize):
     images = scenes(3)
     images[1], images[2] = 0, 0.5
     comparison = compare_sets(stored("a", scenes(3)), stored("b", images), "out", normalize=normalize)
@@ -140,7 +140,7 @@ def test_folders_of_mixed_sizes_and_colours():
 
 
 @pytest.mark.parametrize("simulated", [False, True])
-def test_the_report_says_where_the_sets_came_from(simulated):
+def test_the_report_shows_the_provenance_of_the_sets(simulated):
     lab = LAB.model_copy(update={"noise_ceiling_ssim": 0.9876, "noise_ceiling_rmse": 0.0123, "psf_turn_deg": 133})
     stored("lab", scenes(), kind="lab", lab=lab, simulated_bench=simulated, accepted=("leak",))
     stored("sim", scenes(), kind="simulation", stand_in_design=True)
@@ -151,7 +151,7 @@ def test_the_report_says_where_the_sets_came_from(simulated):
     assert 'src="http' not in page
 
 
-def test_different_crops_are_noticed():
+def test_different_crops_are_reported():
     stored("lab", scenes(), kind="lab", lab=LAB.model_copy(update={"halo_px": 40}))
     assert "halos of 40 and 0" in str(compare_sets("lab", stored("b", scenes()), "out").summary)
 
@@ -183,7 +183,7 @@ def test_ids_stay_text():
 
 
 @pytest.mark.parametrize(("text", "cause"), [('{"version": 3}', "format version 3"), ('{"vers', "damaged")])
-def test_newer_and_damaged_results_are_named(text, cause):
+def test_newer_and_damaged_results_are_refused(text, cause):
     Path("summary.json").write_text(text, encoding="utf-8")
     with pytest.raises(InputError, match=cause):
         open_comparison(".")

@@ -32,7 +32,7 @@ def reference(a, b):
         (STEP, 0 * STEP),
     ],
 )
-def test_photographs_and_flat_pictures_score_as_in_scikit_image(a, b):
+def test_photographs_and_flat_images_score_as_in_scikit_image(a, b):
     assert ssim_rmse(a, b) == pytest.approx((reference(a, b), mean_squared_error(a, b) ** 0.5), abs=1e-5)
     loss = ssim_torch.ssim(torch.tensor(a), torch.tensor(b.copy())).item()
     assert loss == pytest.approx(reference(a, b), abs=5e-5 if a is STEP else 1e-5)  # it stays in float32 for charts

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -7,9 +9,12 @@ from skimage import data, restoration, transform
 from labcapture.compare.metrics import ssim_rmse
 from labcapture.data.imageset import open_set
 from labcapture.data.provenance import LabRecord
-from labcapture.learning.inputs.reconstruction_pairs import Pairs
+from labcapture.data.samples import build_sample_set
+from labcapture.learning.inputs.reconstruction_pairs import ReconstructionPairs
 from labcapture.learning.reconstruct import train_reconstruction
 from labcapture.learning.settings import ReconstructSettings
+from labcapture.optics.blur import Blur
+from labcapture.optics.simulate import simulate_set
 from labcapture.optics.wiener import Wiener
 from labcapture_hardware.base.errors import InputError
 from learning.toys import save_set, toy_images
@@ -41,11 +46,73 @@ def test_reconstructions_are_a_set_paired_by_id_that_improves_on_wiener(toy_set,
     assert np.mean(scores, axis=0) == pytest.approx([found["ssim"], found["rmse"]], abs=1e-3)
 
 
-def test_a_halo_is_cut_off(toy_set, tmp_path):
+def test_a_halo_is_cropped(toy_set, tmp_path):
     rows, images = toy_images()
     record = LabRecord(run="run", sequence="fast", state="obscured", dmd_mode="video", source_px=32, halo_px=5)
     lab = save_set(tmp_path / "lab", rows, np.pad(images, [(0, 0), (5, 5), (5, 5)]), kind="lab", lab=record)
-    assert torch.equal(*Pairs(open_set(lab), open_set(toy_set)).read(np.arange(3)).chunk(2, dim=1))
+    assert torch.equal(*ReconstructionPairs(open_set(lab), open_set(toy_set)).read(np.arange(3)).chunk(2, dim=1))
+
+
+@pytest.fixture
+def rotated_lab():
+    """Captures made with SciPy through a PSF that is mirrored in x, rotated by 90° and shifted by (2, -1)."""
+    source = open_set(build_sample_set("source", 30, size_px=32).path)
+    on_bench = np.roll(np.rot90(np.pad(PSF, 3)[:, ::-1], -1), (-1, 2), (0, 1))
+    captures = fftconvolve(source.read(range(30)), on_bench[None], "same").astype(np.float32)
+    measured = {"psf_turn_deg": 90, "psf_mirrored": True, "shift_px": (2, -1), "red_samples_across": 30}
+    record = LabRecord(run="run", sequence="fast", state="obscured", dmd_mode="video", source_px=32, **measured)
+    np.save("psf.npy", PSF)
+    Path("calibration").mkdir()
+    Path("calibration/calibration.yaml").touch()
+    for name in ("upright.npy", "calibration/psf.npy"):
+        np.save(name, on_bench)
+    return save_set(Path("lab"), [source.rows(index) for index in range(30)], captures, kind="lab", lab=record)
+
+
+def attackers_psf(obscured, file):
+    return ReconstructionPairs(open_set(obscured), open_set("source")).psf(None, file, None, False).numpy()
+
+
+def is_blurred_by(simulated, psf):
+    return np.allclose(Blur(psf, (32, 32))(open_set("source").read([0])[0]), simulated.raw(0), atol=1e-6)
+
+
+@pytest.mark.parametrize("file", ["psf.npy", "calibration/psf.npy"])
+def test_a_psf_file_is_oriented_for_a_lab_set_as_simulate_does(rotated_lab, file):
+    simulated = simulate_set("source", "simulated", psf=file, like=rotated_lab)
+    assert is_blurred_by(simulated, attackers_psf(rotated_lab, file))
+    np.testing.assert_allclose(simulated.raw(0), open_set(rotated_lab).raw(0), atol=0.02)
+
+
+def test_orienting_the_psf_improves_the_wiener_filter(rotated_lab):
+    def wiener_ssim(out, **options):
+        settings = ReconstructSettings(epochs=0, width=4)
+        return train_reconstruction(rotated_lab, "source", out, settings, **options)["wiener_ssim"]
+
+    oriented = wiener_ssim("oriented", psf="psf.npy")
+    assert oriented > wiener_ssim("unoriented", psf="psf.npy", psf_upright=True) + 0.2
+    assert oriented == pytest.approx(wiener_ssim("upright", psf="upright.npy", psf_upright=True), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"psf": "psf.npy"},
+        {"psf": "psf.npy", "psf_scale": 0.5, "psf_dark": 0.001},
+        {"psf": "psf.npy", "like": "lab"},
+        {"psf": "upright.npy", "like": "lab", "psf_upright": True},
+        {"psf": "calibration/psf.npy", "like": "lab"},
+    ],
+)
+def test_the_attacker_gets_the_psf_that_a_set_was_simulated_with(rotated_lab, options):
+    simulated = simulate_set("source", "simulated", **options)
+    Path("copy.npy").write_bytes(Path(options["psf"]).read_bytes())
+    assert is_blurred_by(simulated, attackers_psf("simulated", "copy.npy"))
+
+
+def test_recorded_options_do_not_apply_to_another_file(rotated_lab):
+    simulated = simulate_set("source", "simulated", psf="upright.npy", like="lab", psf_upright=True)
+    assert is_blurred_by(simulated, attackers_psf("simulated", "psf.npy"))
 
 
 def test_a_missing_psf_and_a_partial_match_are_refused(toy_set, tmp_path):

@@ -19,7 +19,7 @@ from learning.toys import TINY, save_set, toy_images
 
 @pytest.fixture
 def twin(tmp_path):
-    facts = TwinFile(
+    metadata = TwinFile(
         capture_shape=(32, 32),
         halo_px=0,
         gain=0.3,
@@ -31,15 +31,15 @@ def twin(tmp_path):
     )
     flat, psf = np.ones((32, 32)), np.pad(np.tri(3) / 6, 30)
     (tmp_path / "twin").mkdir()
-    save_twin(tmp_path / "twin", Twin(facts, np.linspace(0, 1, 256) ** 2.2, flat, psf, 0 * psf, flat, flat / 100))
+    save_twin(tmp_path / "twin", Twin(metadata, np.linspace(0, 1, 256) ** 2.2, flat, psf, 0 * psf, flat, flat / 100))
     return tmp_path / "twin"
 
 
-def test_training_sees_the_twins_captures_with_its_noise(toy_set, twin):
+def test_training_gets_the_twins_captures_with_its_noise(toy_set, twin):
     images = open_set(toy_set)
     scenes, model = torch.from_numpy(images.read(range(8)))[:, None], load_twin(twin)
-    seen = TwinCamera(twin, images)(scenes, fixed_rng(scenes))[:, 0].numpy() * 0.31
-    noise = seen - [model(scene) for scene in images.read(range(8))]
+    captures = TwinCamera(twin, images)(scenes, fixed_rng(scenes))[:, 0].numpy() * 0.31
+    noise = captures - [model(scene) for scene in images.read(range(8))]
     assert (noise.mean(), noise.std()) == pytest.approx((0, 1e-3), abs=1e-4)
 
 
@@ -48,12 +48,14 @@ def test_a_classifier_trained_through_a_twin_works_on_its_bench(toy_set, twin, t
     assert found["simulated_bench"]
     lab = simulate_set(toy_set, tmp_path / "lab", twin=twin).path
     assert evaluate_classifier(tmp_path / "model", lab, tmp_path / "tested")["ap"] > 0.9
-    undone = train_reconstruction(lab, toy_set, tmp_path / "undone", ReconstructSettings(epochs=0, width=4), twin=twin)
-    assert undone["wiener_ssim"] > undone["obscured_ssim"]
+    restored = train_reconstruction(
+        lab, toy_set, tmp_path / "restored", ReconstructSettings(epochs=0, width=4), twin=twin
+    )
+    assert restored["wiener_ssim"] > restored["obscured_ssim"]
     with pytest.raises(InputError, match="sharp source set"):
         train_classifier(lab, tmp_path / "twice", twin=twin)
     with pytest.raises(InputError, match="takes images of"):
-        train_classifier(save_set(tmp_path / "large", *toy_images(size=48)), tmp_path / "unfit", twin=twin)
+        train_classifier(save_set(tmp_path / "large", *toy_images(size=48)), tmp_path / "wrong-size", twin=twin)
 
 
 def test_codesign_trains_through_a_twin(toy_set, baselines, twin, tmp_path):

@@ -54,9 +54,9 @@ def test_the_model_equals_a_transcription_of_the_equations(random_design):
     display, camera = (read_colours(spectra_paths(design)[kind]) for kind in ("display", "camera"))
     model, raw, matrix = Metasurface(design, 27, 48), 0, 0
     for nm in np.arange(400.0, 700, 2.5):
-        emitted, seen = (torch.tensor(one.at(np.array([nm]))[0], dtype=torch.float32) for one in (display, camera))
-        raw += seen[:, None, None] * convolve(torch.tensordot(emitted, images, 1), model(nm))  # Eq. S20
-        matrix += torch.outer(seen, emitted)  # Eq. S22
+        emitted, detected = (torch.tensor(one.at(np.array([nm]))[0], dtype=torch.float32) for one in (display, camera))
+        raw += detected[:, None, None] * convolve(torch.tensordot(emitted, images, 1), model(nm))  # Eq. S20
+        matrix += torch.outer(detected, emitted)  # Eq. S22
     expected = torch.tensordot(matrix.inverse(), raw, 1)  # Eq. S24
     torch.testing.assert_close(convolve(images, ColourMetasurface(design, 27, 48)()), expected, atol=3e-4, rtol=0)
 
@@ -69,7 +69,7 @@ def test_the_colour_model_has_gradients(random_design):
     )
 
 
-def test_own_pillars_scale_the_light_and_lie_beside_the_design(clear_aperture, tmp_path):
+def test_a_pillar_file_scales_the_light_and_is_found_relative_to_the_design(clear_aperture, tmp_path):
     (tmp_path / "sample").mkdir()
     table("sample/p.csv", "wavelength_nm,imag_1,real_1\n400,0.9,0\n600,0.3,0.4\n700,0.3,0.4\n")
     save_design(tmp_path / "sample/d.yaml", with_spectra(clear_aperture, pillars=Path("p.csv")))
@@ -87,7 +87,7 @@ def test_own_pillars_scale_the_light_and_lie_beside_the_design(clear_aperture, t
         "R,G1,G2,B,Wavelength\n0,0,0.2,0.9,450\n0.1,0.8,0.8,0.1,550.5\n0.7,0.1,0.3,0,650\n0.7,0.1,0.3,0,650\n",
     ],
 )
-def test_spectra_as_people_save_them(text):
+def test_common_spectra_file_layouts_are_read(text):
     clean, saved = read_colours(table("a.csv", CLEAN)), read_colours(table("b.csv", text))
     np.testing.assert_allclose(saved.wavelengths_nm, clean.wavelengths_nm)
     np.testing.assert_allclose(saved.values, clean.values)
@@ -105,7 +105,7 @@ def test_spectra_as_people_save_them(text):
         (read_pillars, "nm,real,imag\n450,80,0\n650,70,0\n", "exceeds 1"),
     ],
 )
-def test_unclear_spectra_are_named(reader, text, cause):
+def test_ambiguous_spectra_are_refused(reader, text, cause):
     with pytest.raises(InputError, match=cause):
         reader(table("bad.csv", text))
 
@@ -114,11 +114,11 @@ def test_unclear_spectra_are_named(reader, text, cause):
     ("kind", "text", "cause"),
     [
         ("camera", "nm,r,g,b\n600,1,0,0\n700,0,1,1\n", "covers 600 to 700"),
-        ("camera", "nm,r,g,b\n400,0,1,1\n700,1,0,0\n", "cannot tell"),
+        ("camera", "nm,r,g,b\n400,0,1,1\n700,1,0,0\n", "cannot distinguish"),
         ("pillars", "nm,real,imag\n400,1,0\n700,1,0\n", "1 pillars"),
     ],
 )
-def test_spectra_that_do_not_fit_together_are_named(random_design, kind, text, cause):
+def test_incompatible_spectra_are_refused(random_design, kind, text, cause):
     with pytest.raises(InputError, match=cause):
         design_bands(with_spectra(random_design(), **{kind: table("s.csv", text)}))
 
@@ -128,8 +128,8 @@ def test_a_real_camera_curve_gives_an_exact_isp(shared, random_design):
     np.testing.assert_allclose(bands.mixing.sum(axis=0), np.eye(3), atol=1e-12)
 
 
-def test_shipped_spectra_say_that_they_are_stand_ins(clear_aperture):
-    assert all(path.read_text("utf-8").startswith("# STAND-IN") for path in spectra_paths(clear_aperture).values())
+def test_shipped_spectra_say_that_they_are_placeholders(clear_aperture):
+    assert all(path.read_text("utf-8").startswith("# PLACEHOLDER") for path in spectra_paths(clear_aperture).values())
 
 
 @pytest.mark.parametrize("colour", [False, True])

@@ -107,7 +107,7 @@ def test_gradient_is_right_across_strips(random_design):
     assert (model.zernike_rad.grad * direction).sum().item() == pytest.approx(slope, rel=1e-2)
 
 
-def test_autocast_does_not_touch_the_psf(random_design):
+def test_autocast_does_not_change_the_psf(random_design):
     model = Metasurface(random_design(), 31, 64)
     with torch.autocast("cpu"):
         under_autocast = model()
@@ -126,13 +126,13 @@ def test_aliasing_is_measured_and_penalised():
     assert model.zernike_rad.grad[0, 1] > 0
 
 
-def test_a_ramp_that_aliases_alike_on_two_grids_is_not_believed(monkeypatch):
+def test_a_ramp_that_aliases_identically_on_two_grids_is_sampled_more_finely(monkeypatch):
     monkeypatch.setattr("labcapture.optics.psf.SAMPLINGS", (64, 128, 256, 512))
     design = Design(profiles=[Profile(amplitude=1, zernike_rad=(0, 128 * np.pi / 2 - 20))])
     assert design_psf(design, 63).sum() < 0.01
 
 
-def test_a_strong_design_is_resolved_and_a_hopeless_one_refused(random_design, monkeypatch):
+def test_a_strong_design_is_resolved_and_a_too_steep_one_refused(random_design, monkeypatch):
     assert 0.7 < design_psf(random_design(1.0)).sum() / (0.3**2 + 0.35**2 + 0.25**2) < 1
     monkeypatch.setattr("labcapture.optics.psf.SAMPLINGS", (64, 128, 256, 512))
     with pytest.raises(InputError, match="too steep"):
@@ -144,7 +144,7 @@ def test_a_dark_design_is_refused():
         design_psf(Design(profiles=[Profile(amplitude=0)]))
 
 
-def test_a_trained_design_survives_saving(random_design, tmp_path):
+def test_a_trained_design_is_the_same_after_saving(random_design, tmp_path):
     model = Metasurface(random_design(), 31, 64)
     with torch.no_grad():
         model.zernike_rad += 0.01
@@ -153,7 +153,7 @@ def test_a_trained_design_survives_saving(random_design, tmp_path):
     torch.testing.assert_close(Metasurface(load_design(tmp_path / "d.yaml"), 31, 64)(), model())
 
 
-def test_the_version_1_design_opens_whole():
+def test_the_version_1_design_opens_with_all_its_values():
     design = load_design(Path(__file__).parents[1] / "fixtures/v1/design.yaml")
     assert design == Design(
         stand_in=True,
@@ -197,7 +197,7 @@ def test_bench_optics_adds_the_error_and_negates_it_too(random_design):
     np.testing.assert_allclose(bench_optics(design)(error, -1), expected, atol=1e-7)
 
 
-def test_a_psf_needs_no_torch_and_a_damaged_cache_entry_is_made_again(tmp_path, monkeypatch):
+def test_a_psf_needs_no_torch_and_a_damaged_cache_entry_is_recomputed(tmp_path, monkeypatch):
     psf = cached_psf(load_design("example")).psf
     code = (
         "import sys; from labcapture.optics import design, psf, simulate;"

@@ -61,7 +61,7 @@ def test_a_scale_keeps_the_light_and_the_centre(size, scale):
         (np.array([{}, {}]), "not a plain NumPy array"),
     ],
 )
-def test_unusable_files_are_named(array, cause):
+def test_unusable_files_are_refused(array, cause):
     with pytest.raises(InputError, match=cause):
         read_psf(saved(array))
 

@@ -8,8 +8,9 @@ from scipy.signal import fftconvolve
 from labcapture.data.images import to_unit
 from labcapture.data.imageset import create_set, open_set
 from labcapture.data.provenance import LabRecord, Provenance
-from labcapture.optics.design import Design, Profile, load_design
+from labcapture.optics.design import Design, Profile, load_design, save_design
 from labcapture.optics.psf import design_psf
+from labcapture.optics.psf_file import read_psf
 from labcapture.optics.simulate import simulate_set
 from labcapture_hardware.base.errors import Cancelled, InputError
 from labcapture_hardware.base.progress import Progress
@@ -54,14 +55,14 @@ def test_a_design_gives_the_linear_convolution_with_white_at_one(cli):
     result, psf = open_set("out"), design_psf(load_design("example"))
     throughput = float(result.provenance.details["throughput"])
     assert psf.sum() == pytest.approx(throughput, rel=1e-3)
-    assert (status, "stand-in" in printed) == (0, True)
+    assert (status, "placeholder" in printed) == (0, True)
     assert result.columns == open_set("source").columns
     assert (result.provenance.kind, result.provenance.stand_in_design) == ("simulation", True)
     np.testing.assert_allclose(result.raw(19), fftconvolve(images[19] / 65535, psf / throughput, "same"), atol=1e-4)
 
 
 def test_colour_sets_go_through_the_broadband_model_unless_grey(monkeypatch):
-    monkeypatch.setattr("labcapture.optics.imagers.WINDOWS_PX", (63,))
+    monkeypatch.setattr("labcapture.optics.psf_source.WINDOWS_PX", (63,))
     monkeypatch.setattr("labcapture.optics.psf.SAMPLINGS", (128, 256, 512))
     monkeypatch.setattr("platformdirs.user_cache_path", lambda *_, **__: Path("cache"))
     images = np.zeros((1, 31, 31, 3), np.uint8)
@@ -120,7 +121,7 @@ def test_like_orients_shifts_and_crops(record, expected):
     assert result.provenance.simulated_bench
 
 
-def test_like_softens_as_sampling_by_red_sites_does():
+def test_like_adds_the_blur_of_the_red_sites():
     result = simulate_set(point(), "out", psf=offset_psf(0, 0), like=lab_set(red_samples_across=41 / 3))
     variance = result.raw(0).sum(0) @ (np.arange(41) - 20) ** 2
     assert variance == pytest.approx(3**2 / 6 + 1.5**2 / 12, rel=0.05)  # linear interpolation, and the site's width
@@ -132,7 +133,7 @@ def test_like_follows_the_handedness_that_was_found():
     assert np.unravel_index(image.argmax(), image.shape) == (20, 12)
 
 
-def test_a_psf_from_a_calibration_is_not_turned_again():
+def test_a_psf_from_a_calibration_is_not_rotated_again():
     Path("calibration.yaml").touch()
     result = simulate_set(point(), "out", psf=offset_psf(6, 2), like=lab_set(psf_turn_deg=90))
     assert centre_of(result.raw(0)) == pytest.approx([6, 2], abs=0.01)
@@ -151,14 +152,14 @@ def test_a_psf_from_a_calibration_is_not_turned_again():
         (["--psf", "psf.npy", "--like", "lab"], "images of 41 px"),
     ],
 )
-def test_mistakes_exit_2_and_leave_nothing(cli, options, cause):
+def test_bad_options_exit_2_and_leave_nothing(cli, options, cause):
     offset_psf(0, 0), lab_set()
     status, printed = cli("simulate", point(31), "--out", "out", *options)
     assert (status, cause in printed) == (2, True), printed
     assert not list(Path().glob("out*"))
 
 
-def test_nan_is_named_and_results_are_not_overwritten():
+def test_nan_is_refused_and_results_are_not_overwritten():
     images = np.ones((3, 12, 12), np.float32)
     images[1, 2, 3] = np.nan
     with pytest.raises(InputError, match="'=1'"):
@@ -166,6 +167,12 @@ def test_nan_is_named_and_results_are_not_overwritten():
     simulate_set(point(), "out", psf="psf.npy")
     with pytest.raises(InputError, match="already holds"):
         simulate_set("point", "out", psf="psf.npy")
+
+
+def test_design_and_psf_files_take_paths_as_text():
+    save_design("design.yaml", load_design("example"))
+    assert load_design("design.yaml") == load_design("example")
+    assert read_psf(offset_psf(1, 0))[10, 11] == 1
 
 
 def test_cancelling_leaves_nothing():
@@ -177,7 +184,7 @@ def test_cancelling_leaves_nothing():
 
 
 @pytest.mark.parametrize(
-    ("geometry", "profile", "status", "said"),
+    ("geometry", "profile", "status", "message"),
     [
         ("aperture_mm: 0.0031", "amplitude: 1", 0, "units right"),
         ("pixel_um: 20e-6", "amplitude: 1", 2, "line 1: `pixel_um`"),
@@ -186,9 +193,9 @@ def test_cancelling_leaves_nothing():
         ("", "amplitude: 1, zernike_rad: [1e300]", 2, "zernike_rad"),
     ],
 )
-def test_a_design_in_the_wrong_units_is_named(cli, geometry, profile, status, said):
+def test_a_design_in_the_wrong_units_is_reported(cli, geometry, profile, status, message):
     Path("in").mkdir()
     cv2.imwrite("in/a.png", np.ones((8, 8), np.uint8))
     Path("d.yaml").write_text(f"{geometry}\nprofiles: [{{{profile}}}]\n", encoding="utf-8")
     found, printed = cli("simulate", "in", "--design", "d.yaml", "--out", "out")
-    assert (found, said in printed) == (status, True)
+    assert (found, message in printed) == (status, True)

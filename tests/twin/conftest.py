@@ -1,4 +1,4 @@
-"""A bench of known parts, computed with SciPy alone, for the twin to find."""
+"""A bench with known parameters, computed only with SciPy, to check the fit against."""
 
 import numpy as np
 import pytest

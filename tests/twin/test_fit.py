@@ -25,6 +25,10 @@ def record(**fields):
     return LabRecord(run="run", sequence="paper", state="obscured", dmd_mode="video", source_px=48, **fields)
 
 
+def codes(summary):
+    return [finding.code for finding in summary.findings]
+
+
 def test_each_part_of_a_known_bench_is_found(known, fitted):
     twin = load_twin(fitted.path)
     assert fitted.gamma == pytest.approx(known.gamma, abs=0.05)
@@ -32,7 +36,7 @@ def test_each_part_of_a_known_bench_is_found(known, fitted):
     assert fitted.shift_px == pytest.approx(known.shift_px, abs=0.2)
     assert fitted.gain == pytest.approx(known.gain, rel=0.05)
     assert twin(np.zeros(twin.source_shape, np.float32)).mean() == pytest.approx(known.black, abs=0.002)
-    assert (twin.facts.noise.floor + 0.2 * twin.facts.noise.slope) ** 0.5 == pytest.approx(known.noise, rel=0.15)
+    assert (twin.metadata.noise.floor + 0.2 * twin.metadata.noise.slope) ** 0.5 == pytest.approx(known.noise, rel=0.15)
     np.testing.assert_allclose(twin.illumination * twin.vignetting, known.illumination, atol=0.05)
 
 
@@ -45,7 +49,7 @@ def test_scores_are_of_held_out_images_and_the_shares_add_up(source, fitted):
     assert fitted.rmse < 0.02 < 0.05 < fitted.start_rmse
     assert sum(fitted.shares.values()) == pytest.approx(1)
     assert max(fitted.shares, key=fitted.shares.get) == "response"
-    assert not fitted.warnings
+    assert not fitted.findings
     assert json.loads((fitted.path / "summary.json").read_bytes())["fitted_pairs"] == len(images) - len(held_out)
     assert "Simulated bench" in (fitted.path / "report.html").read_text(encoding="utf-8")
 
@@ -65,16 +69,16 @@ def test_a_design_is_placed_and_a_halo_is_modelled(known, source):
         return resize(signal.fftconvolve(np.pad(image, 4), psf, "same").astype("f4"), 48, 48)
 
     summary = fit_twin(source, known.write(source, Path("lab"), render, lab=record(halo_px=4)), "twin", design=design)
-    placement = load_twin("twin").facts.placement
+    placement = load_twin("twin").metadata.placement
     assert (placement.mirrored, placement.handedness) == (True, 1)
     assert (placement.turn_deg, *placement.shift_px) == pytest.approx((50, -3, 2), abs=1)
     assert summary.shares["placement"] > 0.8
     assert summary.rmse < 0.015
     assert summary.leak < 0.005
-    assert "stand-in" in str(summary)
+    assert codes(summary) == ["placeholder-design"]
 
 
-def test_a_failed_superposition_test_is_named_and_not_fitted_as_gamma(known, source):
+def test_a_failed_superposition_test_is_reported_and_not_fitted_as_gamma(known, source):
     def coherent(image):
         return signal.fftconvolve(np.sqrt(image), known.psf, "same") ** 2
 
@@ -86,7 +90,7 @@ def test_a_failed_superposition_test_is_named_and_not_fitted_as_gamma(known, sou
     assert "superposition test by 12.0%" in Path("twin/report.html").read_text(encoding="utf-8")
 
 
-def test_few_pairs_in_plain_folders_are_all_used_and_it_says_so(known, cli):
+def test_few_pairs_in_plain_folders_are_all_used_with_a_warning(known, cli):
     build_sample_set(Path("set"), 6, size_px=24)
     known.write("set", Path("lab"), lambda image: ndimage.gaussian_filter(image, 2.5, mode="constant"))
     for name in ("set", "lab"):
@@ -94,13 +98,19 @@ def test_few_pairs_in_plain_folders_are_all_used_and_it_says_so(known, cli):
     status, printed = cli("fit", "set files/images", "lab files/images", "--out", "twin")
     assert status == 0
     assert "only 6 pairs, so all were used" in printed
-    assert load_twin("twin").facts.leak < 0.01
+    assert load_twin("twin").metadata.leak < 0.01
 
 
-def test_unrelated_sets_are_called_out(known, source):
+def test_unrelated_sets_give_a_warning(known, source):
     others = iter(open_set(source).read(np.random.default_rng(0).permutation(45)))
     lab = known.write(source, Path("lab"), lambda _: known.clean(next(others)))
-    assert "belong together" in str(fit_twin(source, lab, "twin", pairs=12))
+    summary = fit_twin(source, lab, "twin", pairs=12)
+    (finding,) = summary.findings
+    assert (finding.code, finding.value > finding.limit) == ("poor-fit", True)
+    assert "belong together" in str(summary)
+    stored = json.loads(Path("twin/summary.json").read_bytes())
+    assert (stored["version"], "findings" in stored) == (1, False)
+    assert stored["warnings"] == [f"{finding.detail} {finding.remedy}"]
 
 
 def test_bad_input_exits_with_its_cause_and_leaves_nothing(known, source, fitted, cli):
@@ -137,7 +147,7 @@ def test_a_real_diffuser_capture_is_predicted_from_the_other_eight(shared):
     assert np.sqrt(np.mean((predicted / predicted.max() - captured / captured.max()) ** 2)) < 0.025
 
 
-def test_hot_pixels_are_reproduced_and_bend_nothing(known, source):
+def test_hot_pixels_are_reproduced_and_do_not_bias_the_fit(known, source):
     hot = np.zeros((48, 48))
     hot[[5, 20, 41], [30, 21, 8]] = 2, 0.8, 0.3
     summary = fit_twin(source, known.write(source, Path("lab"), lambda image: known.clean(image) + hot), "twin")

@@ -9,10 +9,10 @@ import torch
 from labcapture.data.imageset import open_set
 from labcapture.data.provenance import LabRecord, Provenance
 from labcapture.data.samples import build_sample_set
-from labcapture.optics.like import sampled_psf, turned_psf
+from labcapture.optics.like import rotated_psf, with_red_site_blur
 from labcapture.twin.model import Placement, load_twin
 from labcapture.twin.module import TwinModule
-from labcapture.twin.psf_parts import centred
+from labcapture.twin.psf_analysis import centred
 from labcapture_hardware.base.errors import InputError
 
 
@@ -36,7 +36,7 @@ def test_simulate_refuses_another_size_or_a_second_model(source, fitted, cli):
 def test_torch_and_numpy_agree(source, fitted, halo_px, tolerance):
     twin = load_twin(fitted.path)
     grown = {name: np.pad(getattr(twin, name), halo_px, "edge") for name in ("vignetting", "black")}
-    twin = replace(twin, facts=twin.facts.model_copy(update={"halo_px": halo_px}), **grown)
+    twin = replace(twin, metadata=twin.metadata.model_copy(update={"halo_px": halo_px}), **grown)
     images = open_set(source).read(range(3))
     np.testing.assert_allclose(TwinModule(twin)(torch.from_numpy(images)), list(map(twin, images)), atol=tolerance)
 
@@ -46,11 +46,13 @@ def test_another_psf_is_placed_as_the_design_was_and_the_leak_stays(source, fitt
     placement = Placement(turn_deg=90, mirrored=True, shift_px=(3, -1.5))
     lab = LabRecord(run="r", sequence="paper", state="obscured", dmd_mode="video", source_px=48, red_samples_across=28)
     twin = replace(
-        twin, facts=twin.facts.model_copy(update={"placement": placement, "provenance": Provenance(lab=lab)})
+        twin, metadata=twin.metadata.model_copy(update={"placement": placement, "provenance": Provenance(lab=lab)})
     )
     psf = np.pad(np.random.default_rng(0).random((5, 9), np.float32) ** 8, [(0, 8), (4, 0)])
     psf /= psf.sum()
-    placed = centred(sampled_psf(turned_psf(psf * (1 - twin.facts.leak), 90, True, (3, -1.5)), lab), twin.psf.shape)
+    placed = centred(
+        with_red_site_blur(rotated_psf(psf * (1 - twin.metadata.leak), 90, True, (3, -1.5)), lab), twin.psf.shape
+    )
     image = open_set(source).read([0])[0]
     found = TwinModule(twin)(torch.from_numpy(image), torch.from_numpy(psf))
     np.testing.assert_allclose(found, replace(twin, psf=placed)(image), atol=1e-4)
@@ -80,7 +82,7 @@ def edit_arrays(**changes):
         (lambda: edit_arrays(black=np.zeros((3, 3))), "damaged"),
     ],
 )
-def test_a_damaged_or_newer_twin_is_named(fitted, damage, cause):
+def test_a_damaged_or_newer_twin_is_refused(fitted, damage, cause):
     shutil.copytree(fitted.path, "twin")
     damage()
     with pytest.raises(InputError, match=cause):

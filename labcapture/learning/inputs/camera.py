@@ -1,7 +1,7 @@
-"""What a classifier receives from the optics: a frame exposed by a fixed rule, with the sensor's noise in it.
+"""What a classifier receives from the optics: a frame exposed by a fixed rule, with sensor noise.
 
-The rule is the bench's: expose for the brightest pixel of a white frame. A design that passes less light gets a longer
-exposure, so darkness changes neither the level nor the noise of its images, and wins nothing.
+As on the bench, the exposure is set on the brightest pixel of a white frame. A design that passes less light gets a
+longer exposure, so blocking light changes neither the level nor the noise of its images.
 """
 
 from pathlib import Path
@@ -20,7 +20,7 @@ from labcapture_hardware.base.errors import InputError
 
 
 class IdealCamera(nn.Module):
-    """Eq. 1 with shot and read noise. White is 1 at its brightest."""
+    """Eq. 1 with shot and read noise. The brightest pixel of a white frame is 1."""
 
     simulated_bench = False
 
@@ -29,14 +29,14 @@ class IdealCamera(nn.Module):
         self._sensor = sensor
 
     def forward(self, images: Tensor, rng: BatchRng, psf: Tensor) -> Tensor:
-        light = convolve(_after_white(images), psf)
+        light = convolve(_prepend_white(images), psf)
         exposed = light[1:] / light[0].amax()
         white, read = self._sensor.white_electrons, self._sensor.read_noise_electrons
         return _with_noise(exposed, exposed.clamp_min(0) / white + (read / white) ** 2, rng)
 
 
 class TwinCamera(nn.Module):
-    """A bench as `fit` found it, with its own PSF or, for co-design, another in its place."""
+    """A fitted twin, with its own PSF or, for co-design, the PSF being trained."""
 
     def __init__(self, folder: Path, source: ImageSet, for_codesign: bool = False) -> None:
         super().__init__()
@@ -46,25 +46,25 @@ class TwinCamera(nn.Module):
         if twin.source_shape != source.shape:
             wanted, given = describe_shape(twin.source_shape), describe_shape(source.shape)
             raise InputError(f"The twin in {folder} takes images of {wanted}, and those of {source.path} are {given}.")
-        if for_codesign and (twin.facts.halo_px or twin.capture_shape != twin.source_shape):
-            cause = f"Co-design compares captures with sources, and the twin in {folder} gives them another frame."
-            raise InputError(cause, "Fit it to a lab set that was processed without --halo.")
+        if for_codesign and (twin.metadata.halo_px or twin.capture_shape != twin.source_shape):
+            cause = f"Co-design compares captures with sources, and the twin in {folder} crops them differently."
+            raise InputError(cause, "Fit it to a lab set processed without a halo.", "process without --halo")
         self.module, self.simulated_bench = TwinModule(twin), twin.simulated_bench
         self._black = float(twin.black.mean())
         self._white = float(twin(np.ones(source.shape, np.float32)).max())
 
     def forward(self, images: Tensor, rng: BatchRng, psf: Tensor | None = None) -> Tensor:
-        light = self.module(_after_white(images), None if psf is None else psf / psf.sum()) - self._black
+        light = self.module(_prepend_white(images), None if psf is None else psf / psf.sum()) - self._black
         exposed = light[1:] * ((self._white - self._black) / light[0].amax()) + self._black
         return _with_noise(exposed, self.module.noise_variance(exposed), rng) / self._white
 
 
 def light_in_frame(psf: Tensor, like: Tensor) -> Tensor:
-    """The share of a white frame's light that lands inside the frame."""
+    """The share of a white frame's light that falls inside the frame."""
     return convolve(torch.ones_like(like[:1]), psf).mean()
 
 
-def _after_white(images: Tensor) -> Tensor:
+def _prepend_white(images: Tensor) -> Tensor:
     return torch.cat([torch.ones_like(images[:1]), images])
 
 

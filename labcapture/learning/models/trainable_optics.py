@@ -1,4 +1,4 @@
-"""The optics of a co-design: a grey or colour PSF, with the penalties that keep it honest."""
+"""The optics of a co-design: a grey or colour PSF, with penalties for aliasing and for lost light."""
 
 from pathlib import Path
 
@@ -10,16 +10,16 @@ from labcapture.learning.inputs.camera import light_in_frame
 from labcapture.learning.settings import Codesign
 from labcapture.optics.design import Design, Profile, load_design
 from labcapture.optics.metasurface import ColourMetasurface, Metasurface
-from labcapture.optics.psf import SAMPLINGS, colour_psf
+from labcapture.optics.psf import SAMPLINGS
 from labcapture.optics.psf_cache import cached_psf
 from labcapture_hardware.base.errors import InputError
 
-_PENALTY_WEIGHT = 10.0  # the whole SSIM term is worth 0.7
+_PENALTY_WEIGHT = 10.0  # for comparison, the SSIM term is at most 0.7
 _START_PENALTY = 1e-3
 
 
 class TrainableOptics(nn.Module):
-    """Calling it gives the PSF for `convolve`, as wide as can matter for images of this shape."""
+    """Calling it gives the PSF for `convolve`, at the largest size that affects images of this shape."""
 
     def __init__(self, design: Design, shape: tuple[int, ...], samples: int) -> None:
         super().__init__()
@@ -36,19 +36,19 @@ class TrainableOptics(nn.Module):
         return psf
 
     def penalty(self, psf: Tensor, like: Tensor, min_light: float) -> Tensor:
-        """0 unless the phase nears aliasing or the frame gets less than `min_light`."""
+        """0 unless the phase is close to aliasing or the frame gets less than `min_light`."""
         shortfall = (min_light - light_in_frame(psf, like)).relu() / max(min_light, 1e-9)
         return _PENALTY_WEIGHT * (self.metasurface.aliasing_penalty() + shortfall.square())
 
     @torch.no_grad()
     def finer_psf(self) -> Tensor:
-        """The PSF at twice the sampling, where any gain from aliasing is gone."""
+        """The PSF at twice the sampling, which removes any benefit from aliasing."""
         finer = TrainableOptics(self.metasurface.to_design(), self._shape, 2 * self.samples)
         return finer.to(self.metasurface.zernike_rad.device).forward()
 
 
 def starting_design(design: str | Path | None, settings: Codesign) -> Design:
-    """The given design, or three equal profiles. Coefficients that are all 0 get the paper's mild random start."""
+    """The given design, or three equal profiles. Coefficients that are all 0 get the paper's small random values."""
     start = load_design(design) if design else Design(stand_in=True, profiles=(Profile(amplitude=1 / 3),) * 3)
     table = start.zernike_table()
     if table.any():
@@ -57,7 +57,7 @@ def starting_design(design: str | Path | None, settings: Codesign) -> Design:
 
 
 def sampling_for(design: Design) -> int:
-    """The coarsest pupil on which this design starts clear of the aliasing penalty."""
+    """The lowest pupil sampling at which this design has almost no aliasing penalty."""
     for samples in SAMPLINGS[:-1]:
         with torch.no_grad():
             if Metasurface(design, 1, samples).aliasing_penalty() <= _START_PENALTY:
@@ -70,6 +70,5 @@ def psf_size(shape: tuple[int, ...]) -> int:
 
 
 def fixed_psf(design: Design, shape: tuple[int, ...]) -> Tensor:
-    """A finished design's checked PSF, for images of this shape."""
-    size_px = psf_size(shape)
-    return torch.tensor(colour_psf(design, size_px) if len(shape) == 3 else cached_psf(design, size_px).psf)
+    """The PSF of a finished design, with checked sampling, for images of this shape."""
+    return torch.tensor(cached_psf(design, psf_size(shape), colour=len(shape) == 3).psf)

@@ -1,4 +1,4 @@
-"""The second stage of a fit: the PSF at full size. With the rest held it is linear, so conjugate gradients solve it."""
+"""The second stage of a fit: the PSF at full size. With the rest fixed, this is linear least squares."""
 
 import cv2
 import numpy as np
@@ -12,17 +12,17 @@ from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.progress import Progress
 
 _RIDGE = 0.3
-_BLURRED = 0.02  # the sum of squares, on thumbnails, of a PSF that hides a picture
+_BLURRED_SHARPNESS = 0.02  # the sum of squares, on thumbnails, of a PSF that obscures an image
 _BATCH_PIXELS = 1 << 21
-_ENOUGH = 3e-4  # a step that removes less than this share of the misfit is the last
+_MIN_IMPROVEMENT = 3e-4  # a step that removes less than this share of the error is the last
 
 
 def ridge(variance: float, sharpness: float, captures: Tensor) -> float:
-    """The weight of the PSF's squared correction beside the mean squared misfit.
+    """The weight of the PSF's squared correction relative to the mean squared error.
 
-    It fades as pairs are added, and for a sharp PSF, whose squares are rightly large.
+    It decreases with more pairs, and for a sharp PSF, whose sum of squares should be large.
     """
-    return _RIDGE * variance * captures[0].numel() / len(captures) / max(sharpness / _BLURRED, 1)
+    return _RIDGE * variance * captures[0].numel() / len(captures) / max(sharpness / _BLURRED_SHARPNESS, 1)
 
 
 def best_gains(predicted: Tensor, captures: Tensor) -> Tensor:
@@ -31,7 +31,7 @@ def best_gains(predicted: Tensor, captures: Tensor) -> Tensor:
 
 
 class Whitening:
-    """Evens out the frequencies of a PSF by the images' power at each, which spans ten decades."""
+    """A preconditioner: divides each frequency of a PSF by the images' power there, which spans ten decades."""
 
     def __init__(self, light: Tensor, ridge: float) -> None:
         self._size = [next_fast_len(2 * side, real=True) for side in light.shape[1:]]
@@ -40,14 +40,14 @@ class Whitening:
 
     def filtered(self, kernel: Tensor, exponent: float) -> Tensor:
         spectrum = torch.fft.rfft2(kernel, self._size) * self._power**-exponent
-        evened: Tensor = torch.fft.irfft2(spectrum, self._size)
-        return evened[: kernel.shape[0], : kernel.shape[1]]
+        whitened: Tensor = torch.fft.irfft2(spectrum, self._size)
+        return whitened[: kernel.shape[0], : kernel.shape[1]]
 
 
-class KernelFit:
+class PsfFit:
     """Minimises mean((gain * vignetting * (kernel convolved with light) - captures)²) + ridge * sum((kernel - prior)²).
 
-    `light` and `captures` are (N, H, W) over one frame, with the black level taken off.
+    `light` and `captures` are (N, H, W) over one frame, with the black level subtracted.
     """
 
     def __init__(self, light: Floats, captures: Floats, vignetting: Floats, start: Floats, variance: float) -> None:
@@ -61,22 +61,22 @@ class KernelFit:
         self.gains = torch.ones(len(light), 1, 1)
 
     def solve(self, prior: Floats | None, steps: int, progress: Progress) -> Floats:
-        """Go on from the latest kernel, for at most this many steps."""
+        """Continue from the latest kernel, for at most this many steps."""
         self._update_gains()
-        pull, misfit = self._pull(self._kernel, self._captures)
-        residual = -pull - self._ridge * (self._kernel if prior is None else self._kernel - torch.from_numpy(prior))
+        gradient, mse = self._gradient(self._kernel, self._captures)
+        residual = -gradient - self._ridge * (self._kernel if prior is None else self._kernel - torch.from_numpy(prior))
         direction, earlier = torch.zeros_like(residual), 1.0
         for _ in range(steps):
-            evened = self._whitening.filtered(residual, 1)
-            size = _dot(residual, evened)
-            direction = evened + size / earlier * direction
-            response = self._pull(direction, None)[0] + self._ridge * direction
+            whitened = self._whitening.filtered(residual, 1)
+            size = _dot(residual, whitened)
+            direction = whitened + size / earlier * direction
+            response = self._gradient(direction, None)[0] + self._ridge * direction
             length, earlier = size / max(_dot(direction, response), 1e-30), size
             self._kernel = self._kernel + length * direction
             residual -= length * response
-            misfit -= length * size
+            mse -= length * size
             progress.advance()
-            if length * size <= _ENOUGH * misfit or size == 0:
+            if length * size <= _MIN_IMPROVEMENT * mse or size == 0:
                 break
         return self._kernel.numpy()
 
@@ -87,8 +87,8 @@ class KernelFit:
         gains = torch.cat(list(map_in_threads(of_batch, self._batches)))
         self.gains, self._kernel = gains / gains.median(), self._kernel * gains.median()
 
-    def _pull(self, kernel: Tensor, captures: Tensor | None) -> tuple[Tensor, float]:
-        """Half the gradient of the mean squared misfit, and that misfit. None stands for black captures."""
+    def _gradient(self, kernel: Tensor, captures: Tensor | None) -> tuple[Tensor, float]:
+        """Half the gradient of the mean squared error, and that error. None means black captures."""
 
         def of_batch(batch: slice) -> tuple[Tensor, float]:
             leaf = kernel.detach().requires_grad_()
@@ -98,15 +98,15 @@ class KernelFit:
                 error -= captures[batch]
             return torch.autograd.grad(blurred, leaf, error * weights)[0], float(error.norm()) ** 2
 
-        pull, misfit = torch.zeros_like(kernel), 0.0
-        for gradient, squares in map_in_threads(of_batch, self._batches):
-            pull += gradient
-            misfit += squares
-        return pull / self._light.numel(), misfit / self._light.numel()
+        gradient, mse = torch.zeros_like(kernel), 0.0
+        for part, squares in map_in_threads(of_batch, self._batches):
+            gradient += part
+            mse += squares
+        return gradient / self._light.numel(), mse / self._light.numel()
 
 
 def _enlarged(kernel: Floats, frame_shape: tuple[int, ...]) -> Floats:
-    """A thumbnail's centred kernel for the whole frame, with the same sum."""
+    """A thumbnail's centred kernel, enlarged for the full frame. The sum is kept."""
     centre_y, centre_x = (side // 2 for side in kernel.shape)
     step_y, step_x = (centre_y + 1) / frame_shape[0], (centre_x + 1) / frame_shape[1]
     to_thumbnail = np.array(

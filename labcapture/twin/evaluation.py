@@ -1,7 +1,8 @@
-"""Testing a twin: its scores, its noise, and how much of the gap between simulation and lab each cause explains."""
+"""Testing a twin: its scores, its noise, and each cause's share of the error between simulation and lab."""
 
 import math
 from dataclasses import dataclass, replace
+from itertools import starmap
 
 import cv2
 import numpy as np
@@ -11,14 +12,14 @@ from labcapture.data.images import resize
 from labcapture.runtime.parallel import map_in_threads
 from labcapture.twin.estimate import Estimate
 from labcapture.twin.model import LEVELS, Noise, Twin
-from labcapture.twin.pairs import Pairs
+from labcapture.twin.pairs import CapturePairs
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.progress import Progress
 
-MAX_SHARED_PAIRS = 100
+MAX_ANALYSED_PAIRS = 100
 
-_GRAIN_PX = 3.0
-MOSTLY_SHARP = 0.5  # as in a reference capture, where the sharp light is the picture and no fault
+_HIGH_PASS_PX = 3.0
+MOSTLY_SHARP = 0.5  # as in a reference capture, where the sharp light is the image and not a fault
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,8 @@ class Scores:
 
     ssim: Floats
     rmse: Floats
-    plain_rmse: Floats  # of the simulation that knows nothing of the bench
-    mean_capture_rmse: Floats  # of the mean fitted capture, which knows nothing of the source
+    plain_rmse: Floats  # of the simulation of an ideal bench
+    mean_capture_rmse: Floats  # of the mean fitted capture, the same prediction for every source
 
 
 def plain_twin(estimate: Estimate) -> Twin:
@@ -36,7 +37,7 @@ def plain_twin(estimate: Estimate) -> Twin:
     return _without(estimate, _causes(estimate))
 
 
-def score(estimate: Estimate, pairs: Pairs, progress: Progress) -> Scores:
+def score(estimate: Estimate, pairs: CapturePairs, progress: Progress) -> Scores:
     plain, mean = plain_twin(estimate), normalized(resize(estimate.mean_capture, *estimate.twin.capture_shape))
 
     def of_pair(index: int) -> tuple[float, ...]:
@@ -52,40 +53,42 @@ def score(estimate: Estimate, pairs: Pairs, progress: Progress) -> Scores:
     return Scores(*np.array(list(scores)).T)
 
 
-def share_gap(estimate: Estimate, pairs: Pairs, progress: Progress) -> dict[str, float]:
-    """Shares of the plain simulation's mean squared error, which sum to 1.
+def error_shares(estimate: Estimate, pairs: CapturePairs, scores: Scores, progress: Progress) -> dict[str, float]:
+    """Shares of the plain simulation's mean squared error, which sum to 1. `scores` are those of the same pairs.
 
-    What the twin removes is divided among the causes by how much its error grows when each alone is left out.
-    What it leaves is noise, or unexplained.
+    The error that the twin removes is divided among the causes by how much it grows when each one is left out.
+    The remaining error is noise, or unexplained.
     """
-    read = [pairs.read(index) for index in range(min(len(pairs), MAX_SHARED_PAIRS))]
+    images = [pairs.read(index) for index in range(min(len(pairs), MAX_ANALYSED_PAIRS))]
 
-    def error_without(*causes: str) -> float:
-        twin = _without(estimate, causes)
-        return float(np.mean([_rmse(twin(source), normalized(capture)) ** 2 for source, capture in read]))
+    def error_without(cause: str) -> float:
+        twin = _without(estimate, (cause,))
+        return float(np.mean([_rmse(twin(source), normalized(capture)) ** 2 for source, capture in images]))
 
+    def error_and_noise(source: Floats, capture: Floats) -> tuple[float, float]:
+        clean = estimate.twin(source)
+        return _rmse(clean, normalized(capture)), _rmse(clean, normalized(clean + _high_pass(capture - clean)))
+
+    remaining, noise = (float(np.mean(np.square(one))) for one in zip(*starmap(error_and_noise, images), strict=True))
     causes = _causes(estimate)
-    start, left = error_without(*causes), error_without()
-    errors = progress.track(map_in_threads(error_without, causes), "Sharing out the gap", len(causes))
-    costs = {cause: max(error - left, 0) for cause, error in zip(causes, errors, strict=True)}
-    if "placement" in costs:  # only the design can be put back as it was, which leaves out the fitted shape too
+    errors = progress.track(map_in_threads(error_without, causes), "Finding the causes of the error", len(causes))
+    costs = {cause: max(error - remaining, 0) for cause, error in zip(causes, errors, strict=True)}
+    if "placement" in costs:  # leaving out the placement uses the design's PSF, so it also leaves out the fitted shape
         costs["placement"] = max(costs["placement"] - costs["psf"], 0)
-    start = max(start, left)
-    shares = {cause: (start - left) * cost / (sum(costs.values()) or 1) for cause, cost in costs.items()}
-    predictions = ((estimate.twin(source), capture) for source, capture in read)
-    noise = np.mean([_rmse(clean, normalized(clean + _grain(capture - clean))) ** 2 for clean, capture in predictions])
-    shares |= {"noise": min(float(noise), left), "unexplained": max(left - float(noise), 0.0)}
-    return {cause: share / max(start, 1e-30) for cause, share in shares.items()}
+    total = max(float(np.mean(scores.plain_rmse[: len(images)] ** 2)), remaining)
+    shares = {cause: (total - remaining) * cost / (sum(costs.values()) or 1) for cause, cost in costs.items()}
+    shares |= {"noise": min(noise, remaining), "unexplained": max(remaining - noise, 0.0)}
+    return {cause: share / max(total, 1e-30) for cause, share in shares.items()}
 
 
-def fit_noise(twin: Twin, pairs: Pairs) -> Noise:
-    """From the grain that the twin leaves, as a straight line against brightness."""
+def fit_noise(twin: Twin, pairs: CapturePairs) -> Noise:
+    """The variance of the high-pass residual, as a linear function of the signal."""
     levels, squares = [], []
-    for index in range(min(len(pairs), MAX_SHARED_PAIRS)):
+    for index in range(min(len(pairs), MAX_ANALYSED_PAIRS)):
         source, capture = pairs.read(index)
         clean = twin(source)
         levels.append(clean[::2, ::2].clip(0).ravel())
-        squares.append(np.square(_grain(capture - clean)[::2, ::2]).ravel())
+        squares.append(np.square(_high_pass(capture - clean)[::2, ::2]).ravel())
     level, square = np.concatenate(levels).astype(float), np.concatenate(squares).astype(float)
     floor, slope = np.linalg.lstsq(np.column_stack([np.ones_like(level), level]), square)[0]
     if slope <= 0:
@@ -99,7 +102,7 @@ def _causes(estimate: Estimate) -> tuple[str, ...]:
 
 
 def _without(estimate: Estimate, causes: tuple[str, ...]) -> Twin:
-    """The twin with these causes made ideal. Light from a black image counts as black level."""
+    """The twin with these causes of error removed. Light from a black image counts as black level."""
     twin, floor = estimate.twin, estimate.twin.response[0]
     if "response" in causes:
         twin = replace(twin, response=np.linspace(floor, 1, LEVELS, dtype=np.float32))
@@ -107,17 +110,17 @@ def _without(estimate: Estimate, causes: tuple[str, ...]) -> Twin:
         twin = replace(twin, response=twin.response - floor, black=np.zeros_like(twin.black))
     if "illumination" in causes:
         twin = replace(twin, illumination=np.ones_like(twin.illumination), vignetting=np.ones_like(twin.vignetting))
-    if "leak" in causes and twin.facts.leak < MOSTLY_SHARP:
+    if "leak" in causes and twin.metadata.leak < MOSTLY_SHARP:
         twin = replace(twin, sharp=np.zeros_like(twin.sharp))
     if "psf" in causes and estimate.placed_psf is not None:
-        twin = replace(twin, psf=estimate.placed_psf * np.float32(1 - twin.facts.leak))
+        twin = replace(twin, psf=estimate.placed_psf * np.float32(1 - twin.metadata.leak))
     if "placement" in causes and estimate.design_psf is not None:
-        twin = replace(twin, psf=estimate.design_psf * np.float32(1 - twin.facts.leak))
+        twin = replace(twin, psf=estimate.design_psf * np.float32(1 - twin.metadata.leak))
     return twin
 
 
-def _grain(error: Floats) -> Floats:
-    return np.asarray(error - cv2.GaussianBlur(error, (0, 0), _GRAIN_PX))
+def _high_pass(error: Floats) -> Floats:
+    return np.asarray(error - cv2.GaussianBlur(error, (0, 0), _HIGH_PASS_PX))
 
 
 def _rmse(prediction: Floats, normalized_capture: Floats) -> float:

@@ -1,4 +1,4 @@
-"""Reading a fitted PSF: how the design lies in it, and how much of it is a sharp leak."""
+"""Analysing a fitted PSF: its orientation relative to the design, and the size of its sharp leak."""
 
 from dataclasses import dataclass, replace
 
@@ -8,16 +8,16 @@ from scipy.optimize import least_squares, nnls
 from scipy.special import erf
 
 from labcapture.data.provenance import LabRecord
-from labcapture.optics.like import sampled_psf, turned_psf
+from labcapture.optics.like import rotated_psf, with_red_site_blur
 from labcapture.twin.model import Placement
 from labcapture_calibration.fitting.registration import Pose, best_pose
 from labcapture_hardware.base.arrays import Array, Floats
 
 _MATCH_SHAPE = (191, 191)
-_LEAST_LEAK = 0.003  # a weaker spot does not tell where the picture is
+_MIN_LEAK = 0.003  # a weaker spot does not determine the image's position
 _SPOT_REACH_PX = 7
 _SEARCH_PX = 12
-_HILL_WIDTHS = (1.5, 2.5)  # in the camera's samples: a peak as wide as these is blur, not leak
+_BLUR_WIDTHS = (1.5, 2.5)  # in the camera's samples: a peak as wide as these is blur, not leak
 
 
 @dataclass(frozen=True)
@@ -27,35 +27,35 @@ class Leak:
 
 
 def centred(psf: Floats, shape: tuple[int, ...]) -> Floats:
-    """An odd, centred PSF cut or padded to another odd shape."""
+    """An odd, centred PSF cropped or padded to another odd shape."""
     padded = np.pad(psf, [(max(new - old, 0) // 2,) * 2 for old, new in zip(psf.shape, shape, strict=True)])
     top, left = ((old - new) // 2 for old, new in zip(padded.shape, shape, strict=True))
     return padded[top : top + shape[0], left : left + shape[1]].astype(np.float32)
 
 
 def placed(design_psf: Floats, placement: Placement, lab: LabRecord | None, shape: tuple[int, ...]) -> Floats:
-    turned = turned_psf(design_psf, placement.turn_deg, placement.mirrored, placement.shift_px)
-    return centred(sampled_psf(turned, lab), shape)
+    rotated = rotated_psf(design_psf, placement.turn_deg, placement.mirrored, placement.shift_px)
+    return centred(with_red_site_blur(rotated, lab), shape)
 
 
 def find_placement(kernel: Floats, design_psfs: dict[int, Floats], lab: LabRecord | None) -> Placement:
-    """`design_psfs` has the PSF of each handedness. Among equal matches, the calibration's or no turn is chosen."""
+    """`design_psfs` has the PSF of each handedness. A tie goes to the calibrated rotation, or else to none."""
     fitted = centred(kernel, _MATCH_SHAPE)
     options = []
     for handedness, psf in design_psfs.items():
         pose = best_pose(fitted, centred(psf, _MATCH_SHAPE))
         expected = replace(pose, turn_deg=(lab and lab.psf_turn_deg) or 0.0, mirrored=bool(lab and lab.psf_mirrored))
-        found, plain = (_placement(one, handedness) for one in (pose, expected))
-        scores = [_correlation(fitted, placed(psf, one, lab, _MATCH_SHAPE)) for one in (found, plain)]
-        options.append(plain if scores[1] > scores[0] - 0.005 else found)
+        found, default = (_placement(one, handedness) for one in (pose, expected))
+        scores = [_correlation(fitted, placed(psf, one, lab, _MATCH_SHAPE)) for one in (found, default)]
+        options.append(default if scores[1] > scores[0] - 0.005 else found)
     return max(options, key=lambda option: (option.correlation or 0) + 0.05 * option.handedness)
 
 
 def find_leak(kernel: Floats, design: Floats | None, near_px: tuple[float, float] | None, pitch_px: float) -> Leak:
     """A spot no wider than the camera's sampling, on a smooth background and a share of the `design`'s PSF.
 
-    Where no design says where it must be, it is the sharpest spot near the centre. That may be a speckle of the
-    PSF itself, which passes a sharp picture just the same.
+    Without `near_px` it is the sharpest spot near the centre. That may be a speckle of the PSF itself, which also
+    passes a sharp image.
     """
     start_px = near_px or _sharpest_spot(kernel)
     centre_y, centre_x = (side // 2 for side in kernel.shape)
@@ -64,10 +64,10 @@ def find_leak(kernel: Floats, design: Floats | None, near_px: tuple[float, float
     y, x = np.indices(kernel.shape) - np.array([centre_y, centre_x])[:, None, None]
     window = np.hypot(x - start_px[0], y - start_px[1]) <= _SPOT_REACH_PX * max(pitch_px / 2, 1)
     u, v = x[window] - start_px[0], y[window] - start_px[1]
-    hills = [np.exp(-(u * u + v * v) / (2 * (width * pitch_px) ** 2)) for width in _HILL_WIDTHS]
-    slopes = [u**0, u, v, u * u, v * v, u * v]
-    # Spot, hills and design can only add light. The polynomial is given with both signs, so that it is free.
-    background = [*hills, *([] if design is None else [design[window]]), *slopes, *(-slope for slope in slopes)]
+    blurs = [np.exp(-(u * u + v * v) / (2 * (width * pitch_px) ** 2)) for width in _BLUR_WIDTHS]
+    polynomial = [u**0, u, v, u * u, v * v, u * v]
+    # Spot, blurs and design cannot be negative. The polynomial is given with both signs, so it is unconstrained.
+    background = [*blurs, *([] if design is None else [design[window]]), *polynomial, *(-term for term in polynomial)]
     values = kernel[window] / np.abs(kernel).max()
 
     def solve(spot: Array) -> tuple[float, Array]:
@@ -76,17 +76,17 @@ def find_leak(kernel: Floats, design: Floats | None, near_px: tuple[float, float
         return float(weights[0]), columns @ weights - values
 
     start = np.array([*start_px, 0.5 * pitch_px])
-    leeway = np.array([1.5, 1.5, 0.3 * pitch_px])
-    spot = least_squares(lambda spot: solve(spot)[1], start, bounds=(start - leeway, start + leeway)).x
+    margin = np.array([1.5, 1.5, 0.3 * pitch_px])
+    spot = least_squares(lambda spot: solve(spot)[1], start, bounds=(start - margin, start + margin)).x
     light = solve(spot)[0] * np.abs(kernel).max()
     return Leak(
         (light * window * _spot(x, y, spot)).astype(np.float32),
-        (spot[0], spot[1]) if light > _LEAST_LEAK * kernel.sum() else None,
+        (spot[0], spot[1]) if light > _MIN_LEAK * kernel.sum() else None,
     )
 
 
-def centre_of_light(kernel: Floats) -> tuple[float, float]:
-    """x and y from the centre, of the bright part alone: the faint rest is mostly noise."""
+def centroid_px(kernel: Floats) -> tuple[float, float]:
+    """x and y from the centre, of the bright part only: the faint rest is mostly noise."""
     smooth = cv2.GaussianBlur(kernel, (0, 0), 2)
     moments = cv2.moments((smooth - 0.1 * smooth.max()).clip(0))
     total = moments["m00"] or 1
@@ -94,7 +94,7 @@ def centre_of_light(kernel: Floats) -> tuple[float, float]:
 
 
 def _sharpest_spot(kernel: Floats) -> tuple[float, float]:
-    """Near the centre, the point that curves down most in its flattest direction: a ridge is no spot."""
+    """Near the centre, the strongest negative curvature in the flattest direction, which rejects ridges."""
     smooth = cv2.GaussianBlur(centred(kernel, (2 * _SEARCH_PX + 9,) * 2), (0, 0), 1.0)
     xx, yy, xy = (cv2.Sobel(smooth, -1, *orders)[4:-4, 4:-4] for orders in ((2, 0), (0, 2), (1, 1)))
     y, x = np.indices(xx.shape) - _SEARCH_PX

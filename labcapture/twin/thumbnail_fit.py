@@ -1,7 +1,7 @@
-"""The first stage of a fit: everything at once, on thumbnails.
+"""The first stage of a fit: all parts together, on thumbnails.
 
-Response, illumination, vignetting, black level and PSF trade off against each other, so fitting them in turn
-crawls. On thumbnails a joint fit is cheap. Each image gets its own gain, so that a drifting light bends nothing.
+Response, illumination, vignetting, black level and PSF trade off against each other, so fitting them one at a
+time is slow. On thumbnails a joint fit is cheap. Each image has its own gain, so lamp drift does not bias the fit.
 """
 
 import math
@@ -16,30 +16,28 @@ from torch import Tensor
 from labcapture.data.images import resize
 from labcapture.optics.convolve import convolve
 from labcapture.runtime.parallel import map_in_threads
-from labcapture.twin.kernel import Whitening, best_gains, ridge
 from labcapture.twin.model import LEVELS
+from labcapture.twin.psf_fit import Whitening, best_gains, ridge
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.progress import Progress
 
 MAX_PAIRS = 128
 
 _THUMBNAIL_PX = 64
-_KNOTS = np.linspace(0, 1, 17) ** 1.5  # closer near black, where a gamma below 1 bends most
+_KNOTS = np.linspace(0, 1, 17) ** 1.5  # closer near black, where a gamma below 1 curves most
 _FIELD_DEGREE, _BLACK_DEGREE = 4, 2
 _ROUNDS, _STEPS_PER_ROUND = 4, 50
-# What each kind of coefficient is expected to be, with captures scaled to a mean of 1. These matter for few pairs.
-_SPREADS = {"gamma": 1.5, "bends": 0.45, "illumination": 0.25, "vignetting": 0.5, "offset": 0.3, "black": 0.015}
-_FLOOR_SPREAD = 0.02  # of the light at level 0
-_KINK_SPREAD = 0.15  # from knot to knot, so that levels which the sources hardly use follow their neighbours
-_INDEPENDENT_PAIRS = (
-    16  # the model's own errors repeat in every pair, so more pairs do not outweigh the spreads further
-)
-_FIRST_VARIANCE, _LEAST_VARIANCE = 2e-4, 1e-6
+# Standard deviations of the priors, for captures scaled to a mean of 1. They matter when there are few pairs.
+_PRIOR_SIGMAS = {"gamma": 1.5, "knots": 0.45, "illumination": 0.25, "vignetting": 0.5, "offset": 0.3, "black": 0.015}
+_FLOOR_SIGMA = 0.02  # of the light at level 0
+_CURVATURE_SIGMA = 0.15  # from knot to knot, so that rarely used levels follow their neighbours
+_INDEPENDENT_PAIRS = 16  # model errors repeat in every pair, so more pairs than this do not weaken the priors
+_FIRST_VARIANCE, _MIN_VARIANCE = 2e-4, 1e-6
 
 
 @dataclass(frozen=True)
-class CoarseFit:
-    """The smooth parts of a twin at full size, and a start for its PSF. Captures are in units of their mean."""
+class ThumbnailFit:
+    """The smooth parts of a twin at full size, and an initial PSF. Captures are in units of their mean."""
 
     response: Floats
     gamma: float
@@ -47,24 +45,24 @@ class CoarseFit:
     vignetting: Floats
     black: Floats
     kernel: Floats  # on the thumbnails' grid
-    variance: float  # of what the thumbnails' fit leaves
+    variance: float  # of the residual
 
 
-def fit_coarse(sources: Floats, captures: Floats, held_gamma: float | None, progress: Progress) -> CoarseFit:
-    """`captures` have a mean of 1 and may cover a halo. With `held_gamma`, the response is not fitted."""
+def fit_thumbnails(sources: Floats, captures: Floats, fixed_gamma: float | None, progress: Progress) -> ThumbnailFit:
+    """`captures` have a mean of 1 and may cover a halo. With `fixed_gamma`, the response is not fitted."""
     progress.start("Fitting response, illumination and black level", _ROUNDS * _STEPS_PER_ROUND)
-    model = _Thumbnails(sources[:MAX_PAIRS], captures[:MAX_PAIRS], held_gamma)
+    model = _ThumbnailModel(sources[:MAX_PAIRS], captures[:MAX_PAIRS], fixed_gamma)
     variance = _FIRST_VARIANCE
     for finished in range(_ROUNDS):
-        model.loosen(finished > 0)
-        _descend(model, variance, progress)
-        variance = max(model.misfit().item(), _LEAST_VARIANCE)
+        model.set_free_parameters(finished > 0)
+        _minimise(model, variance, progress)
+        variance = max(model.error().item(), _MIN_VARIANCE)
     with torch.no_grad():
         return model.at_full_size(variance)
 
 
-class _Thumbnails(torch.nn.Module):
-    def __init__(self, sources: Floats, captures: Floats, held_gamma: float | None) -> None:
+class _ThumbnailModel(torch.nn.Module):
+    def __init__(self, sources: Floats, captures: Floats, fixed_gamma: float | None) -> None:
         super().__init__()
         self.source_shape, self.frame_shape = sources.shape[1:], captures.shape[1:]
         scale = min(_THUMBNAIL_PX / math.sqrt(captures[0].size), 1)
@@ -72,55 +70,57 @@ class _Thumbnails(torch.nn.Module):
         self.captures = torch.from_numpy(np.stack([resize(capture, *self.shape) for capture in captures]))
         self.at_knots = torch.from_numpy(np.stack(list(map_in_threads(self._share_at_knots, sources)), axis=1))
         self.knot_means = self.at_knots.mean((1, 2, 3))
-        self.own_gains = False
+        self.per_image_gains = False
         self.bases = self._bases(self.shape)
         self.smooth = torch.nn.ParameterDict({name: torch.zeros(len(basis)) for name, basis in self.bases.items()})
-        self.smooth["gamma"] = torch.nn.Parameter(torch.tensor([math.log(held_gamma or 1)]), held_gamma is None)
-        self.smooth["bends"] = torch.nn.Parameter(torch.zeros(len(_KNOTS)))
+        self.smooth["gamma"] = torch.nn.Parameter(torch.tensor([math.log(fixed_gamma or 1)]), fixed_gamma is None)
+        self.smooth["knots"] = torch.nn.Parameter(torch.zeros(len(_KNOTS)))
         with torch.no_grad():
             self.whitening = Whitening(self.light(), ridge(_FIRST_VARIANCE, 0, self.captures))
         self.whitened_kernel = torch.nn.Parameter(torch.zeros(2 * self.shape[0] - 1, 2 * self.shape[1] - 1))
 
-    def loosen(self, fully: bool) -> None:
-        """The first round is strict. It finds the right valley, and levels that the sources hardly use follow gamma."""
-        self.own_gains = fully
-        self.smooth["offset"].requires_grad_(fully)
-        self.smooth["bends"].requires_grad_(fully and self.smooth["gamma"].requires_grad)
+    def set_free_parameters(self, all_free: bool) -> None:
+        """The first round fits fewer parameters: it finds the right minimum, and rarely used levels follow gamma."""
+        self.per_image_gains = all_free
+        self.smooth["offset"].requires_grad_(all_free)
+        self.smooth["knots"].requires_grad_(all_free and self.smooth["gamma"].requires_grad)
 
     def response(self) -> Tensor:
         """At the knots, scaled so that the sources' mean light is 1."""
         curve = torch.tensor(_KNOTS, dtype=torch.float32).clamp_min(1e-12) ** self.smooth["gamma"].exp()
-        curve = curve + self.smooth["bends"]
+        curve = curve + self.smooth["knots"]
         scaled: Tensor = curve / (curve @ self.knot_means)
         return scaled
 
     def light(self) -> Tensor:
-        shown: Tensor = torch.tensordot(self.response(), self.at_knots, 1)
-        return shown * self._field("illumination", self.bases).exp()
+        displayed: Tensor = torch.tensordot(self.response(), self.at_knots, 1)
+        return displayed * self._field("illumination", self.bases).exp()
 
     def kernel(self) -> Tensor:
         return self.whitening.filtered(self.whitened_kernel, 0.5)
 
-    def misfit(self) -> Tensor:
-        lit = convolve(self.light(), self.kernel()) * self._field("vignetting", self.bases).exp()
+    def error(self) -> Tensor:
+        predicted = convolve(self.light(), self.kernel()) * self._field("vignetting", self.bases).exp()
         above_black = self.captures - self._black(self.bases)
-        gains = best_gains(lit, above_black) if self.own_gains else torch.ones(1)
+        gains = best_gains(predicted, above_black) if self.per_image_gains else torch.ones(1)
         # In the outermost cells a thumbnail of the blur is not the blur of the thumbnail.
-        return (lit * (gains / gains.mean()) - above_black)[:, 1:-1, 1:-1].square().mean()
+        return (predicted * (gains / gains.mean()) - above_black)[:, 1:-1, 1:-1].square().mean()
 
     def loss(self, variance: float, sharpness: float) -> Tensor:
-        surprise = sum((self.smooth[name] / spread).square().sum() for name, spread in _SPREADS.items())
-        bends = self.smooth["bends"]
-        surprise = surprise + (bends[0] / _FLOOR_SPREAD).square() + (bends.diff(n=2) / _KINK_SPREAD).square().sum()
+        prior = sum((self.smooth[name] / sigma).square().sum() for name, sigma in _PRIOR_SIGMAS.items())
+        corrections = self.smooth["knots"]
+        prior = (
+            prior + (corrections[0] / _FLOOR_SIGMA).square() + (corrections.diff(n=2) / _CURVATURE_SIGMA).square().sum()
+        )
         roughness = ridge(variance, sharpness, self.captures) * self.kernel().square().sum()
-        loss: Tensor = self.misfit() + roughness + variance * surprise / min(len(self.captures), _INDEPENDENT_PAIRS)
+        loss: Tensor = self.error() + roughness + variance * prior / min(len(self.captures), _INDEPENDENT_PAIRS)
         return loss
 
-    def at_full_size(self, variance: float) -> CoarseFit:
+    def at_full_size(self, variance: float) -> ThumbnailFit:
         bases, knots = self._bases(self.frame_shape), self.response().numpy()
         halo_px = (self.frame_shape[0] - self.source_shape[0]) // 2
         inside = tuple(slice(halo_px, halo_px + side) for side in self.source_shape)
-        return CoarseFit(
+        return ThumbnailFit(
             response=np.interp(np.linspace(0, 1, LEVELS), _KNOTS, knots).astype(np.float32),
             gamma=self._gamma(knots),
             illumination=self._field("illumination", bases).exp().numpy()[inside],
@@ -172,7 +172,7 @@ def _legendre(axes: Sequence[Floats], degree: int) -> Tensor:
     return torch.from_numpy(np.stack([np.outer(rows[:, i], columns[:, j]).astype(np.float32) for i, j in orders]))
 
 
-def _descend(model: _Thumbnails, variance: float, progress: Progress) -> None:
+def _minimise(model: _ThumbnailModel, variance: float, progress: Progress) -> None:
     optimizer = torch.optim.LBFGS(
         [parameter for parameter in model.parameters() if parameter.requires_grad],
         max_iter=_STEPS_PER_ROUND,

@@ -1,0 +1,92 @@
+"""The PSF of a design or of a PSF file, oriented as on the bench of a lab set if there is one."""
+
+import hashlib
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from labcapture.data.provenance import LabRecord, Provenance
+from labcapture.optics.blur import useful_part
+from labcapture.optics.design import Design
+from labcapture.optics.like import oriented_psf, with_red_site_blur
+from labcapture.optics.psf_cache import cached_psf
+from labcapture.optics.psf_file import read_psf
+from labcapture_calibration.record import RECORD_FILE
+from labcapture_hardware.base.arrays import Floats
+from labcapture_hardware.base.progress import Progress
+
+WINDOWS_PX = (511, 767, 1535)
+
+
+class PsfOptions(BaseModel):
+    """How to read a PSF file. An `upright` PSF was measured in the lab set's frame, so it is not rotated or shifted."""
+
+    scale: float = 1.0
+    dark: float | None = None
+    upright: bool = False
+
+
+class DesignPsf:
+    """`details` are for the provenance of a simulation. They are complete once `for_simulation` has been called."""
+
+    def __init__(self, design: Design, name: str, lab: LabRecord | None, progress: Progress) -> None:
+        negated = lab and lab.psf_handedness == -1
+        self.design = design.with_zernike(-design.zernike_table()) if negated else design
+        self.details, self._lab, self._progress = {"design": name}, lab, progress
+        self._cached = cache(self.at_size)
+
+    def at_size(self, size_px: int, colour: bool, white_at_one: bool = False) -> Floats:
+        """In units of the incident light, unless `white_at_one` divides it by the throughput."""
+        found = cached_psf(self.design, size_px, colour, self._progress)
+        self.details["throughput"] = f"{found.throughput:.4g}"
+        self.details["pupil sampling"] = f"{found.samples} across, {found.aliased_fraction:.2%} of the light aliased"
+        for kind, file in self.design.spectra if colour else ():
+            self.details[f"{kind} spectra"] = str(file or "stand-in")
+        if not colour and (share := found.psf.sum() / found.throughput) < 0.5:
+            self._progress.note(f"Only {share:.0%} of the design's light can reach the image. Are its units right?")
+        psf = found.psf / found.throughput if white_at_one else found.psf
+        return oriented_psf(psf, self._lab) if self._lab else psf
+
+    def for_simulation(self, reach_px: int, colour: bool) -> Floats:
+        return self._cached(next((size for size in WINDOWS_PX if size > 2 * reach_px), WINDOWS_PX[-1]), colour, True)
+
+
+class FilePsf:
+    """The same methods as `DesignPsf`. A file has one size, and the same PSF for every colour."""
+
+    def __init__(self, path: Path, options: PsfOptions, lab: LabRecord | None, progress: Progress) -> None:
+        self._psf, self._path, self._progress = read_psf(path, options.scale, options.dark, progress), path, progress
+        self.details = {"psf": f"{path}, at a scale of {options.scale:g}"}
+        if lab and path.with_name(RECORD_FILE).is_file():  # a calibration stores its PSF upright
+            options = options.model_copy(update={"upright": True})
+        if options != PsfOptions():
+            self.details |= {"psf sha256": _sha256(path), "psf options": options.model_dump_json()}
+        if lab:
+            self._psf = with_red_site_blur(self._psf, lab) if options.upright else oriented_psf(self._psf, lab)
+
+    def at_size(self, size_px: int, colour: bool) -> Floats:
+        return self._psf
+
+    def for_simulation(self, reach_px: int, colour: bool) -> Floats:
+        rows, columns = (useful_part(size, reach_px + 1)[0] for size in self._psf.shape)
+        share = float(self._psf[rows, columns].sum())
+        if share < 0.5 and "light within reach" not in self.details:
+            self.details["light within reach"] = f"{share:.1%}"
+            cause = f"Only {share:.0%} of the light in {self._path} can reach the image."
+            self._progress.note(f"{cause} Does it need --psf-scale?")
+        return self._psf
+
+
+def recorded_options(provenance: Provenance, path: Path) -> PsfOptions:
+    """The options that a set was simulated with, if it records them for a file of this content. Else the defaults."""
+    with suppress(KeyError, OSError, ValueError):
+        if provenance.details["psf sha256"] == _sha256(path):
+            return PsfOptions.model_validate_json(provenance.details["psf options"])
+    return PsfOptions()
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
