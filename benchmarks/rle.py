@@ -16,9 +16,9 @@ TARGET_S = PEER_S / 5
 
 
 def cases():
-    """Name, pictures and mirrors a pixel."""
+    """Name, images and mirrors per pixel."""
     small = [data.camera(), data.astronaut()[..., 1], data.moon()]
-    # Four 512 x 512 photographs tile each picture, so that every mirror has a camera pixel of its own.
+    # Four 512 x 512 photographs tile each image, so that every mirror has a camera pixel of its own.
     tiles = [*small, data.brick(), data.grass(), data.gravel(), data.immunohistochemistry()[..., 0]]
     tiles += [data.hubble_deep_field()[:512, :512, 1], data.retina()[450:962, 450:962, 1]]
     tiled = [np.block([[tiles[i], tiles[i + 3]], [tiles[i + 6], tiles[i].T]]) for i in range(3)]
@@ -26,20 +26,20 @@ def cases():
     yield "full resolution, tiled photographs", tiled, 1
     yield "full resolution, one photograph's R, G and B", [retina[..., i].copy() for i in range(3)], 1
     yield "full resolution, one photograph three times", [tiled[0]] * 3, 1
-    yield "512 px, enlarged bilinearly", [cv2.resize(picture, (1024, 1024)) for picture in small], 1
+    yield "512 px, enlarged bilinearly", [cv2.resize(image, (1024, 1024)) for image in small], 1
     for side in (512, 256, 32):
-        pictures = [cv2.resize(picture, (side, side), interpolation=cv2.INTER_AREA) for picture in small]
-        yield f"{side} px, {1024 // side} mirrors a pixel", pictures, 1024 // side
+        images = [cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA) for image in small]
+        yield f"{side} px, {1024 // side} mirrors per pixel", images, 1024 // side
 
 
-def measure(name, pictures, scale):
+def measure(name, images, scale):
     def run():
-        return prepare_upload(pictures, Pattern(10_000), scale)
+        return prepare_upload(images, Pattern(10_000), scale)
 
     taken_s = statistics.median(timeit.repeat(run, number=1, repeat=15))
     upload = run()
     shown = decode_image(upload.files[0])[28:1052, 448:1472, ::-1]
-    assert np.array_equal(shown, np.dstack(pictures).repeat(scale, 0).repeat(scale, 1))
+    assert np.array_equal(shown, np.dstack(images).repeat(scale, 0).repeat(scale, 1))
     verdict = "met" if taken_s < TARGET_S else "MISSED"
     print(
         f"{name:46} {taken_s * 1e3:5.1f} ms (target {TARGET_S * 1e3:.0f} ms: {verdict}), "

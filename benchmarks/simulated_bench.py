@@ -1,4 +1,4 @@
-"""Time the simulated bench's frames through the real camera driver, and see that its memory stays flat."""
+"""Time the simulated bench's frames through the real camera driver, and check that its memory use does not grow."""
 
 import contextlib
 import tempfile
@@ -16,7 +16,7 @@ ROI_PX = 500
 
 
 def stream(bench, images, roi):
-    """Seconds a frame with a new picture at each refresh, and the frames that went missing."""
+    """Seconds per frame with a new image at each refresh, and the number of missed frames."""
     bench.camera.configure(CameraSettings(roi=roi, exposure_us=15_100, trigger="line"))
     bench.camera.start()
     bench.display.play(images, [1] * len(images))
@@ -38,13 +38,13 @@ def main():
         bench.dmd.set_mode("video_pattern")
         blocks = [(stream(bench, images, region(bench))[0], psutil.Process().memory_info().rss) for _ in range(16)]
         times_s, resident = np.array(blocks).T
-        print(f"{ROI_PX} px region, one core: {np.median(times_s) * 1e3:.1f} ms a frame (target about 3)")
-        print(f"growth over the last {10 * BLOCK} frames: {(resident[-1] - resident[5]) / 1e6:.0f} MB (target flat)")
-        print(f"whole sensor: {stream(bench, images[:60], None)[0] * 1e3:.1f} ms a frame")
+        print(f"{ROI_PX} px region, one core: {np.median(times_s) * 1e3:.1f} ms per frame (target about 3)")
+        print(f"growth over the last {10 * BLOCK} frames: {(resident[-1] - resident[5]) / 1e6:.0f} MB (target 0)")
+        print(f"whole sensor: {stream(bench, images[:60], None)[0] * 1e3:.1f} ms per frame")
     with connect("simulated", realtime=True) as bench:
         bench.dmd.set_mode("video_pattern")
         period_s, missed = stream(bench, images, region(bench))
-        print(f"in real time: {1 / period_s:.1f} frames a second, {missed} missed (target 60 and none)")
+        print(f"in real time: {1 / period_s:.1f} frames per second, {missed} missed (target 60 and none)")
 
 
 if __name__ == "__main__":

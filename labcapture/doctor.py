@@ -13,7 +13,7 @@ from labcapture_hardware.bench import Bench, assemble
 from labcapture_hardware.bench_file import BenchFile
 from labcapture_hardware.camera.link import CameraId, UsbLink
 from labcapture_hardware.display.screen import list_screens
-from labcapture_hardware.doctor.basler import why_not_found
+from labcapture_hardware.doctor.basler import check_usb_access
 from labcapture_hardware.doctor.examine import examine
 from labcapture_hardware.doctor.found import FoundDevices
 from labcapture_hardware.drivers import make_dmd
@@ -57,7 +57,7 @@ def doctor(
         )
     config = load_bench(bench)
     with ExitStack() as stack:
-        closed = assemble(config, stack, optics=simulated_optics(config))
+        closed = assemble(config, stack, operator=None, optics=simulated_optics(config))
         return findings + examine(closed, stack, turn_mounts, progress)
 
 
@@ -86,7 +86,7 @@ def find_devices(config: BenchFile | None = None) -> FoundDevices:
             about_screens = [failure("screen", "Screen", error)]
     cameras = UsbLink().cameras()
     about_cameras = [Finding("camera", "ok", "Camera", f"{each.model}, serial: {each.serial}") for each in cameras]
-    findings = [*(about_cameras or [_NO_CAMERA, *why_not_found()]), *about_screens, dmd]
+    findings = [*(about_cameras or [_NO_CAMERA, *check_usb_access()]), *about_screens, dmd]
     return FoundDevices([camera.serial for camera in cameras], [screen.identity for screen in screens], findings)
 
 

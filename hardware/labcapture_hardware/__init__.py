@@ -1,1 +1,1 @@
-"""Camera, DMD, display window and rotation mounts, with a simulated bench beneath them."""
+"""Camera, DMD, display window and rotation mounts, and a simulated bench to run their drivers on."""

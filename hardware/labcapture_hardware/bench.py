@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from labcapture_hardware import drivers
 from labcapture_hardware.base.clock import Clock, SystemClock
 from labcapture_hardware.base.errors import DeviceError, LabError
 from labcapture_hardware.base.operator import DIALS, Dial, Operator, Request
@@ -15,6 +14,7 @@ from labcapture_hardware.bench_file import BenchFile, MountSection
 from labcapture_hardware.devices import Camera, CameraSettings, Device, Display, Dmd, DmdMode, Mount
 from labcapture_hardware.dmd.driver import Dlpc900
 from labcapture_hardware.dmd.plain import PlainScreen
+from labcapture_hardware.drivers import make_camera, make_display, make_dmd, make_mount
 from labcapture_hardware.mounts.manual import ManualMount
 
 if TYPE_CHECKING:
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Bench:
+    """The open devices of a bench, as `connect` returns them. `rig` is None unless the bench is simulated."""
+
     config: BenchFile
     camera: Camera
     dmd: Dmd
@@ -32,7 +34,7 @@ class Bench:
     clock: Clock
     operator: Operator
     folder: Path
-    rig: "Rig | None" = None  # the simulated bench: its truth is for tests, its controls for a rehearsal
+    rig: "Rig | None" = None  # its true values are for tests, its controls for a rehearsal
 
     @property
     def simulated(self) -> bool:
@@ -44,29 +46,29 @@ class Bench:
         settings: CameraSettings | None = None,
         reopen_camera: bool = False,
     ) -> None:
-        """Reconnect each device that fails, once. Sets the DMD's mode and pattern length, and the camera, if given."""
+        """Reconnect each failing device once. Apply `dmd_mode` (mode, pattern in µs) and `settings` if given."""
         if dmd_mode:
             _or_reconnect(self.dmd, partial(self.dmd.set_mode, *dmd_mode))
         _or_reconnect(self.dmd, self.dmd.check)
         _or_reconnect(self.display, self.display.swaps_s)
-        if reopen_camera:  # a hung stream does not show in the camera's answers
+        if reopen_camera:  # a camera whose stream has hung still answers commands
             self.camera.reconnect()
         _or_reconnect(self.camera, partial(self.camera.configure, settings) if settings else self.camera.frame_period_s)
 
     def unattended(self) -> AbstractContextManager[None]:
-        """Mark work that must cope alone. Only then does a faulty simulated bench inject its faults."""
+        """Mark work that runs with nobody present. Only then does a faulty simulated bench inject its faults."""
         return nullcontext() if self.rig is None else self.rig.armed()
 
 
-class Nobody:
-    """The operator of a real bench that was given none."""
+class NoOperator:
+    """Used on a real bench when no operator was given."""
 
     def ask(self, request: Request) -> None:
         raise LabError(f"This step needs a person: {request}", "Run it from the command line or the application.")
 
 
 def bench_folder(config: BenchFile) -> Path:
-    """Where its calibrations are kept."""
+    """The folder in which the calibrations of a bench are stored: `.labcapture/NAME` in the working folder."""
     return Path.cwd() / ".labcapture" / config.name
 
 
@@ -79,13 +81,15 @@ def open_bench(
     realtime: bool = False,
     rehearsal: bool = False,
 ) -> Iterator[Bench]:
-    """Open every device, and leave each safe afterwards.
+    """Open every device, and leave each in a safe state afterwards.
 
     A simulated bench takes its metasurface from `optics` and runs on virtual time unless `realtime`. It carries out
-    requests itself, unless this is a `rehearsal`, in which `operator` works the controls of `bench.rig`.
+    requests itself, unless this is a `rehearsal`, in which `operator` uses the controls of `bench.rig`.
     """
+    if config.simulated is not None and not rehearsal:
+        operator = None
     with ExitStack() as stack:
-        bench = assemble(config, stack, operator, optics, realtime, rehearsal)
+        bench = assemble(config, stack, operator, optics, realtime)
         # The computer sees the DMD's screen only once the controller has powered its receiver.
         for device in (bench.camera, bench.dmd, bench.display, *bench.mounts.values()):
             stack.enter_context(device)
@@ -93,29 +97,15 @@ def open_bench(
 
 
 def assemble(
-    config: BenchFile,
-    stack: ExitStack,
-    operator: Operator | None = None,
-    optics: "Optics | None" = None,
-    realtime: bool = False,
-    rehearsal: bool = False,
+    config: BenchFile, stack: ExitStack, operator: Operator | None, optics: "Optics | None", realtime: bool = False
 ) -> Bench:
     """The bench with its devices still closed, for a caller that opens them one by one."""
     if config.simulated is not None:
-        return _simulated(config, stack, operator if rehearsal else None, optics, realtime)
-    clock, operator = SystemClock(), operator or Nobody()
-    return Bench(
-        config=config,
-        camera=drivers.make_camera(config, clock),
-        dmd=drivers.make_dmd(config, clock),
-        display=drivers.make_display(config, clock),
-        mounts={
-            dial: drivers.make_mount(dial, config.mounts.get(dial, MountSection()), clock, operator) for dial in DIALS
-        },
-        clock=clock,
-        operator=operator,
-        folder=bench_folder(config),
-    )
+        return _simulated(config, stack, operator, optics, realtime)
+    clock, operator = SystemClock(), operator or NoOperator()
+    camera, dmd, display = make_camera(config, clock), make_dmd(config, clock), make_display(config, clock)
+    mounts = {dial: make_mount(dial, config.mounts.get(dial, MountSection()), clock, operator) for dial in DIALS}
+    return Bench(config, camera, dmd, display, mounts, clock, operator, bench_folder(config))
 
 
 def _simulated(

@@ -15,7 +15,7 @@ TriggerLine = Literal["Line1", "Line2", "Line3"]
 
 class CameraSection(Settings):
     driver: str = "basler"
-    serial: str | None = None  # None is the only camera that is plugged in
+    serial: str | None = None  # None selects the only connected camera
     gain_db: float = Field(default=0.0, ge=0, le=48)
     trigger_line: TriggerLine | None = None  # where the DMD's trigger out 2 arrives; None is no cable
     options: dict[str, str] = Field(default_factory=dict)  # for a third-party driver
@@ -24,7 +24,7 @@ class CameraSection(Settings):
 class DmdSection(Settings):
     driver: Literal["dlpc900", "plain"] = "dlpc900"  # `plain` is a screen with no USB
     transport: Literal["auto", "pyusb", "hidapi"] = "auto"
-    port: str | None = None  # tells several boards apart
+    port: str | None = None  # selects one of several boards
     receiver: Literal["hdmi", "displayport"] = "hdmi"
     leave: Literal["standby", "idle"] = "standby"  # the mirrors' state on exit
 
@@ -43,6 +43,8 @@ class MountSection(Settings):
 
 
 class BenchFile(SettingsFile):
+    """The contents of a bench file, as `load_bench` returns them."""
+
     name: str
     image_px: int = Field(default=256, ge=16)
     mirrors_per_pixel: int = Field(default=4, ge=1)
@@ -51,18 +53,18 @@ class BenchFile(SettingsFile):
     camera: CameraSection = CameraSection()
     dmd: DmdSection = DmdSection()
     display: DisplaySection = DisplaySection()
-    mounts: dict[Dial, MountSection] = Field(default_factory=dict)  # a dial that is not listed is turned by hand
+    mounts: dict[Dial, MountSection] = Field(default_factory=dict)  # a dial that is not listed is manual
     simulated: SimulatedSettings | None = None
 
     @field_validator("name")
     @classmethod
-    def _names_a_folder(cls, name: str) -> str:
+    def _check_name(cls, name: str) -> str:
         if not re.fullmatch(r"\w([\w -]{0,62}\w)?", name):
             raise ValueError("It names a folder, so use up to 64 letters, digits, spaces, - and _")
         return name
 
     @model_validator(mode="after")
-    def _fits_the_dmd(self) -> Self:
+    def _check_image_fits(self) -> Self:
         if self.image_px * self.mirrors_per_pixel > DMD_SIZE_PX[1]:
             raise ValueError(f"image_px times mirrors_per_pixel is more than the DMD's {DMD_SIZE_PX[1]} rows")
         return self

@@ -16,7 +16,7 @@ FULL_SCALE_DN = 4095
 WHITE_TARGET_DN = 0.8 * FULL_SCALE_DN  # where every automatic exposure puts white
 CLIPPING_DN = 0.96 * FULL_SCALE_DN  # above this, the noise of a bright area reaches full scale
 DMD_SIZE_PX = (1920, 1080)
-PATTERN_SHARE = 0.9  # of a refresh; a pattern that overruns its frame aborts the sequencer
+PATTERN_SHARE = 0.9  # of a refresh period; a pattern that is longer than its frame stops the sequencer
 
 Trigger = Literal["free", "software", "line"]
 DmdMode = Literal["video", "video_pattern"]
@@ -33,11 +33,13 @@ class Roi(Settings):
 
 
 class CameraSettings(Settings):
+    """The settings that `Camera.configure` applies."""
+
     roi: Roi | None = None  # None is the whole sensor
     exposure_us: float = Field(gt=0)
     gain_db: float = Field(default=0.0, ge=0)
     trigger: Trigger = "software"
-    frame_rate_hz: float | None = Field(default=None, gt=0)  # when free-running; None is as fast as it goes
+    frame_rate_hz: float | None = Field(default=None, gt=0)  # when free-running; None is the highest rate
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Frame:
     exposure_us: float
     host_time_s: float  # when `grab` returned it
     camera_time_s: float | None  # start of exposure on the camera's own clock, if it has one
-    lost_before: int = 0  # frames exposed since the previous good one that never arrived whole
+    lost_before: int = 0  # frames exposed since the previous good one that were lost or incomplete
     ignored_triggers: int = 0  # line pulses since the previous good frame that started no exposure
 
     @property
@@ -67,12 +69,18 @@ class Frame:
 
 
 class Device(Protocol):
-    def __enter__(self) -> Self: ...
+    """A driver may subclass this for its defaults: entering calls `reconnect`, and the other methods do nothing."""
 
-    def __exit__(self, *exception: object) -> None: ...
+    def __enter__(self) -> Self:
+        self.reconnect()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        return
 
     def reconnect(self) -> None:
-        """One attempt to find the device again and restore its settings. Raises `DeviceLost` if it is still away."""
+        """Try once to find the device again and restore its settings. Raise `DeviceLost` if it is still missing."""
+        return
 
 
 class Camera(Device, Protocol):
@@ -83,7 +91,7 @@ class Camera(Device, Protocol):
         """Stop, apply, and return what was read back. The ROI grows to the camera's steps and is never None."""
 
     def frame_period_s(self) -> float:
-        """The shortest time between frames with the present settings."""
+        """The shortest time between frames with the current settings."""
 
     def start(self) -> None:
         """Begin grabbing. No frame exposed before this call is delivered."""
@@ -105,20 +113,20 @@ class Dmd(Device, Protocol):
 
     @property
     def modes(self) -> tuple[DmdMode, ...]:
-        """What it can do. A DMD used as a plain screen has only `video`."""
+        """The supported modes. A DMD used as a plain screen has only `video`."""
 
     @property
     def identity(self) -> str: ...
 
     def set_mode(self, mode: DmdMode, pattern_us: int = 15_000) -> None:
         """Show the video input. In `video_pattern`, each refresh is one linear 8-bit pattern of `pattern_us`
-        that starts with a pulse on trigger out 2. Does nothing if it is already showing in this way."""
+        that starts with a pulse on trigger out 2. Does nothing if that mode is already running."""
 
     def check(self) -> None:
         """Raise `DeviceLost` if it is unplugged, has lost video lock or has stopped showing."""
 
     def rest(self) -> None:
-        """Spare the mirrors during a wait, until the next `set_mode`. This is no shutter."""
+        """Put the mirrors in idle mode to reduce wear, until the next `set_mode`. This does not block the light."""
 
 
 class Display(Device, Protocol):
@@ -132,20 +140,20 @@ class Display(Device, Protocol):
     def identity(self) -> str: ...
 
     def show(self, image: Bytes) -> float:
-        """Abandon any playlist, show one image until further notice, and return the host time of its swap."""
+        """Cancel any playlist, show one image until the next one, and return the host time of its swap."""
 
     def play(self, images: Bytes, holds: Sequence[int]) -> None:
-        """Start showing (N, H, W) images, each for its number of refreshes, and return at once. The last stays up."""
+        """Start showing (N, H, W) images, each for its number of refreshes, and return at once. The last stays on."""
 
     def swaps_s(self) -> list[float]:
-        """Host times at which the playlist's images have been swapped in so far: hints, never proof.
+        """Host times at which the playlist's images have been swapped in so far. They are only estimates.
 
-        Does not wait. Raises `DeviceLost` if the screen went away, `Cancelled` if Esc was pressed on it.
+        Does not wait. Raises `DeviceLost` if the screen was disconnected, `Cancelled` if Esc was pressed on it.
         """
 
 
 class Mount(Device, Protocol):
-    """A rotation mount, turned by hand or by a motor."""
+    """A rotation mount, manual or motorised."""
 
     def turn_to(self, angle_deg: float) -> float:
         """Go to a dial reading, and return the reading that was reached."""

@@ -1,8 +1,7 @@
-"""From the sections of a bench file to devices that are not open yet, our own or another package's."""
+"""Creating the devices that a bench file names, with built-in or third-party drivers. They are not opened here."""
 
-from collections.abc import Callable
 from importlib.metadata import entry_points
-from typing import Any
+from typing import cast
 
 from labcapture_hardware.base.clock import Clock
 from labcapture_hardware.base.errors import DeviceError, InputError
@@ -20,8 +19,7 @@ BUILT_IN = {"camera": ("basler", "basler-emulator"), "display": ("window",), "mo
 def make_camera(config: BenchFile, clock: Clock) -> Camera:
     section = config.camera
     if section.driver not in BUILT_IN["camera"]:
-        camera: Camera = _third_party("camera", section.driver)(config, clock)
-        return camera
+        return cast(Camera, _third_party("camera", section.driver, config, clock))
     from labcapture_hardware.camera.basler import BaslerCamera
     from labcapture_hardware.camera.link import EmulatorLink, UsbLink
 
@@ -38,8 +36,7 @@ def make_dmd(config: BenchFile, clock: Clock) -> Dmd:
 
 def make_display(config: BenchFile, clock: Clock) -> Display:
     if config.display.driver not in BUILT_IN["display"]:
-        display: Display = _third_party("display", config.display.driver)(config, clock)
-        return display
+        return cast(Display, _third_party("display", config.display.driver, config, clock))
     from labcapture_hardware.display.screen import ScreenDisplay
 
     return ScreenDisplay(config.display.screen, config.mirrors_per_pixel, clock)
@@ -47,8 +44,7 @@ def make_display(config: BenchFile, clock: Clock) -> Display:
 
 def make_mount(dial: Dial, section: MountSection, clock: Clock, operator: Operator) -> Mount:
     if section.driver not in BUILT_IN["mount"]:
-        mount: Mount = _third_party("mount", section.driver)(section, clock)
-        return mount
+        return cast(Mount, _third_party("mount", section.driver, section, clock))
     if section.driver == "manual":
         return ManualMount(dial, operator)
     if section.port is None:
@@ -58,13 +54,13 @@ def make_mount(dial: Dial, section: MountSection, clock: Clock, operator: Operat
     return Ell14Mount(section.port, clock, section.address)
 
 
-def _third_party(kind: str, name: str) -> Callable[..., Any]:
+def _third_party(kind: str, name: str, settings: BenchFile | MountSection, clock: Clock) -> object:
     installed = entry_points(group=f"labcapture.{kind}s")
     if name not in installed.names:
         known = ", ".join([*BUILT_IN[kind], *sorted(installed.names)])
         raise InputError(f"There is no {kind} driver `{name}`.", f"Install its package, or use one of: {known}.")
     try:
-        factory: Callable[..., Any] = installed[name].load()
+        factory = installed[name].load()
     except (ImportError, AttributeError, OSError) as error:
         raise DeviceError(f"The {kind} driver `{name}` cannot be loaded: {error}.", "Install it again.") from error
-    return factory
+    return factory(settings, clock)

@@ -24,6 +24,6 @@ display:
   driver: window
   screen:                 # the DMD's screen, as `labcapture doctor --list` names it
 
-# Dials are turned by hand unless listed here.
+# Mounts are manual unless listed here.
 # mounts:
 #   LP2: {driver: ell14, port: COM3, address: "0"}

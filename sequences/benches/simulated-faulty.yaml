@@ -1,4 +1,4 @@
-# The simulated bench on a very bad night: during a capture, each recoverable fault strikes at least once in 200 frames.
+# The simulated bench with faults: during a capture, each recoverable fault occurs at least once in 200 frames.
 version: 1
 name: simulated-faulty
 design: example

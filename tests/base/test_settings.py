@@ -29,16 +29,16 @@ class Example(SettingsFile):
 
 
 CLEAN = "name: Zoë\ncamera:\n  serial: 0042\n  exposure_s: 1e-3\n  enabled: off\nweights: [0.5, 1]\n"
-MEANT = Example(name="Zoë", camera=Camera(serial="0042", exposure_s=0.001, enabled=False), weights=(0.5, 1))
+EXPECTED = Example(name="Zoë", camera=Camera(serial="0042", exposure_s=0.001, enabled=False), weights=(0.5, 1))
 
 
 @pytest.mark.parametrize(
     "content",
     [CLEAN.encode(), CLEAN.replace("\n", "\r\n").encode("utf-8-sig"), CLEAN.encode("utf-16"), f"---\n{CLEAN}".encode()],
 )
-def test_values_mean_what_their_field_says(content):
+def test_values_are_read_as_their_fields_type(content):
     Path("a.yaml").write_bytes(content)
-    assert read_settings(Path("a.yaml"), Example) == MEANT
+    assert read_settings(Path("a.yaml"), Example) == EXPECTED
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_keys_and_choices_may_be_in_any_letter_case_but_text_keeps_its_own():
         parse_settings("name: a\nNAME: b", BenchFile)
 
 
-def test_unreadable_files_are_named():
+def test_unreadable_files_are_reported():
     Path("large.yaml").write_bytes(b"#" * 1_000_001)
     Path("latin.yaml").write_bytes(CLEAN.encode("cp1252"))
     for name, cause in [("large", "limit"), ("latin", "UTF-8"), ("absent", "Cannot read")]:
@@ -98,5 +98,5 @@ def test_written_settings_read_back(text, number):
 
 
 def test_writing_makes_the_folder():
-    write_settings(Path("new/a.yaml"), MEANT)
-    assert read_settings(Path("new/a.yaml"), Example) == MEANT
+    write_settings(Path("new/a.yaml"), EXPECTED)
+    assert read_settings(Path("new/a.yaml"), Example) == EXPECTED

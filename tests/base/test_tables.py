@@ -82,12 +82,12 @@ def test_headers_and_columns(text, header, columns):
         ("", "no rows"),
     ],
 )
-def test_doubtful_tables_are_refused_with_the_cause(text, cause):
+def test_ambiguous_tables_are_refused_with_the_cause(text, cause):
     with pytest.raises(InputError, match=cause):
         np.column_stack([table(text).numbers(index) for index in (0, 1)])
 
 
-def test_other_encodings_missing_columns_and_limits_are_named(monkeypatch):
+def test_other_encodings_missing_columns_and_limits_are_reported(monkeypatch):
     Path("wide.csv").write_bytes("angle °,power\n1,2\n".encode("utf-16"))
     with pytest.raises(InputError, match="CSV UTF-8"):
         read_table(Path("wide.csv"))

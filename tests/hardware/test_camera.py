@@ -35,12 +35,12 @@ def emulator():
 
 
 @pytest.mark.parametrize("check", CHECKS)
-def test_the_fake_keeps_the_contract(bench, check):
+def test_the_fake_meets_the_contract(bench, check):
     finding = run_check(check, bench.camera, bench.clock)
     assert finding.status == "ok", finding
 
 
-def test_the_emulator_keeps_the_contract(emulator):
+def test_the_emulator_meets_the_contract(emulator):
     unmet = [finding for finding in run_checks(CHECKS, emulator, SystemClock()) if finding.status != "ok"]
     assert [(finding.title, finding.status) for finding in unmet] == [("Time stamps follow the frame rate", "skipped")]
 
@@ -81,7 +81,7 @@ def test_the_emulators_failed_buffers_are_counted_as_lost(emulator):
     assert emulator.grab(5).lost_before == 2
 
 
-def test_the_emulators_removal_is_noticed_and_mended(emulator):
+def test_the_emulators_removal_is_detected_and_it_reconnects(emulator):
     settings = emulator.configure(CameraSettings(roi=SMALL, exposure_us=1234))
     emulator.start()
     with emulator.nodes() as nodes:
@@ -108,7 +108,7 @@ def test_only_the_usb_and_emulator_layers_are_made(monkeypatch):
     assert made == ["BaslerUsb", "BaslerCamEmu"]
 
 
-def test_the_factory_settings_are_not_linear_and_ours_are(bench):
+def test_the_factory_settings_are_not_linear_and_the_drivers_are(bench):
     assert level(bench, flat(255), 1.0) / level(bench, periods=0.25) == pytest.approx(4, rel=0.01)
     assert level(bench, periods=0.25, gain_db=6) / level(bench, periods=0.25) == pytest.approx(1.995, rel=0.01)
     bench.camera.stop()
@@ -128,7 +128,7 @@ def test_settings_left_by_another_program_are_cleared(bench):
     assert [nodes.read(name) for name in ("Gamma", "ReverseX", "ExposureAuto", "DigitalShift")] == [1, False, "Off", 0]
 
 
-def test_a_setting_that_does_not_take_is_an_error(bench):
+def test_a_setting_that_is_not_applied_is_an_error(bench):
     bench.rig.ace2.nodes.specs["BslColorSpace"] = Spec("sRgb", ("Off", "sRgb"), writable=False)
     with pytest.raises(DeviceError, match="keeps BslColorSpace at sRgb"):
         bench.camera.reconnect()
@@ -164,7 +164,7 @@ def test_any_region_is_covered_in_the_cameras_steps(x, y, width, height):
 
 def test_a_refused_setting_leaves_the_old_ones(bench):
     before = shoot(bench)
-    with pytest.raises(DeviceError, match="Gain runs from 0"):
+    with pytest.raises(DeviceError, match="Gain must be from 0"):
         bench.camera.configure(CameraSettings(roi=SMALL, exposure_us=50, gain_db=60))
     bench.camera.start()
     bench.camera.trigger()
@@ -221,7 +221,7 @@ def test_a_frame_gives_the_exposure_that_it_really_had(bench):
     assert shoot(bench, periods=0.006).exposure_us == 180
 
 
-def test_a_broken_transfer_is_a_lost_camera_before_pylon_says_so(bench, monkeypatch):
+def test_a_broken_transfer_is_a_lost_camera_before_pylon_reports_it(bench, monkeypatch):
     def broken(name, value):
         raise genicam.TimeoutException("The write timed out.")
 

@@ -54,7 +54,7 @@ def test_285_triggers_that_come_too_soon_are_counted(bench):
     assert [(frame.lost_before, frame.ignored_triggers) for frame in frames[1:]] == [(0, 2)] * 3
 
 
-def test_285_a_frame_rate_limit_does_not_outlast_free_running(bench):
+def test_285_a_frame_rate_limit_applies_only_when_free_running(bench):
     run(bench, "free", frame_rate_hz=5)
     camera = run(bench, "line", frame_rate_hz=5)
     assert not any(camera.grab(1).ignored_triggers for _ in range(5))
@@ -63,7 +63,7 @@ def test_285_a_frame_rate_limit_does_not_outlast_free_running(bench):
 def test_718_a_stream_that_keeps_failing_is_restarted(bench):
     camera = run(bench, "free")
     stream = bench.rig.ace2.stream
-    bench.rig.ace2.mishaps.waiting["incomplete_frame"] = basler.RESTART_AFTER
+    bench.rig.ace2.pending.waiting["incomplete_frame"] = basler.RESTART_AFTER
     for _ in range(basler.RESTART_AFTER):
         with pytest.raises(FrameDamaged, match="0xe2000212"):
             camera.grab(1)
@@ -71,8 +71,8 @@ def test_718_a_stream_that_keeps_failing_is_restarted(bench):
     assert camera.grab(1).lost_before >= basler.RESTART_AFTER
 
 
-def test_lumaviewpro_685_endless_damage_stops_loudly(bench):
-    bench.rig.ace2.mishaps.waiting["incomplete_frame"] = 10_000
+def test_lumaviewpro_685_endless_damaged_frames_raise_an_error(bench):
+    bench.rig.ace2.pending.waiting["incomplete_frame"] = 10_000
     for _ in range(basler.GIVE_UP_AFTER - 1):
         with pytest.raises(FrameDamaged):
             shoot(bench)
@@ -80,7 +80,7 @@ def test_lumaviewpro_685_endless_damage_stops_loudly(bench):
         shoot(bench)
 
 
-def test_480_silence_is_a_timeout_and_the_stream_resumes(bench):
+def test_480_no_frame_is_a_timeout_and_the_stream_resumes(bench):
     camera = run(bench, "line")
     bench.rig.cause("lost_lock", 1.0)
     with pytest.raises(FrameTimeout, match="trigger cable on Line2"):
@@ -119,7 +119,7 @@ def test_714_and_794_a_spawned_process_finds_cameras_after_its_parent():
         assert pool.submit(link.cameras).result(120) == found != []
 
 
-def test_186_a_second_owner_is_told_so(bench):
+def test_186_a_camera_in_use_is_reported(bench):
     second = BaslerCamera(bench.rig.ace2, bench.clock)
     with pytest.raises(DeviceLost, match=r"in use by another program.*pylon Viewer"), second:
         pass
@@ -149,7 +149,7 @@ def test_ros_300_counters_belong_to_their_own_frame(bench):
     assert [frame.frame_id for frame in frames] == list(range(frames[0].frame_id, frames[0].frame_id + 30))
 
 
-def test_a_stall_is_bridged_and_a_longer_one_is_counted(bench):
+def test_a_stall_is_buffered_and_a_longer_one_is_counted(bench):
     camera = run(bench, "free", frame_rate_hz=20)
     bench.clock.sleep(3.9)
     assert not any(camera.grab(1).lost_before for _ in range(100))

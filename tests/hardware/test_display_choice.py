@@ -36,7 +36,7 @@ def test_the_screen_is_found(screens, wanted, chosen):
     ("screens", "wanted", "error", "words"),
     [
         ([MAIN], None, DeviceLost, "only the main screen"),
-        ([MAIN, replace(SIDE, name="HDMI-1")], DMD.identity, DeviceLost, "is not there"),
+        ([MAIN, replace(SIDE, name="HDMI-1")], DMD.identity, DeviceLost, "was not found"),
         ([MAIN, SIDE, replace(SIDE, name="DP-4")], None, DeviceError, "2 screens could be"),
         ([MAIN, SIDE], "Acme", DeviceError, "2 screens could be"),
         ([MAIN, LARGE], None, DeviceError, "2560 x 1440.*wrong size"),
@@ -44,7 +44,7 @@ def test_the_screen_is_found(screens, wanted, chosen):
         ([MAIN, replace(DMD, duplicates=("DP-1",))], None, DeviceError, "duplicates DP-1"),
     ],
 )
-def test_what_is_wrong_is_named(screens, wanted, error, words):
+def test_an_unusable_screen_is_reported(screens, wanted, error, words):
     with pytest.raises(error, match=words):
         choose_screen(screens, wanted)
 
@@ -69,7 +69,7 @@ def test_with_vsync_no_refresh_is_missed_when_the_clocks_differ(true_hz):
 
 
 @pytest.mark.parametrize("vsync", [False, True])
-def test_if_swaps_do_not_wait_the_clock_paces_and_does_not_hurry_after_a_stall(vsync):
+def test_if_swaps_do_not_wait_the_clock_paces_and_does_not_catch_up_after_a_stall(vsync):
     gaps = np.diff(paced(Pacer(60, vsync), lambda index, now_s: now_s + (0.5 if index == 100 else 0.002))) * 60
     assert np.median(gaps) == pytest.approx(1, abs=0.011)
     assert gaps[100:103].sum() > 1.5

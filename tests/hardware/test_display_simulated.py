@@ -14,7 +14,7 @@ def bench():
         yield bench
 
 
-def test_the_simulated_bench_keeps_both_contracts(bench):
+def test_the_simulated_bench_meets_both_contracts(bench):
     findings = run_checks(dmd.CHECKS, bench.dmd, bench.clock) + run_checks(display.CHECKS, bench.display, bench.clock)
     assert [finding for finding in findings if finding.status == "failed"] == []
 

@@ -1,4 +1,4 @@
-"""The real window on X servers of its own, judged by the server's pixels."""
+"""The real window on private X servers, checked against the server's pixels."""
 
 import contextlib
 import shutil
@@ -83,7 +83,7 @@ def eventually(condition):
         time.sleep(0.02)
 
 
-def keep_asking(screen):
+def poll_until_error(screen):
     eventually(lambda: screen.swaps_s() is None)
 
 
@@ -116,14 +116,14 @@ def test_contract_and_playlists(desktop):
         assert [finding for finding in run_checks(CHECKS, screen, SystemClock()) if finding.status != "ok"] == []
         images = NOISE.reshape(-1, 120, 120)[:20].copy()
         last = images[-1].copy()
-        for _ in range(10):  # each replaces the one before, and none piles up
+        for _ in range(10):  # each replaces the one before, so no queue builds up
             screen.play(images, [1] * 20)
-        images[:] = 0  # the caller's array is its own again
+        images[:] = 0  # the caller may reuse its array
         eventually(lambda: len(screen.swaps_s()) == 20)
         assert_shows(desktop, last, 4)
 
 
-def test_a_late_screen_is_awaited_and_a_lost_one_is_left(desktop):
+def test_it_waits_for_a_late_screen_and_closes_on_a_lost_one(desktop):
     screen = display(find_timeout_s=30)
     with ThreadPoolExecutor() as pool, contextlib.ExitStack() as stack:
         opening = pool.submit(stack.enter_context, screen)
@@ -132,8 +132,8 @@ def test_a_late_screen_is_awaited_and_a_lost_one_is_left(desktop):
         assert opening.result().identity == "dmd"
         screen.show(NOISE[:200, :200])
         desktop.unplug()
-        with pytest.raises(DeviceLost, match="went away"):
-            keep_asking(screen)
+        with pytest.raises(DeviceLost, match="was disconnected"):
+            poll_until_error(screen)
         assert not desktop.pixels()[MAIN].any()
         desktop.plug()
         screen.reconnect()
@@ -144,7 +144,7 @@ def test_a_late_screen_is_awaited_and_a_lost_one_is_left(desktop):
     ("monitor", "words"),
     [(None, "only the main screen"), ({"width": 1600}, "1600 x 1080.*wrong size"), ({"x": 0}, "duplicates main")],
 )
-def test_a_screen_that_will_not_do_is_named(desktop, monitor, words):
+def test_an_unusable_screen_is_reported(desktop, monitor, words):
     if monitor:
         desktop.plug(**monitor)
     with pytest.raises(DeviceError, match=words), display():
@@ -156,7 +156,7 @@ def test_escape_cancels_once(desktop):
     with display() as screen:
         desktop.press_escape()
         with pytest.raises(Cancelled, match="Esc"):
-            keep_asking(screen)
+            poll_until_error(screen)
         screen.show(NOISE[:9, :9])
         assert_shows(desktop, NOISE[:9, :9], 4)
 
@@ -172,21 +172,21 @@ def test_the_only_screen_counts_down_and_escape_gives_it_back(desktop):
             opening.result()
 
 
-def test_a_frozen_or_dead_window_is_noticed(desktop, monkeypatch):
+def test_a_frozen_or_dead_window_is_detected(desktop, monkeypatch):
     desktop.plug()
     with display() as screen:
         windows()[0].kill()
         with pytest.raises(DeviceLost, match="ended unexpectedly"):
-            keep_asking(screen)
+            poll_until_error(screen)
         screen.reconnect()
         monkeypatch.setattr(process, "SILENCE_TIMEOUT_S", 0.0)
         screen.play(NOISE[np.newaxis, :9, :9], [1])
         with pytest.raises(DeviceLost, match="stopped responding"):
-            keep_asking(screen)
+            poll_until_error(screen)
         windows()[0].suspend()
 
 
-def test_the_window_dies_with_its_owner(desktop):
+def test_the_window_ends_with_its_parent_process(desktop):
     desktop.plug()
     script = (
         "from labcapture_hardware.base.clock import SystemClock\n"
@@ -206,7 +206,7 @@ def test_the_window_dies_with_its_owner(desktop):
     eventually(gone)
 
 
-def test_no_desktop_is_named(monkeypatch):
+def test_no_desktop_is_reported(monkeypatch):
     monkeypatch.setenv("QT_QPA_PLATFORM", "xcb")
     monkeypatch.delenv("DISPLAY", raising=False)
     with pytest.raises(DeviceLost, match="no desktop"):

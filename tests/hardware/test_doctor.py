@@ -39,7 +39,7 @@ class Display(Device):
     def __enter__(self): raise DeviceLost("The projector is off.", "Switch it on.")
 
 class Mount(Device):
-    def turn_to(self, angle_deg): return angle_deg  # it forgets to wrap
+    def turn_to(self, angle_deg): return angle_deg  # wrong: it does not wrap
 """
 ENTRY_POINTS = """
 [labcapture.cameras]
@@ -57,7 +57,7 @@ def write_bench(text, path="bench.yaml"):
     return path
 
 
-def trouble(findings):
+def problems(findings):
     return {finding.title: finding for finding in findings if finding.status in ("failed", "warning")}
 
 
@@ -106,7 +106,7 @@ def test_a_bench_file_as_users_write_it(tmp_path):
         ("name: a\nmounts: {LP2: {driver: ell14}}", "LP2 has no `port`"),
     ],
 )
-def test_a_bad_bench_file_is_named(text, message):
+def test_a_bad_bench_file_is_reported(text, message):
     write_bench(text)
     with pytest.raises(InputError, match=message), connect():
         pass
@@ -143,11 +143,42 @@ def test_each_problem_comes_with_its_fix():
     with toy_bench(trigger_cable=False, light=0) as bench:
         bench.rig.ace2.kernel_memory_mb = 16
         bench.rig.ace2.nodes.specs["BslUSBSpeedMode"] = Spec("HighSpeed", writable=False)
-        found = trouble(doctor(bench))
+        found = problems(doctor(bench))
     assert set(found) == {"USB speed", "USB memory", "Light", "Trigger cable"}
     assert "USB 3 port" in found["USB speed"].remedy
     assert "usbfs_memory_mb" in found["USB memory"].remedy
     assert "Line2" in found["Trigger cable"].detail
+    memory, light = found["USB memory"], found["Light"]
+    assert (memory.code, memory.value, memory.limit, memory.unit) == ("usb-memory", 16, 256, "MB")
+    assert (light.code, light.unit, light.value < light.limit) == ("light", "DN", True)
+
+
+def test_a_hot_camera_and_saturation_give_their_numbers():
+    with toy_bench(light=200) as bench:
+        bench.rig.ace2.nodes.specs["BslTemperatureStatus"] = Spec("Critical", writable=False)
+        found = {finding.code: finding for finding in doctor(bench) if finding.status == "warning"}
+    assert set(found) == {"temperature", "saturation"}
+    assert (found["temperature"].value, found["temperature"].unit) == (41, "°C")
+    assert found["saturation"].value > found["saturation"].limit
+
+
+def test_the_codes_are_stable():
+    with toy_bench({"camera": {"trigger_line": "Line2"}, "mounts": {"LP2": {"driver": "ell14"}}}) as bench:
+        found = {finding.code: finding for finding in doctor(bench, turn_mounts=True)}
+        assert doctor(bench)[-2].code == "mount-turn"
+    assert " ".join(found) == (
+        "bench camera usb-speed camera-identity camera-read-back camera-invalid-settings camera-software-trigger "
+        "camera-buffering camera-time-stamps camera-restart camera-reconnection dmd screen display-identity "
+        "display-swap-time display-hold-times display-interrupt display-invalid-images display-reconnection "
+        "dmd-identity dmd-modes dmd-same-mode dmd-unsupported-mode dmd-idle dmd-reconnection light bayer-phase "
+        "trigger-cable mount mount-accuracy mount-wrap-around mount-reconnection record"
+    )
+    trigger = found["trigger-cable"]
+    assert (trigger.value, abs(trigger.limit - 60), trigger.unit) == (
+        pytest.approx(60, abs=0.1),
+        pytest.approx(3),
+        "Hz",
+    )
 
 
 def test_a_camera_in_use_does_not_hide_the_other_devices(monkeypatch):
@@ -157,12 +188,12 @@ def test_a_camera_in_use_does_not_hide_the_other_devices(monkeypatch):
 
     monkeypatch.setattr(BaslerCamera, "__enter__", in_use)
     findings = doctor(toy_config())
-    assert list(trouble(findings)) == ["Camera"]
-    assert "in use" in trouble(findings)["Camera"].detail
+    assert list(problems(findings)) == ["Camera"]
+    assert "in use" in problems(findings)["Camera"].detail
     assert {"DMD", "Screen"} <= {finding.title for finding in findings}
 
 
-def test_missing_devices_are_said_as_lab_error(cli, monkeypatch, tmp_path):
+def test_missing_devices_are_reported_with_their_cause(cli, monkeypatch, tmp_path):
     def no_desktop(*_):
         raise DeviceLost("There is no desktop.")
 
@@ -213,7 +244,7 @@ def test_third_party_drivers_are_found_and_checked(plugin):
     )
     findings = doctor(turn_mounts=True)
     assert "Emulation" in findings[0].detail
-    assert set(trouble(findings)) == {"Screen", "The mount takes angles below 0° and from 360° on"}
+    assert set(problems(findings)) == {"Screen", "The mount accepts angles outside 0° to 360°"}
     write_bench("name: b\ncamera: {driver: broken}")
     with pytest.raises(DeviceError, match="`broken` cannot be loaded"):
         doctor()

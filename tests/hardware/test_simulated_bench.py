@@ -1,4 +1,4 @@
-"""The simulated bench's physics against closed forms, and the floors on what it hides."""
+"""The simulated bench's physics against closed forms, and the minimum size of its hidden imperfections."""
 
 import math
 
@@ -35,13 +35,13 @@ def spot_on_sensor(bench, x, y, periods=1):
     return np.array([moments["m10"], moments["m01"]]) / moments["m00"] * 2 + (REGION.x, REGION.y)
 
 
-def test_its_display_and_dmd_keep_their_contracts():
+def test_its_display_and_dmd_meet_their_contracts():
     with toy_bench() as bench:
         findings = run_checks(display.CHECKS, bench.display, bench.clock) + run_checks(
             dmd.CHECKS, bench.dmd, bench.clock
         )
         assert [finding for finding in findings if finding.status == "failed"] == []
-        assert bench.rig.board.abuses == []
+        assert bench.rig.board.violations == []
 
 
 @given(seeds)
@@ -98,7 +98,7 @@ def test_nominal_white_fills_four_fifths_of_the_range(seed):
 
 
 @pytest.mark.parametrize(("rotation_deg", "mirrored"), [(0, False), (45, True), (133, False)])
-def test_the_picture_falls_where_the_truth_says(rotation_deg, mirrored):
+def test_the_image_falls_at_its_true_position(rotation_deg, mirrored):
     with toy_bench(rotation_deg=rotation_deg, mirrored=mirrored) as bench:
         for point in [(20, 30), (230, 220)]:
             assert spot_on_sensor(bench, *point) == pytest.approx(bench.rig.image_to_camera(np.array(point)), abs=0.15)
@@ -110,7 +110,7 @@ def test_the_picture_falls_where_the_truth_says(rotation_deg, mirrored):
 @pytest.mark.parametrize(
     ("mirrored", "swapped", "lobe"), [(False, False, (-8, 20)), (True, False, (-8, -20)), (False, True, (-20, -8))]
 )
-def test_the_psf_is_mirrored_then_turned_then_shifted(mirrored, swapped, lobe):
+def test_the_psf_is_mirrored_then_rotated_then_shifted(mirrored, swapped, lobe):
     with toy_bench(state="obscured", psf_turn_deg=90, psf_mirrored=mirrored, shift_px=(3, -2)) as bench:
         if swapped:  # the other handedness has the same null and throughput
             bench.operator.ask(TurnBy("QWP1", 90))
@@ -147,7 +147,7 @@ def test_grey_levels(mode, limited, expected):
     assert (light[0] / light[-1] > 0.06) == limited
 
 
-def test_only_whole_periods_weigh_the_bit_planes_rightly():
+def test_only_whole_periods_weight_the_bit_planes_correctly():
     with toy_bench(light=0.4) as bench:
         bench.dmd.set_mode("video_pattern")
         bench.display.show(flat(128))
@@ -222,7 +222,7 @@ def test_coherent_light_breaks_superposition_but_not_grey(coherence):
     assert (grey - black) / (white - black) == pytest.approx(100 / 255, abs=0.005)
 
 
-def test_a_ghost_appears_opposite_the_picture():
+def test_a_ghost_appears_opposite_the_image():
     image = flat(0)
     image[:100, :100] = 255
     with toy_bench(rotation_deg=0, mirrored=False) as bench:
@@ -238,7 +238,7 @@ def test_the_led_warms_up():
         assert cold / level(bench) == pytest.approx(1.03, abs=0.003)
 
 
-def test_a_picture_off_the_sensor_is_cut_or_absent():
+def test_an_image_off_the_sensor_is_cut_or_absent():
     with toy_bench(centre_px=(0, 608), rotation_deg=0) as bench:
         lit = (shoot(bench, flat(255), 1, None).red > 1500).sum()
         assert lit == pytest.approx((128 * 1.168) ** 2 / 2, rel=0.06)
@@ -258,7 +258,7 @@ def test_the_operator_reads_dials_to_a_quarter_degree_and_counts_turns():
             bench.operator.ask(Place("metasurface", False))
 
 
-def test_the_operator_climbs_the_score_that_it_is_given():
+def test_the_operator_maximises_the_score_that_it_is_given():
     stripes = np.tile(np.repeat(np.uint8([0, 255]), 4), (256, 32))
     with toy_bench(defocus_px=2.3, decentre=(0.5, -0.3)) as bench:
         bench.display.show(stripes)
@@ -270,7 +270,7 @@ def test_the_operator_climbs_the_score_that_it_is_given():
         assert math.hypot(*bench.rig.setup.decentre) < 0.1
 
 
-def test_dials_and_time_outlive_a_connection_but_not_a_change_of_seed():
+def test_dials_and_time_are_kept_between_connections_but_not_after_a_change_of_seed():
     with toy_bench() as bench:
         bench.operator.ask(TurnTo("QWP2", 77))
         bench.operator.ask(Place("LP1", False))

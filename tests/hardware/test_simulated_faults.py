@@ -1,4 +1,4 @@
-"""The faults of the simulated bench: when they strike, and what each does to a frame."""
+"""The faults of the simulated bench: when they occur, and what each does to a frame."""
 
 import contextlib
 from collections import defaultdict
@@ -21,7 +21,7 @@ def bench():
         yield bench
 
 
-def mend(bench):
+def reconnect_all(bench):
     while True:
         with contextlib.suppress(DeviceError):
             for device in (bench.dmd, bench.display, bench.camera):
@@ -31,7 +31,7 @@ def mend(bench):
 
 
 def play_for(bench, frames):
-    """Run the camera free at 10 frames a second, reconnecting as needed."""
+    """Run the camera free at 10 frames per second, reconnecting as needed."""
     bench.camera.configure(CameraSettings(roi=PATCH, exposure_us=16_667, trigger="free", frame_rate_hz=10))
     delivered = []
     while len(delivered) < frames:
@@ -43,12 +43,12 @@ def play_for(bench, frames):
                     delivered.append(bench.camera.grab(1))
                 bench.display.swaps_s()
         except DeviceLost:
-            mend(bench)
+            reconnect_all(bench)
     return delivered
 
 
 @given(st.integers(0, 10**6))
-def test_each_fault_falls_due_in_any_200_frames(seed):
+def test_each_fault_occurs_in_any_200_frames(seed):
     plan = FaultPlan(np.random.default_rng(seed), 200)
     plan.armed = True
     frames = defaultdict(list)
@@ -56,10 +56,10 @@ def test_each_fault_falls_due_in_any_200_frames(seed):
         for fault in plan.due_at(frame / 10):
             frames["unplugged" if fault in UNPLUGS else fault].append(frame)
     assert len(frames) == len(RECOVERABLE) - 1
-    assert all(np.diff([0, *struck, 1000]).max() <= 200 for struck in frames.values())
+    assert all(np.diff([0, *occurred, 1000]).max() <= 200 for occurred in frames.values())
 
 
-def test_a_faulty_night_meets_every_fault_and_is_mostly_healthy():
+def test_a_faulty_run_has_every_fault_and_mostly_good_frames():
     with toy_bench(faults=True) as bench:
         log = bench.rig.record_truth()
         play_for(bench, 300)
@@ -71,20 +71,20 @@ def test_a_faulty_night_meets_every_fault_and_is_mostly_healthy():
     assert 0.6 < np.mean([not log.by_frame_id[frame.frame_id].faults for frame in frames]) < 0.95
 
 
-def test_a_healthy_bench_has_no_faults_and_keeps_no_notes(bench):
+def test_a_healthy_bench_has_no_faults_and_keeps_no_log(bench):
     with bench.unattended():
         play_for(bench, 300)
     assert not bench.rig.faults.caused
     assert bench.camera.log is None
 
 
-def test_a_second_connection_meets_other_faults():
-    first_struck = []
+def test_a_second_connection_has_other_faults():
+    first_faults = []
     for _ in range(2):
         with toy_bench(faults=True) as bench, bench.unattended():
             play_for(bench, 200)
-            first_struck.append(list(bench.rig.faults.caused))
-    assert first_struck[0] != first_struck[1]
+            first_faults.append(list(bench.rig.faults.caused))
+    assert first_faults[0] != first_faults[1]
 
 
 def test_faults_of_single_frames(bench):
@@ -111,7 +111,7 @@ def test_late_and_torn_frames(bench):
     log = bench.rig.record_truth()
     bench.dmd.set_mode("video_pattern")
     bench.camera.configure(CameraSettings(roi=PATCH, exposure_us=15_100, trigger="line"))
-    owned_up = set()
+    was_reported = set()
     for fault in ["torn_frame"] + ["late_frame"] * 10:
         bench.camera.start()
         bench.display.play(IMAGES[:8], [1] * 8)
@@ -126,12 +126,12 @@ def test_late_and_torn_frames(bench):
         assert truths[at].shares == truths[at - 1].shares == {key(IMAGES[2]): 1.0}
         reported = np.diff(bench.display.swaps_s()).max() > 1.5 / 60
         assert truths[at + 1].shares == {key(IMAGES[3 if reported else 4]): 1.0}
-        owned_up.add(bool(reported))
-    assert owned_up == {True, False}
+        was_reported.add(bool(reported))
+    assert was_reported == {True, False}
 
 
 @pytest.mark.parametrize("fault", ["notification", "screen_saver", "room_light", "fading_led", "lost_lock"])
-def test_an_episode_changes_the_picture_and_passes(bench, fault):
+def test_an_episode_changes_the_frame_and_ends(bench, fault):
     def change(frame):
         return np.abs(frame.red.astype(float) - clean.red).mean()
 
@@ -139,21 +139,21 @@ def test_an_episode_changes_the_picture_and_passes(bench, fault):
     clean = shoot(bench, flat(200), roi=REGION)
     noise = change(shoot(bench, roi=REGION))
     bench.rig.cause(fault, 2.0)
-    spoilt = shoot(bench, flat(200), roi=REGION)
+    corrupted = shoot(bench, flat(200), roi=REGION)
     bench.clock.sleep(3)
     later = shoot(bench, roi=REGION)
-    assert change(spoilt) > 1.8 * noise > 1.6 * change(later)
-    assert log.by_frame_id[spoilt.frame_id].faults == {"no_video" if fault == "lost_lock" else fault}
+    assert change(corrupted) > 1.8 * noise > 1.6 * change(later)
+    assert log.by_frame_id[corrupted.frame_id].faults == {"no_video" if fault == "lost_lock" else fault}
     assert not log.by_frame_id[later.frame_id].faults
 
 
-def test_an_unplugged_dmd_takes_its_screen_with_it(bench):
+def test_unplugging_the_dmd_removes_its_screen(bench):
     white = level(bench, flat(255))
     bench.rig.cause("dmd_unplugged", 2.0)
     for use in (bench.display.swaps_s, bench.dmd.check, bench.dmd.reconnect, bench.display.reconnect):
         with pytest.raises(DeviceLost):
             use()
-    mend(bench)
+    reconnect_all(bench)
     assert level(bench, flat(255)) == pytest.approx(white, rel=0.005)
 
 
@@ -164,7 +164,7 @@ def test_the_led_fades_to_a_floor(bench):
     assert bench.rig.setup.led == pytest.approx(0.8, abs=0.001)
 
 
-def test_a_bump_and_a_dead_led_last_until_mended(bench):
+def test_a_bump_and_a_dead_led_last_until_repaired(bench):
     white, place = level(bench, flat(255)), bench.rig.image_to_camera([0, 0])
     bench.rig.cause("bumped_camera")
     bench.rig.cause("dead_led")

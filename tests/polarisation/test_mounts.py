@@ -40,7 +40,7 @@ def on(port, clock=None, address="0"):
     return Ell14Mount("COM3", clock or VirtualClock(), address, lambda _: port)
 
 
-def test_shipped_mounts_keep_the_contract():
+def test_shipped_mounts_meet_the_contract():
     clock = VirtualClock()
     for mount in (ManualMount("LP1", Listener()), simulated_mount(clock, lambda _: None)):
         with mount:
@@ -94,7 +94,7 @@ def test_opening_moves_nothing_and_turns_arrive_from_below(pulses_per_turn):
     assert moves[1:] == pytest.approx([98, 100, 48, 50], abs=0.06)
 
 
-def test_faults_are_named():
+def test_faults_are_reported():
     clock = VirtualClock()
     port = FakeEll14(clock)
     with on(port, clock) as mount:

@@ -1,4 +1,4 @@
-"""Time. Drivers wait only through a clock, so that a simulated night takes minutes."""
+"""Time. Drivers wait only through a clock, so that a simulated overnight run takes minutes."""
 
 import time
 from typing import Protocol
@@ -23,7 +23,7 @@ class SystemClock:
 
 
 class VirtualClock:
-    """Time that passes only when someone sleeps."""
+    """Time that passes only during `sleep`."""
 
     def __init__(self, start_s: float = 0.0) -> None:
         self._now_s = start_s

@@ -12,7 +12,7 @@ _RENAME_WAITS_S = (0.05, 0.2, 0.5, 1.0, 3.0)
 
 @contextmanager
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
-    """Write, sync, then rename: `path` is whole or as it was, even after a power cut."""
+    """Write, sync, then rename: `path` is complete or unchanged, even after a power cut."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{path.name}.partial")
     try:
@@ -37,7 +37,7 @@ def write_atomically(path: Path, content: bytes) -> None:
 
 
 def rename(source: Path, target: Path) -> None:
-    """Windows refuses while a virus scanner or an indexer reads the new file, which must not end a night's run."""
+    """Retry, because Windows refuses to rename a file while a virus scanner or an indexer reads it."""
     for wait_s in _RENAME_WAITS_S:
         with suppress(PermissionError):
             source.replace(target)

@@ -1,4 +1,4 @@
-"""Steps that need a person at the bench. The terminal, the GUI and the simulated bench each answer them."""
+"""Requests to a person at the bench. The terminal, the window and the simulated bench handle them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ DIALS: tuple[Dial, ...] = ("LP1", "QWP1", "QWP2", "LP2")
 
 @dataclass(frozen=True)
 class TurnTo:
-    """Set a mount to a reading on its own dial."""
+    """A request to turn a mount to a reading on its dial."""
 
     dial: Dial
     angle_deg: float
@@ -22,7 +22,7 @@ class TurnTo:
 
 @dataclass(frozen=True)
 class TurnBy:
-    """Turn a mount from where it stands, for a bench whose dial readings are not known."""
+    """A request to turn a mount by an angle, for a bench whose dial readings are not known."""
 
     dial: Dial
     angle_deg: float
@@ -33,7 +33,7 @@ class TurnBy:
 
 @dataclass(frozen=True)
 class Place:
-    """Put an element into the beam, or take it out."""
+    """A request to put an element into the beam, or to take it out."""
 
     element: Element
     inserted: bool
@@ -45,7 +45,7 @@ class Place:
 
 @dataclass(frozen=True)
 class Adjust:
-    """Work a knob while watching a live score; higher is better.
+    """A request to adjust a knob while watching a live score; higher is better.
 
     `read` takes a frame and returns named scores, the main one first. Call it on the thread that asked.
     """
@@ -62,5 +62,7 @@ Request = TurnTo | TurnBy | Place | Adjust
 
 
 class Operator(Protocol):
+    """Passes requests on to the person at the bench."""
+
     def ask(self, request: Request) -> None:
-        """Return once it is done. Raise `Cancelled` if the person declines, `LabError` if nobody is there."""
+        """Return when the request is done. Raise `Cancelled` if it is declined, `LabError` if nobody is there."""

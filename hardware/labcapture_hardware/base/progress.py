@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 class Progress:
-    """A silent reporter. The terminal and the GUI override `changed`, `note` and `show`.
+    """Receives the progress of a long function, and shows nothing. To show it, override `changed`, `note` and `show`.
 
     The worker calls `start`, `advance` and `check`. Any thread may call `cancel`, `pause` and `resume`.
     """
@@ -69,10 +69,10 @@ class Progress:
         return not self._running.is_set()
 
     def changed(self) -> None:
-        """The stage or its count changed."""
+        """Called when the stage or its count has changed."""
 
     def note(self, text: str) -> None:
-        """A sentence for the operator."""
+        """Called with a message for the operator."""
 
     def show(self, view: object) -> None:
-        """Live data for a window: a small frozen dataclass that the reporting function documents."""
+        """Called with live data for a window: a small frozen dataclass that the reporting function documents."""

@@ -33,7 +33,7 @@ class SettingsFile(Settings):
 
 
 class SettingsError(InputError):
-    """A fault at a known line (counted from 1), so that an editor can mark it."""
+    """An error at a known line (counted from 1), so that an editor can mark it."""
 
     def __init__(self, name: str, line: int, cause: str, remedy: str = "") -> None:
         super().__init__(f"{name}, line {line}: {cause}", remedy)
@@ -59,7 +59,7 @@ def parse_settings(text: str | bytes, model: type[M], name: str = "settings") ->
     root = _compose(text, name)
     if not isinstance(root, yaml.MappingNode):
         raise SettingsError(name, 1, "expected lines of the form `key: value`.")
-    values = _plain(root, (), model, lines, name)
+    values = _to_values(root, (), model, lines, name)
     if issubclass(model, SettingsFile):
         _check_version(values.get("version"), model.model_fields["version"].default, name, lines.get(("version",), 1))
     try:
@@ -93,28 +93,28 @@ def _compose(text: str | bytes, name: str) -> yaml.Node | None:
     return root
 
 
-def _plain(node: yaml.Node, at: Location, kind: object, lines: dict[Location, int], name: str) -> Any:
-    """`kind` is the node's annotation, whose keys and choices are known in any letter case."""
+def _to_values(node: yaml.Node, at: Location, annotation: object, lines: dict[Location, int], name: str) -> Any:
+    """Nested dicts, lists and text. The keys and choices of `annotation` are accepted in any letter case."""
     line = lines.setdefault(at, node.start_mark.line + 1)
     if len(lines) > MAX_VALUES or len(at) > MAX_DEPTH:
         raise SettingsError(name, line, f"its aliases expand past the limit of {MAX_VALUES:,} values.")
     if isinstance(node, yaml.SequenceNode):
         _check_decimal_commas(node, name)
-        return [_plain(item, (*at, index), kind, lines, name) for index, item in enumerate(node.value)]
+        return [_to_values(item, (*at, index), annotation, lines, name) for index, item in enumerate(node.value)]
     if isinstance(node, yaml.MappingNode):
         mapping = {}
         for key_node, value in node.value:
-            key, key_line = _as_spelt(str(key_node.value), kind), key_node.start_mark.line + 1
+            key, key_line = _correct_case(str(key_node.value), annotation), key_node.start_mark.line + 1
             if key in mapping:
                 raise SettingsError(name, key_line, f"`{key}` is given twice.", "Keep one.")
             lines[(*at, key)] = key_line
-            mapping[key] = _plain(value, (*at, key), _kind_under(key, kind), lines, name)
+            mapping[key] = _to_values(value, (*at, key), _annotation_of(key, annotation), lines, name)
         return mapping
-    return None if node.tag == "tag:yaml.org,2002:null" else _as_spelt(node.value, kind)
+    return None if node.tag == "tag:yaml.org,2002:null" else _correct_case(node.value, annotation)
 
 
 def _check_decimal_commas(node: yaml.SequenceNode, name: str) -> None:
-    """`[0,1, 0,25]` is valid YAML for four whole numbers, and surely meant two fractions."""
+    """`[0,1, 0,25]` is valid YAML for four integers, but two decimal numbers were probably meant."""
     if not all(isinstance(item, yaml.ScalarNode) and re.fullmatch(r"[-+]?\d+", item.value) for item in node.value):
         return
     tight = {b.start_mark.index - a.end_mark.index == 1 for a, b in itertools.pairwise(node.value)}
@@ -129,43 +129,44 @@ def _check_version(found: object, newest: int, name: str, line: int) -> None:
 
 
 def _explain(error: ValidationError, root: object, lines: dict[Location, int], name: str) -> SettingsError:
-    # A misspelt key also makes the right one missing; the misspelling is the cause.
-    fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    # A misspelled key also makes the right one missing; the misspelling is the cause.
+    problem = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
     at: Location = ()
-    for part in fault["loc"]:
+    for part in problem["loc"]:
         if (*at, part) in lines:
             at = (*at, part)
     key = ".".join(map(str, at))
-    if fault["type"] == "extra_forbidden":
-        known = list(_spellings(functools.reduce(lambda kind, part: _kind_under(part, kind), at[:-1], root)).values())
+    if problem["type"] == "extra_forbidden":
+        parent = functools.reduce(lambda outer, part: _annotation_of(part, outer), at[:-1], root)
+        known = list(_spellings(parent).values())
         nearest = difflib.get_close_matches(str(at[-1]).lower(), known, 1, 0.5)
         remedy = f"Did you mean `{nearest[0]}`?" if nearest else f"The keys here are: {', '.join(known)}."
         return SettingsError(name, lines[at], f"unknown key `{key}`.", remedy)
-    if fault["type"] == "missing":
-        return SettingsError(name, lines[at], f"`{fault['loc'][-1]}` is missing{f' from `{key}`' if key else ''}.")
-    message = fault["msg"].removeprefix("Value error, ").rstrip(".")
-    if not isinstance(fault["input"], str):
+    if problem["type"] == "missing":
+        return SettingsError(name, lines[at], f"`{problem['loc'][-1]}` is missing{f' from `{key}`' if key else ''}.")
+    message = str(problem["ctx"]["error"] if problem["type"] == "value_error" else problem["msg"]).rstrip(".")
+    if not isinstance(problem["input"], str):
         return SettingsError(name, lines[at], f"`{key}`: {message}." if key else f"{message}.")
-    remedy = "Write it with a decimal point." if re.fullmatch(r"[-+]?\d+,\d+.*", fault["input"]) else ""
-    return SettingsError(name, lines[at], f"`{key}` is {fault['input'][:60]!r}. {message}.", remedy)
+    remedy = "Write it with a decimal point." if re.fullmatch(r"[-+]?\d+,\d+.*", problem["input"]) else ""
+    return SettingsError(name, lines[at], f"`{key}` is {problem['input'][:60]!r}. {message}.", remedy)
 
 
-def _as_spelt(word: str, kind: object) -> str:
-    return _spellings(kind).get(word.casefold(), word)
+def _correct_case(word: str, annotation: object) -> str:
+    return _spellings(annotation).get(word.casefold(), word)
 
 
 @functools.cache
-def _spellings(kind: object) -> dict[str, str]:
-    """The keys of the models in an annotation and the words of its literals, by their folded case."""
-    words = [word for part in _parts(kind) for word in getattr(part, "model_fields", [part]) if isinstance(word, str)]
-    return {word.casefold(): word for word in words}
+def _spellings(annotation: object) -> dict[str, str]:
+    """The keys of the models in an annotation and the words of its literals, keyed by their lower-case form."""
+    words = [word for part in _parts(annotation) for word in getattr(part, "model_fields", [part])]
+    return {word.casefold(): word for word in words if isinstance(word, str)}
 
 
-def _kind_under(key: str | int, kind: object) -> object:
+def _annotation_of(key: str | int, annotation: object) -> object:
     """A field's annotation. The items of a list or a dict share their container's."""
-    fields = [getattr(part, "model_fields", {}) for part in _parts(kind)]
-    return next((found[key].annotation for found in fields if key in found), kind)
+    fields = [getattr(part, "model_fields", {}) for part in _parts(annotation)]
+    return next((found[key].annotation for found in fields if key in found), annotation)
 
 
-def _parts(kind: object) -> list[object]:
-    return [part for argument in get_args(kind) for part in _parts(argument)] or [kind]
+def _parts(annotation: object) -> list[object]:
+    return [part for argument in get_args(annotation) for part in _parts(argument)] or [annotation]

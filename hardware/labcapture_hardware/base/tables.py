@@ -1,4 +1,4 @@
-"""Reading tables as spreadsheets and instruments save them, and writing CSV that stays text."""
+"""Reading tables as spreadsheets and instruments save them, and writing CSV with no active formulas."""
 
 import csv
 import io
@@ -21,7 +21,7 @@ _SEPARATORS = ("\t", ";", "|", ",", " ")  # on a tie the earlier wins: commas an
 _SAMPLE_LINES = 200
 _NUMBER = re.compile(r"[-+]?(\d+(\.\d*|,\d+)?|[.,]\d+)([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?P<mark>[.,' \u00a0\u202f])\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+)?")
-_RUN_TOGETHER = re.compile(r"\d\s*[,;|\s]\s*[-+]?\d|\d,$")
+_UNSPLIT_NUMBERS = re.compile(r"\d\s*[,;|\s]\s*[-+]?\d|\d,$")
 _COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]|N/?[AV]\b)")  # but not a spreadsheet's #DIV/0! or #N/A
 _UNIT = re.compile(r"-?|[\[(].*[\])]|[nuµm]?[mWV]|deg|°|rad|%|a\.?u\.?|DN|counts")
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
@@ -62,14 +62,14 @@ class Table:
 
     def numbers(self, column: int | str) -> Floats:
         """One column as finite float64, written with decimal points or decimal commas."""
-        cells = [_tidy(cell) for cell in self.texts(column)]
+        cells = [_clean(cell) for cell in self.texts(column)]
         decimal = self._decimal_mark(cells)
         return np.array([self._number(cell, decimal, line) for cell, line in zip(cells, self.lines, strict=True)])
 
     def _decimal_mark(self, cells: list[str]) -> str:
-        """The mark that this column proves to be decimal, else the table's, else "" if `1,234` could be either."""
-        for evidence in (cells, (_tidy(cell) for row in self.rows for cell in row)):
-            marks = Counter(filter(None, map(_proved_mark, evidence)))
+        """The decimal mark of this column, or else of the table. It is "" if numbers like `1,234` are ambiguous."""
+        for evidence in (cells, (_clean(cell) for row in self.rows for cell in row)):
+            marks = Counter(filter(None, map(_unambiguous_mark, evidence)))
             if marks:
                 return marks.most_common(1)[0][0]
         return ""
@@ -78,13 +78,13 @@ class Table:
         where = f"{self.path}, line {line}"
         if not _is_number(cell):
             raise InputError(f"{where}: {f'{cell[:40]!r} is not a number' if cell else 'a number is missing'}.")
-        if not decimal and ("," in cell or ("." in cell and self.separator == ";")) and not _proved_mark(cell):
+        if not decimal and ("," in cell or ("." in cell and self.separator == ";")) and not _unambiguous_mark(cell):
             cause = f"{where}: the mark in {cell!r} could be a decimal mark or a thousands separator."
             raise InputError(cause, "Save the numbers without thousands separators, with commas between columns.")
         grouped = _GROUPED.fullmatch(cell)
         if grouped and grouped["mark"] != (decimal or "."):
             cell = cell.replace(grouped["mark"], "")
-        elif _proved_mark(cell) not in ("", decimal):
+        elif _unambiguous_mark(cell) not in ("", decimal):
             raise InputError(f"{where}: {cell!r} mixes decimal points and decimal commas with the rest.", "Use one.")
         value = float(cell.replace(",", "."))
         if not np.isfinite(value):
@@ -96,18 +96,18 @@ def read_table(path: Path, key_column: str | None = None) -> Table:
     """Read a UTF-8 table with any usual separator. Title rows, empty rows and empty columns are left out.
 
     In a table of numbers the header is the last row of words above them, and lines that start with `#` are
-    comments. A table of words needs `key_column`, a name by which its header is known.
+    comments. A table of words needs `key_column`, a column name that identifies its header.
     """
     text = _read_text(path)
     try:
-        separator = max(_SEPARATORS, key=lambda separator: _fitness(text, separator, key_column))
+        separator = max(_SEPARATORS, key=lambda separator: _separator_score(text, separator, key_column))
         rows = list(_rows(text, separator))
     except csv.Error as error:
         raise InputError(f"{path} is not a table: {error}.") from None
     header, body = _split_by_name(rows, key_column, path) if key_column else _split_by_numbers(rows)
     if not body and not key_column:
-        raise InputError(f"{path} holds no rows of numbers.", "Units belong in the header, not in the cells.")
-    header, cells = _squared(header, body, path)
+        raise InputError(f"{path} has no rows of numbers.", "Units belong in the header, not in the cells.")
+    header, cells = _equalise_widths(header, body, path)
     return Table(path, [name.strip() for name in header], cells, [line for line, _ in body], separator)
 
 
@@ -144,22 +144,22 @@ def _rows(text: str, separator: str) -> Iterator[Row]:
             yield reader.line_num, cells
 
 
-def _fitness(text: str, separator: str, key_column: str | None) -> tuple[int, ...]:
-    """How well a separator explains the first lines."""
+def _separator_score(text: str, separator: str, key_column: str | None) -> tuple[int, ...]:
+    """How well a separator splits the first lines; higher is better."""
     rows = list(itertools.islice(_rows(text[:200_000], separator), _SAMPLE_LINES))
     if key_column:
         width = max((len(cells) for _, cells in rows if _key(key_column) in map(_key, cells)), default=0)
         return width > 1 and separator != " ", width
     header, body = _split_by_numbers(rows)
-    clean = sum(-1 if _runs_together(cells) else any(map(_is_number, cells)) for _, cells in body)
-    width = max((_used(cells) for _, cells in body), default=0)
-    # A column of decimal commas splits into numbers too, but into more cells than names, or into ragged rows.
-    regular = separator != "," or (_used(header) >= width if header else len({len(cells) for _, cells in body}) == 1)
-    return clean, regular, width
+    clean = sum(-1 if _has_unsplit_numbers(cells) else any(map(_is_number, cells)) for _, cells in body)
+    width = max((_used_width(cells) for _, cells in body), default=0)
+    # A column of decimal commas also splits into numbers, but into more cells than names, or into unequal rows.
+    regular = _used_width(header) >= width if header else len({len(cells) for _, cells in body}) == 1
+    return clean, regular or separator != ",", width
 
 
-def _runs_together(cells: list[str]) -> bool:
-    return any(_RUN_TOGETHER.search(cell) and not _is_number(cell) for cell in cells)
+def _has_unsplit_numbers(cells: list[str]) -> bool:
+    return any(_UNSPLIT_NUMBERS.search(cell) and not _is_number(cell) for cell in cells)
 
 
 def _split_by_name(rows: list[Row], key_column: str, path: Path) -> tuple[list[str], list[Row]]:
@@ -180,7 +180,7 @@ def _split_by_numbers(rows: list[Row]) -> tuple[list[str], list[Row]]:
         start -= 1
     body = [row for row in rows[start:] if not _is_comment(row[1])]
     above = [cells for _, cells in rows[:start] if not cells[0].lower().startswith("sep=")]
-    named = [cells for cells in above if _used(cells) >= usual] or above[-1:]
+    named = [cells for cells in above if _used_width(cells) >= usual] or above[-1:]
     if not named:
         return [], body
     if len(named) > 1 and all(_UNIT.fullmatch(cell.strip()) for cell in named[-1]):
@@ -191,27 +191,25 @@ def _split_by_numbers(rows: list[Row]) -> tuple[list[str], list[Row]]:
 
 
 def _is_faulty_data(rows: list[Row], index: int) -> bool:
-    """A first row with a gap or a typing slip is data all the same, to be reported and not dropped."""
-    cells = rows[index][1]
-    under_header = (
-        index > 0 and _used(rows[index - 1][1]) == _used(cells) and not any(map(_is_number, rows[index - 1][1]))
-    )
+    """A first row with a missing or mistyped number is still data. It must be reported, not dropped."""
+    cells, above = rows[index][1], rows[index - 1][1]
+    under_header = index > 0 and _used_width(above) == _used_width(cells) and not any(map(_is_number, above))
     return under_header or _is_number(next(cell for cell in cells if cell.strip()))
 
 
-def _squared(header: list[str], body: list[Row], path: Path) -> tuple[list[str], list[list[str]]]:
-    widths = Counter(len(cells) if cells[-1] else _used(cells) for _, cells in body)
+def _equalise_widths(header: list[str], body: list[Row], path: Path) -> tuple[list[str], list[list[str]]]:
+    widths = Counter(len(cells) if cells[-1] else _used_width(cells) for _, cells in body)
     usual = widths.most_common(1)[0][0] if body else 0
-    if _used(header) < usual:
-        if _used(header) > 1:
-            cause = f"{path}, line {body[0][0]}: the rows have {usual} cells, but the header has {_used(header)}."
+    if _used_width(header) < usual:
+        if _used_width(header) > 1:
+            cause = f"{path}, line {body[0][0]}: the rows have {usual} cells, but the header has {_used_width(header)}."
             raise InputError(cause, "Name every column. With decimal commas, separate the columns by semicolons.")
         header = []  # it was a title
-    width = max(_used(header), usual)
+    width = max(_used_width(header), usual)
     for line, cells in body:
         if len(cells) != width:
-            if _used(cells) > width:
-                cause = f"{path}, line {line}: {_used(cells)} cells, where the table has {width}."
+            if _used_width(cells) > width:
+                cause = f"{path}, line {line}: {_used_width(cells)} cells, where the table has {width}."
                 raise InputError(cause, "With decimal commas, separate the columns by semicolons.")
             cells[:] = [*cells, *[""] * width][:width]
     rows = [cells for _, cells in body]
@@ -221,7 +219,7 @@ def _squared(header: list[str], body: list[Row], path: Path) -> tuple[list[str],
     return [header[i] for i in kept] if header else [], rows
 
 
-def _used(cells: list[str]) -> int:
+def _used_width(cells: list[str]) -> int:
     return max((index + 1 for index, cell in enumerate(cells) if cell.strip()), default=0)
 
 
@@ -233,16 +231,16 @@ def _key(name: str) -> str:
     return re.sub(r"[\W_]+", "", name).casefold()
 
 
-def _tidy(cell: str) -> str:
+def _clean(cell: str) -> str:
     return cell.strip().replace("\u2212", "-")
 
 
 def _is_number(cell: str) -> bool:
-    cell = _tidy(cell)
+    cell = _clean(cell)
     return bool(_NUMBER.fullmatch(cell) or _GROUPED.fullmatch(cell))
 
 
-def _proved_mark(cell: str) -> str:
+def _unambiguous_mark(cell: str) -> str:
     """The decimal mark of a number, unless it has none or the mark could separate thousands."""
     grouped = _GROUPED.fullmatch(cell)
     if not grouped:

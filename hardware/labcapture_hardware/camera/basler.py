@@ -1,9 +1,9 @@
-"""The driver of a Basler ace 2 USB colour camera. One thread owns it."""
+"""The driver of a Basler ace 2 USB colour camera. Only one thread may use it."""
 
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, Self
+from typing import Any
 
 from pypylon import genicam, pylon
 
@@ -11,33 +11,31 @@ from labcapture_hardware.base.arrays import Words
 from labcapture_hardware.base.clock import Clock
 from labcapture_hardware.base.errors import DeviceError, DeviceLost, FrameDamaged, FrameTimeout
 from labcapture_hardware.camera import configure
-from labcapture_hardware.camera.counters import Counts, Tally
+from labcapture_hardware.camera.counters import Counts, FrameCounter
 from labcapture_hardware.camera.link import Link
 from labcapture_hardware.camera.nodes import Nodes
 from labcapture_hardware.camera.result import Result
-from labcapture_hardware.devices import CameraInfo, CameraSettings, Frame
+from labcapture_hardware.devices import CameraInfo, CameraSettings, Device, Frame
 
-STALL_S = 4.0  # how long the reader may be away before frames are lost
+BUFFER_TIME_S = 4.0  # frames are lost if none is read for this long
 BUFFER_BYTES = 256_000_000
 MIN_BUFFERS = 10
-POLL_MS = 200  # pylon's wait notices neither Ctrl-C nor a pulled cable
+POLL_MS = 200  # neither Ctrl-C nor an unplugged cable interrupts pylon's wait
 RESTART_AFTER = 5  # damaged frames in a row
 GIVE_UP_AFTER = 25
 REPLUG = "Check its USB 3 cable. If that does not help, unplug it and plug it in again."
 
 
-class BaslerCamera:
-    """Implements `devices.Camera`. With no serial number it takes the only camera there is, and keeps to it."""
+class BaslerCamera(Device):
+    """Implements `devices.Camera`. With no serial number it opens the only camera, and reconnects to that one."""
+
+    info: CameraInfo
 
     def __init__(self, link: Link, clock: Clock, serial: str | None = None, trigger_line: str | None = None) -> None:
         self.link, self._clock, self._serial, self._line = link, clock, serial, trigger_line
         self._camera: Any = None
         self._settings = CameraSettings(exposure_us=10_000)
-        self._tally = Tally()
-
-    def __enter__(self) -> Self:
-        self.reconnect()
-        return self
+        self._counter = FrameCounter()
 
     def __exit__(self, *exception: object) -> None:
         self._close()
@@ -51,17 +49,13 @@ class BaslerCamera:
             raise
 
     @property
-    def info(self) -> CameraInfo:
-        return self._info
-
-    @property
     def counts(self) -> Counts:
         """The camera's own counters, from the last good frame."""
-        return self._tally.last
+        return self._counter.last
 
     @contextmanager
     def nodes(self) -> Iterator[Nodes]:
-        """The camera's settings by name, with pylon's errors turned into ours."""
+        """The camera's settings by name, with pylon's errors converted to `DeviceError`."""
         if self._camera is None:
             raise DeviceLost("The camera is not connected.", REPLUG)
         try:
@@ -72,7 +66,7 @@ class BaslerCamera:
                 raise DeviceLost(f"The camera {self._serial} was unplugged or lost power.", REPLUG) from error
             if isinstance(error, DeviceError):
                 raise
-            # A pulled cable breaks transfers before pylon's own thread has flagged the removal.
+            # An unplugged cable breaks transfers before pylon's own thread has flagged the removal.
             if isinstance(error, genicam.RuntimeException | genicam.TimeoutException):
                 raise DeviceLost(f"The link to the camera failed: {error}", REPLUG) from error
             raise DeviceError(f"The camera reported: {error}") from error
@@ -81,9 +75,9 @@ class BaslerCamera:
         self.stop()
         with self.nodes() as nodes:
             try:
-                self._settings = configure.apply_settings(nodes, settings, self._info.sensor_px, self._line)
-            except DeviceError:  # leave no half of a refused setting behind
-                configure.apply_settings(nodes, self._settings, self._info.sensor_px, self._line)
+                self._settings = configure.apply_settings(nodes, settings, self.info.sensor_px, self._line)
+            except DeviceError:  # restore the previous settings, since some may have been written
+                configure.apply_settings(nodes, self._settings, self.info.sensor_px, self._line)
                 raise
             exposure_us = self._settings.exposure_us
             # Which of the two a frame reports is not documented.
@@ -97,7 +91,7 @@ class BaslerCamera:
             return 1 / configure.resulting_rate_hz(nodes)
 
     def start(self) -> None:
-        self._tally.begin()
+        self._counter.begin()
         self._start_stream()
 
     def stop(self) -> None:
@@ -112,7 +106,7 @@ class BaslerCamera:
                 raise DeviceError("The camera is not set to the software trigger.")
             wait_ms = 1000 + int(self._settings.exposure_us / 1000)
             if not self._camera.WaitForFrameTriggerReady(wait_ms, pylon.TimeoutHandling_Return):
-                raise FrameTimeout("The camera did not get ready for a trigger.", REPLUG)
+                raise FrameTimeout("The camera did not become ready for a trigger.", REPLUG)
             self._camera.ExecuteSoftwareTrigger()
 
     def grab(self, timeout_s: float) -> Frame:
@@ -125,13 +119,13 @@ class BaslerCamera:
                     return self._frame(result, grabbed.GetArray())
             finally:
                 grabbed.Release()
-        self._tally.damaged()
-        in_a_row = self._tally.damaged_in_a_row
+        self._counter.damaged()
+        in_a_row = self._counter.damaged_in_a_row
         if in_a_row >= GIVE_UP_AFTER:
             remedy = "Give the camera a USB 3 port of its own and a short cable."
             raise DeviceLost(f"{in_a_row} frames in a row were damaged: {damage}", remedy)
         if in_a_row % RESTART_AFTER == 0:  # quick retries on the same stream tend to fail too
-            self._tally.stream_restarted()
+            self._counter.stream_restarted()
             self._start_stream()
         raise FrameDamaged(f"A frame was damaged: {damage}")
 
@@ -145,7 +139,7 @@ class BaslerCamera:
             self._camera = self.link.attach(str(self._serial))
             self._camera.Open()  # switches every trigger off, so settings come after it
         except genicam.GenericException as error:
-            if "exclusive" in str(error).lower():
+            if "exclusive" in str(error).lower():  # pylon has no error code for this
                 remedy = "Close the pylon Viewer, or the other labcapture that has it open."
                 raise DeviceLost(f"The camera {self._serial} is in use by another program.", remedy) from error
             raise DeviceLost(f"The camera could not be opened: {error}", REPLUG) from error
@@ -153,14 +147,14 @@ class BaslerCamera:
             configure.load_defaults(nodes)
             configure.make_raw(nodes)
             self._has_chunks = configure.enable_chunks(nodes)
-            self._counts_pulses = self._line is not None and configure.listen_on(nodes, self._line)
+            self._counts_pulses = self._line is not None and configure.set_up_input(nodes, self._line)
             sensor_px = (nodes["WidthMax"].Value, nodes["HeightMax"].Value)
             exposure_range_us = (nodes["ExposureTime"].Min, nodes["ExposureTime"].Max)
-            self._info = CameraInfo(model, str(self._serial), sensor_px, exposure_range_us)
+            self.info = CameraInfo(model, str(self._serial), sensor_px, exposure_range_us)
         self.configure(self._settings)
 
     def _find(self) -> str:
-        """Settle the serial number, and return the model."""
+        """Choose the serial number, and return the model."""
         models = {camera.serial: camera.model for camera in self.link.cameras()}
         listed = ", ".join(f"{model} {serial}" for serial, model in models.items())
         if not models:
@@ -184,9 +178,9 @@ class BaslerCamera:
         self.stop()
         with self.nodes() as nodes:
             payload_bytes = nodes["PayloadSize"].Value
-            stalled = 0 if self._settings.trigger == "software" else STALL_S * configure.resulting_rate_hz(nodes)
-            buffers = max(MIN_BUFFERS, min(math.ceil(stalled), BUFFER_BYTES // payload_bytes))
-            # Only the buffers that are handed to the kernel count against its limit, which is 16 MB by default.
+            needed = 0 if self._settings.trigger == "software" else BUFFER_TIME_S * configure.resulting_rate_hz(nodes)
+            buffers = max(MIN_BUFFERS, min(math.ceil(needed), BUFFER_BYTES // payload_bytes))
+            # Only the buffers that are queued in the kernel count against its limit, which is 16 MB by default.
             kernel_bytes = (self.link.usb_memory_mb() or 1000) * 750_000
             nodes.require("MaxNumBuffer", buffers)
             nodes.require("MaxNumQueuedBuffer", max(1, min(buffers, 50, kernel_bytes // payload_bytes)))
@@ -210,9 +204,8 @@ class BaslerCamera:
                 raise FrameTimeout(f"The camera sent no frame within {timeout_s:.3g} s.", remedy)
 
     def _frame(self, result: Result, pixels: Words) -> Frame:
-        frame_id, lost, ignored = self._tally.good(
-            result.counts(self._counts_pulses and self._settings.trigger == "line")
-        )
+        counts = result.counts(self._counts_pulses and self._settings.trigger == "line")
+        frame_id, lost, ignored = self._counter.good(counts)
         return Frame(
             pixels=pixels,
             roi=self._roi,

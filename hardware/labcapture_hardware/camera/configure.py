@@ -1,4 +1,4 @@
-"""The writes that make an ace 2 a linear, raw, counted detector, in the order that it needs them."""
+"""Setting up an ace 2 for raw, linear frames with counters. The order of the writes matters."""
 
 import math
 
@@ -35,7 +35,7 @@ NEUTRAL: dict[str, Value] = {
 
 
 def load_defaults(nodes: Nodes) -> None:
-    """Settings outlive the program that made them."""
+    """Load the factory settings, because the camera keeps the settings of the last program that used it."""
     nodes.prefer("UserSetSelector", "Default")
     if nodes["UserSetLoad"].IsValid():
         nodes["UserSetLoad"].Execute()
@@ -60,7 +60,7 @@ def make_raw(nodes: Nodes) -> None:
 
 
 def enable_chunks(nodes: Nodes) -> bool:
-    """Return whether it has any. The emulator accepts chunk mode and then fails, but has no selector."""
+    """Return whether the camera has chunks. The emulator accepts chunk mode and then fails, but has no selector."""
     if not nodes["ChunkSelector"].IsValid():
         return False
     nodes.require("ChunkModeActive", True)
@@ -71,8 +71,8 @@ def enable_chunks(nodes: Nodes) -> bool:
     return bool(offered)
 
 
-def listen_on(nodes: Nodes, line: str) -> bool:
-    """Make the line an input, and return whether its pulses can be counted: nothing else shows an ignored one."""
+def set_up_input(nodes: Nodes, line: str) -> bool:
+    """Make the line an input. Return whether its pulses can be counted, the only way to detect an ignored trigger."""
     nodes.require("LineSelector", line)
     nodes.require("LineMode", "Input")
     nodes.prefer("CounterSelector", "Counter1")
@@ -110,16 +110,14 @@ def resulting_rate_hz(nodes: Nodes) -> float:
     names = ("BslResultingAcquisitionFrameRate", "BslResultingTransferFrameRate", "ResultingFrameRateAbs")
     rates_hz = [float(nodes[name].Value) for name in names if nodes.has(name)]
     if not rates_hz:
-        raise DeviceError("This camera does not give its frame rate.", "labcapture needs a colour Basler ace 2.")
+        raise DeviceError("This camera does not report its frame rate.", "labcapture needs a colour Basler ace 2.")
     return min(rates_hz)
 
 
 def _set_trigger(nodes: Nodes, trigger: str, line: str | None) -> None:
     if trigger == "line" and line is None:
-        raise DeviceError(
-            "The bench file names no trigger cable.",
-            "Wire the DMD's trigger out 2 to the camera and set `camera.trigger_line`.",
-        )
+        remedy = "Wire the DMD's trigger out 2 to the camera and set `camera.trigger_line`."
+        raise DeviceError("The bench file names no trigger cable.", remedy)
     nodes.require("TriggerSelector", "FrameStart")
     nodes.require("TriggerMode", "Off" if trigger == "free" else "On")
     if trigger == "software":
@@ -133,7 +131,7 @@ def _set_trigger(nodes: Nodes, trigger: str, line: str | None) -> None:
 def _set_roi(nodes: Nodes, roi: Roi | None, sensor_px: tuple[int, int]) -> Roi:
     width, height = sensor_px
     if roi is not None and (roi.x + roi.width > width or roi.y + roi.height > height):
-        raise DeviceError(f"The region {roi} reaches past the sensor's {width} x {height} pixels.")
+        raise DeviceError(f"The region {roi} extends beyond the sensor's {width} x {height} pixels.")
     x, width = _set_span(nodes, "OffsetX", "Width", (roi.x, roi.x + roi.width) if roi else (0, width), width)
     y, height = _set_span(nodes, "OffsetY", "Height", (roi.y, roi.y + roi.height) if roi else (0, height), height)
     return Roi(x=x, y=y, width=width, height=height)

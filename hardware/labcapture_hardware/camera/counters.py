@@ -1,4 +1,4 @@
-"""Telling from a camera's counters how many frames and triggers went missing."""
+"""Counting lost frames and ignored triggers from a camera's counters."""
 
 from dataclasses import dataclass
 
@@ -12,12 +12,12 @@ class Counts:
     pulse: int | None  # edges on the trigger line
 
 
-class Tally:
-    """Numbers the good frames. The numbers go on rising through restarts and power cuts, unlike the camera's."""
+class FrameCounter:
+    """Numbers the good frames. Unlike the camera's, these numbers keep increasing after restarts and power cuts."""
 
     def __init__(self) -> None:
         self._frame_id = -1
-        self.damaged_in_a_row = 0  # across starts, or a camera that is restarted for each frame would never alarm
+        self.damaged_in_a_row = 0  # not reset by `begin`, because a caller may restart the camera for each frame
         self.begin()
 
     def begin(self) -> None:

@@ -18,7 +18,7 @@ class CameraId:
 
 
 class Link(Protocol):
-    """Where the driver meets pylon, and where the fake camera takes its place."""
+    """The driver's interface to pylon. The fake camera implements it too."""
 
     def cameras(self) -> list[CameraId]: ...
 
@@ -29,7 +29,7 @@ class Link(Protocol):
         """The text of a .pfs file."""
 
     def usb_memory_mb(self) -> int | None:
-        """The kernel's limit on transfers in flight, where it has one."""
+        """The kernel's limit on pending transfers, where it has one."""
 
 
 class UsbLink:

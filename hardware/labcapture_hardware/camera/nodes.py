@@ -9,7 +9,7 @@ Value = bool | int | float | str
 
 
 class Nodes:
-    """pypylon returns a placeholder for a missing node, so `hasattr` and `bool` say nothing: only `IsValid` does."""
+    """pypylon returns a placeholder for a missing node, so test with `IsValid`, not with `hasattr` or `bool`."""
 
     def __init__(self, camera: Any) -> None:
         self._camera = camera
@@ -28,7 +28,7 @@ class Nodes:
         return self.has(name) and entry in self[name].Symbolics
 
     def require(self, name: str, value: Value) -> None:
-        """A node that is locked is accepted only if it already holds the value."""
+        """A node that is locked is accepted only if it already has the value."""
         if not self.has(name) or (isinstance(value, str) and not self.offers(name, value)):
             raise DeviceError(f"This camera cannot set {name} to {value}.", "labcapture needs a colour Basler ace 2.")
         if self[name].IsWritable():
@@ -45,14 +45,14 @@ class Nodes:
             self.require(name, value)
 
     def prefer(self, name: str, entry: str) -> None:
-        """Choose an entry that capture can do without."""
+        """Set an optional entry, if the camera has it."""
         if self.offers(name, entry) and self[name].IsWritable():
             self[name].Value = entry
 
     def set_number(self, name: str, value: float, unit: str) -> float:
-        """Return what the camera made of it: it rounds to its own steps."""
+        """Return the value that is read back, since the camera rounds to its own steps."""
         node = self[name]
         if not node.Min - 0.01 <= value <= node.Max + 0.01:  # a limit of 48 dB reads 47.999
-            raise DeviceError(f"The camera's {name} runs from {node.Min:g} to {node.Max:g} {unit}, not {value:g}.")
+            raise DeviceError(f"The camera's {name} must be from {node.Min:g} to {node.Max:g} {unit}, not {value:g}.")
         node.Value = float(min(max(value, node.Min), node.Max))
         return float(node.Value)

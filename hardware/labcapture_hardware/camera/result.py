@@ -1,7 +1,7 @@
 """Reading one of pylon's grab results. Its counters come from the result itself, never from the camera's nodes."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 from pypylon import pylon
 
@@ -19,7 +19,7 @@ class Result:
         self._grabbed = grabbed
 
     def damage(self, roi: Roi, exposures_us: tuple[float, ...], has_chunks: bool) -> str:
-        """Why it cannot be used, if it cannot. A failed result still holds a full-size array."""
+        """Why the frame cannot be used, or "" if it is intact. A failed result still has a full-size array."""
         grabbed = self._grabbed
         if not grabbed.GrabSucceeded():
             return f"{grabbed.ErrorDescription} (code {grabbed.ErrorCode:#x})"
@@ -38,8 +38,7 @@ class Result:
 
     @property
     def exposure_us(self) -> float | None:
-        exposure_us: float | None = self._chunk("ChunkExposureTime")
-        return exposure_us
+        return cast(float | None, self._chunk("ChunkExposureTime"))
 
     @property
     def camera_time_s(self) -> float | None:
@@ -54,7 +53,7 @@ class Result:
         )
 
     def _chunk(self, name: str, **selectors: str) -> Any:
-        """Each result has its own selectors, apart from the camera's."""
+        """Each result has its own selectors, separate from the camera's."""
         if not self._grabbed.IsChunkDataAvailable():
             return None
         chunks = Nodes(self._grabbed.ChunkDataNodeMap)

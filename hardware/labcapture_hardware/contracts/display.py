@@ -1,24 +1,24 @@
-"""What a display must do, as far as it can be told without a camera. The checks leave it black."""
+"""What a display must do, as far as it can be checked without a camera. The checks leave it black."""
 
 import numpy as np
 
 from labcapture_hardware.base.arrays import Array, Bytes
 from labcapture_hardware.base.clock import Clock
-from labcapture_hardware.base.errors import InputError, LabError
-from labcapture_hardware.contracts.runner import Check, expect
+from labcapture_hardware.base.errors import InputError
+from labcapture_hardware.contracts.runner import Check, expect, expect_error
 from labcapture_hardware.devices import DMD_SIZE_PX, Display
 
 SIDE_PX = 64
-LATENESS_S = 10.0  # a busy computer may be late, and capture copes with that; it must never be early
+MAX_DELAY_S = 10.0  # a busy computer may be late, which capture handles, but never early
 
 
-def describes_itself(display: Display, clock: Clock) -> None:
-    """The display names its screen and its refresh rate."""
+def identity(display: Display, clock: Clock) -> None:
+    """The display reports its screen and its refresh rate."""
     expect(display.identity.strip(), "The display's identity is empty.")
     expect(20 <= display.refresh_hz <= 500, f"The display gives a refresh rate of {display.refresh_hz} Hz.")
 
 
-def times_a_swap(display: Display, clock: Clock) -> None:
+def swap_time(display: Display, clock: Clock) -> None:
     """Showing an image returns the time of its swap on the bench's clock."""
     before_s = clock.now_s()
     swap_s = display.show(_greys(1)[0])
@@ -26,35 +26,35 @@ def times_a_swap(display: Display, clock: Clock) -> None:
     expect(before_s - slack_s <= swap_s <= clock.now_s() + slack_s, "The swap's time lies outside the call.")
 
 
-def holds_each_image(display: Display, clock: Clock) -> None:
+def hold_times(display: Display, clock: Clock) -> None:
     """A playlist runs by itself and holds each image for its refreshes."""
     holds = [2, 6, 3, 1, 1, 12, 4, 1]
     display.play(_greys(len(holds)), holds)
-    swaps_s = _await_swaps(display, clock, len(holds))
+    swaps_s = _wait_for_swaps(display, clock, len(holds))
     expect(swaps_s == sorted(swaps_s), "The swaps' times are out of order.")
     shown = (swaps_s[-1] - swaps_s[0]) * display.refresh_hz
     remedy = "Turn vertical sync on in the graphics driver, and check the screen's refresh rate."
     expect(shown > 0.8 * sum(holds[:-1]), f"{sum(holds[:-1])} refreshes passed in the time of {shown:.1f}.", remedy)
     clock.sleep(3 / display.refresh_hz)
-    expect(len(display.swaps_s()) == len(holds), "The playlist went on after its last image.")
+    expect(len(display.swaps_s()) == len(holds), "The playlist continued after its last image.")
 
 
-def abandons_a_playlist(display: Display, clock: Clock) -> None:
-    """Playing returns at once, and showing an image abandons the playlist."""
+def interrupt(display: Display, clock: Clock) -> None:
+    """Playing returns at once, and showing an image cancels the playlist."""
     start_s = clock.now_s()
-    hold = round(LATENESS_S * display.refresh_hz)
+    hold = round(MAX_DELAY_S * display.refresh_hz)
     display.play(_greys(3), [hold] * 3)
-    _await_swaps(display, clock, 1)
+    _wait_for_swaps(display, clock, 1)
     display.show(_greys(1)[0])
-    expect(clock.now_s() < start_s + LATENESS_S, "The display waited for its playlist.")
+    expect(clock.now_s() < start_s + MAX_DELAY_S, "The display waited for its playlist.")
     start_s = clock.now_s()
     display.play(_greys(2), [1, 1])
-    stale = _await_swaps(display, clock, 2)[0] < start_s - 1 / display.refresh_hz
-    expect(not stale, "A new playlist reports the swaps of an old one.")
+    outdated = _wait_for_swaps(display, clock, 2)[0] < start_s - 1 / display.refresh_hz
+    expect(not outdated, "A new playlist reports the swaps of an old one.")
 
 
-def refuses_what_it_cannot_show(display: Display, clock: Clock) -> None:
-    """The display refuses what it cannot show exactly."""
+def invalid_images(display: Display, clock: Clock) -> None:
+    """The display rejects images that it cannot show exactly."""
     mistakes: dict[str, tuple[Array, list[int]]] = {
         "an image taller than the DMD": (np.zeros((1, DMD_SIZE_PX[1] + 1, 1), np.uint8), [1]),
         "16-bit pixels": (_greys(1).astype(np.uint16), [1]),
@@ -62,19 +62,16 @@ def refuses_what_it_cannot_show(display: Display, clock: Clock) -> None:
         "a hold of no refreshes": (_greys(1), [0]),
     }
     for mistake, (images, holds) in mistakes.items():
-        try:
+        with expect_error(InputError, f"The display accepted {mistake}."):
             display.play(images, holds)
-        except InputError:
-            continue
-        raise LabError(f"The display accepted {mistake}.", "It should raise InputError.")
 
 
-def shows_after_reconnecting(display: Display, clock: Clock) -> None:
+def reconnection(display: Display, clock: Clock) -> None:
     """The display is on the same screen after a reconnection."""
-    identity = display.identity
+    before = display.identity
     display.reconnect()
-    expect(display.identity == identity, f"The display moved from {identity} to {display.identity}.")
-    times_a_swap(display, clock)
+    expect(display.identity == before, f"The display moved from {before} to {display.identity}.")
+    swap_time(display, clock)
 
 
 def _greys(count: int) -> Bytes:
@@ -82,19 +79,12 @@ def _greys(count: int) -> Bytes:
     return np.arange(0, 16 * count, 16, dtype=np.uint8).repeat(SIDE_PX**2).reshape(count, SIDE_PX, SIDE_PX)
 
 
-def _await_swaps(display: Display, clock: Clock, count: int) -> list[float]:
-    deadline_s = clock.now_s() + LATENESS_S
+def _wait_for_swaps(display: Display, clock: Clock, count: int) -> list[float]:
+    deadline_s = clock.now_s() + MAX_DELAY_S
     while len(swaps_s := display.swaps_s()) < count:
         expect(clock.now_s() < deadline_s, f"Only {len(swaps_s)} of {count} images were swapped in.")
         clock.sleep(1 / display.refresh_hz)
     return swaps_s
 
 
-CHECKS: tuple[Check[Display], ...] = (
-    describes_itself,
-    times_a_swap,
-    holds_each_image,
-    abandons_a_playlist,
-    refuses_what_it_cannot_show,
-    shows_after_reconnecting,
-)
+CHECKS: tuple[Check[Display], ...] = (identity, swap_time, hold_times, interrupt, invalid_images, reconnection)

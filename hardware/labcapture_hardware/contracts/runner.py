@@ -1,6 +1,7 @@
 """Running contract checks on an open device, without pytest."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from labcapture_hardware.base.clock import Clock
@@ -9,18 +10,29 @@ from labcapture_hardware.base.findings import Finding, failure
 
 D = TypeVar("D")
 
-# A check takes an open device and its clock. The first line of its docstring is its title.
+# A check takes an open device and its clock. Its finding's title is the first line of its docstring.
+# Its finding's code is its module and name, such as `camera-read-back`, so a check must not be renamed.
 Check = Callable[[D, Clock], None]
 
 
 class NotApplicable(Exception):
-    """Raised by a check of something that this device need not have."""
+    """Raised by a check of an optional feature that this device lacks."""
 
 
 def expect(condition: object, cause: str, remedy: str = "") -> None:
-    """Fail the running check unless `condition` holds."""
+    """Fail the running check unless `condition` is true."""
     if not condition:
         raise LabError(cause, remedy)
+
+
+@contextmanager
+def expect_error(kind: type[LabError], cause: str) -> Iterator[None]:
+    """Fail the running check unless the block raises `kind`."""
+    try:
+        yield
+    except kind:
+        return
+    raise LabError(cause, f"It should raise {kind.__name__}.")
 
 
 def run_check(check: Check[D], device: D, clock: Clock) -> Finding:

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from labcapture_hardware.base.errors import DeviceError, DeviceLost
 from labcapture_hardware.devices import DMD_SIZE_PX
 
-DMD_WORDS = ("dlp", "lightcrafter", "texas instruments")
+DMD_KEYWORDS = ("dlp", "lightcrafter", "texas instruments")
 EXTEND = "In the system's display settings, extend the desktop to the DMD at 1920 x 1080."
-NAME_IT = "Set `screen` under `display` in the bench file to the DMD's name."
+SET_SCREEN = "Set `screen` under `display` in the bench file to the DMD's name."
 
 
 @dataclass(frozen=True)
 class ScreenInfo:
-    """`name` is the system's, often the socket's. `monitor` is the maker, model and serial number, where known."""
+    """`name` comes from the system, and often names the port. `monitor` is the maker, model and serial, if known."""
 
     name: str
     monitor: str
@@ -24,7 +24,7 @@ class ScreenInfo:
 
     @property
     def identity(self) -> str:
-        """What to put in a bench file. It still finds the screen on another socket, if the monitor is known."""
+        """What to put in a bench file. It still finds the screen on another port, if the monitor is known."""
         return f"{self.monitor} on {self.name}" if self.monitor else self.name
 
     def __str__(self) -> str:
@@ -35,14 +35,14 @@ class ScreenInfo:
 def choose_screen(screens: Sequence[ScreenInfo], wanted: str | None) -> ScreenInfo:
     """The screen that `wanted` names or, with None, the only one that can be the DMD.
 
-    Raises `DeviceLost` if it is absent, `DeviceError` if it is ambiguous, duplicated or of the wrong size.
+    Raise `DeviceLost` if it is absent, `DeviceError` if it is ambiguous, duplicated or of the wrong size.
     """
     found = _named(screens, wanted) if wanted else _likely(screens)
     listing = f"The screens are: {'; '.join(map(str, screens))}."
     if len(found) > 1:
-        raise DeviceError(f"{len(found)} screens could be the DMD.", f"{NAME_IT} {listing}")
+        raise DeviceError(f"{len(found)} screens could be the DMD.", f"{SET_SCREEN} {listing}")
     if not found and wanted:
-        raise DeviceLost(f"The DMD's screen, {wanted}, is not there.", f"Check its video cable. {EXTEND} {listing}")
+        raise DeviceLost(f"The DMD's screen, {wanted}, was not found.", f"Check its video cable. {EXTEND} {listing}")
     if not found:
         raise DeviceLost(
             "There is only the main screen: the DMD is not connected, or it duplicates the main screen.",
@@ -53,7 +53,7 @@ def choose_screen(screens: Sequence[ScreenInfo], wanted: str | None) -> ScreenIn
     if screen.duplicates:
         raise DeviceError(f"The DMD's screen, {screen.identity}, duplicates {screen.duplicates[0]}.", EXTEND)
     if screen.size_px != DMD_SIZE_PX:
-        raise DeviceError(f"The DMD's screen, {screen}, has the wrong size, so its pixels are not mirrors.", EXTEND)
+        raise DeviceError(f"The DMD's screen, {screen}, has the wrong size, so one pixel is not one mirror.", EXTEND)
     return screen
 
 
@@ -66,7 +66,7 @@ def _named(screens: Sequence[ScreenInfo], wanted: str) -> list[ScreenInfo]:
 
 
 def _likely(screens: Sequence[ScreenInfo]) -> list[ScreenInfo]:
-    """The main screen is the operator's, unless it calls itself a DMD."""
-    labelled = [screen for screen in screens if any(word in screen.identity.casefold() for word in DMD_WORDS)]
+    """The main screen is left to the operator, unless its name is that of a DMD."""
+    labelled = [screen for screen in screens if any(word in screen.identity.casefold() for word in DMD_KEYWORDS)]
     others = labelled or [screen for screen in screens if not screen.primary]
     return [screen for screen in others if screen.size_px == DMD_SIZE_PX] or others

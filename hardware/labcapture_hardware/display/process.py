@@ -1,4 +1,4 @@
-"""The owner's end of the window's process."""
+"""Starting the window's process, and the parent's end of the pipes to it."""
 
 import contextlib
 import os
@@ -21,9 +21,9 @@ SCALING_VARIABLES = ("QT_SCALE_FACTOR", "QT_SCREEN_SCALE_FACTORS", "QT_FONT_DPI"
 
 
 class WindowProcess:
-    """A fresh interpreter that ends when its standard input closes, so it cannot outlive its owner.
+    """A new Python process. It ends when its standard input closes, so it always ends with its parent.
 
-    Unlike `multiprocessing`, this does not run the owner's main module again. `receive` is called on another thread.
+    Unlike `multiprocessing`, this does not run the parent's main module again. `receive` is called on another thread.
     """
 
     def __init__(self, receive: Callable[[object], None]) -> None:
@@ -53,14 +53,14 @@ class WindowProcess:
         try:
             self._outbox.put(data, timeout=SILENCE_TIMEOUT_S)
         except queue.Full:
-            raise _frozen() from None
+            raise _not_responding() from None
 
     def check(self) -> None:
-        """Raise the error that ended the window, or `DeviceLost` if it has fallen silent."""
+        """Raise the error that ended the window, or `DeviceLost` if it has stopped responding."""
         if self._failure:
-            raise type(self._failure)(self._failure.cause, self._failure.remedy)
+            raise type(self._failure)(self._failure.cause, self._failure.remedy, self._failure.command)
         if time.monotonic() > self._deadline_s:
-            raise _frozen()
+            raise _not_responding()
 
     def wait_until(self, done: Callable[[], object], timeout_s: float) -> None:
         deadline_s = time.monotonic() + timeout_s
@@ -68,7 +68,7 @@ class WindowProcess:
             while not done():
                 self.check()
                 if time.monotonic() > deadline_s:
-                    raise _frozen()
+                    raise _not_responding()
                 self._changed.wait(0.1)
 
     def close(self) -> None:
@@ -87,7 +87,7 @@ class WindowProcess:
     def _write(self, pipe: IO[bytes]) -> None:
         with contextlib.suppress(OSError), pipe:
             while (data := self._outbox.get()) is not None:
-                with contextlib.suppress(OSError):  # the reader reports a dead window
+                with contextlib.suppress(OSError):  # the reader reports that the window has ended
                     pipe.write(data)
                     pipe.flush()
 
@@ -97,7 +97,7 @@ class WindowProcess:
                 try:
                     message = pickle.load(pipe)
                 except (EOFError, pickle.UnpicklingError):
-                    message = self._death()
+                    message = self._exit_error()
                 with self._changed:
                     self._deadline_s = time.monotonic() + SILENCE_TIMEOUT_S
                     if isinstance(message, LabError):
@@ -106,14 +106,14 @@ class WindowProcess:
                         self._receive(message)
                     self._changed.notify_all()
 
-    def _death(self) -> DeviceLost:
+    def _exit_error(self) -> DeviceLost:
         self._log.seek(0)
         lines = [line.strip() for line in self._log.read().decode(errors="replace").splitlines() if line.strip()]
-        if any("platform plugin" in line for line in lines):
+        if any("platform plugin" in line for line in lines):  # Qt aborts, and gives the reason only in its log
             remedy = "Run this in a desktop session. On Linux, Qt also needs the package libxcb-cursor0."
             return DeviceLost(f"There is no desktop to open the DMD's window on ({lines[0]}).", remedy)
         return DeviceLost(f"The DMD's window ended unexpectedly{f' ({lines[-1]})' if lines else ''}.")
 
 
-def _frozen() -> DeviceLost:
+def _not_responding() -> DeviceLost:
     return DeviceLost("The DMD's window has stopped responding.", "Check that the screen is awake and not locked.")

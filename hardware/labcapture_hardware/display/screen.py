@@ -1,4 +1,4 @@
-"""The DMD's screen as a `Display`. Qt stays in the window's own process, where nothing can make it miss a refresh."""
+"""The DMD's screen as a `Display`. Qt stays in the window's own process, so that other work cannot delay a refresh."""
 
 import contextlib
 import time
@@ -12,7 +12,7 @@ from labcapture_hardware.base.arrays import Bytes
 from labcapture_hardware.base.clock import Clock
 from labcapture_hardware.base.errors import Cancelled, DeviceError, DeviceLost
 from labcapture_hardware.display.choice import ScreenInfo
-from labcapture_hardware.display.messages import Escaped, Open, Opened, Swapped
+from labcapture_hardware.display.pipe import STOPPED_WITH_ESC, Escaped, Open, Opened, Swapped
 from labcapture_hardware.display.playlist import Playlist, check_playlist
 from labcapture_hardware.display.process import SILENCE_TIMEOUT_S, START_TIMEOUT_S, WindowProcess
 
@@ -45,7 +45,7 @@ class ScreenDisplay:
         self._clock = clock
         self._window: WindowProcess | None = None
         self._opened: Opened | None = None
-        self._playlist: tuple[int, list[float]] = (0, [])  # its number and its swaps, replaced as one
+        self._playlist: tuple[int, list[float]] = (0, [])  # its number and its swaps, replaced together
         self._still: Bytes | None = None
         self._escaped = False
 
@@ -57,7 +57,7 @@ class ScreenDisplay:
 
     @property
     def vsync(self) -> bool:
-        """Whether the graphics driver paces the swaps. If not, a clock does, and pictures may tear."""
+        """Whether the graphics driver synchronises the swaps. If not, a clock times them, and images may tear."""
         return self._opened is not None and self._opened.vsync
 
     @property
@@ -78,13 +78,13 @@ class ScreenDisplay:
             window.close()
 
     def reconnect(self) -> None:
-        """A new window on the same screen and no other, with the image that `show` left up."""
+        """Open a new window on the same screen, and restore the image from the last `show`."""
         self.__exit__()
-        countdown_s = 0.0 if self.screen.primary else self._request.countdown_s  # the operator was warned once
+        countdown_s = 0.0 if self.screen.primary else self._request.countdown_s  # the operator was already warned
         try:
             self._open(replace(self._request, screen=self.identity, countdown_s=countdown_s))
         except DeviceError as error:
-            raise DeviceLost(error.cause, error.remedy) from error
+            raise DeviceLost(error.cause, error.remedy, error.command) from error
         if self._still is not None:
             self.show(self._still)
 
@@ -92,25 +92,25 @@ class ScreenDisplay:
         self.play(image[np.newaxis], [1])
         self._still = image.copy()
         swaps_s = self._playlist[1]
-        self._sound_window().wait_until(lambda: swaps_s, SILENCE_TIMEOUT_S)
+        self._working_window().wait_until(lambda: swaps_s, SILENCE_TIMEOUT_S)
         return swaps_s[0]
 
     def play(self, images: Bytes, holds: Sequence[int]) -> None:
         check_playlist(images, holds, self._request.mirrors_per_pixel)
-        window = self._sound_window()
+        window = self._working_window()
         self._playlist, self._still = (self._playlist[0] + 1, []), None
         window.send(Playlist(self._playlist[0], np.ascontiguousarray(images), tuple(map(int, holds))))
 
     def swaps_s(self) -> list[float]:
-        self._sound_window()
+        self._working_window()
         return self._playlist[1].copy()
 
-    def _sound_window(self) -> WindowProcess:
+    def _working_window(self) -> WindowProcess:
         if self._window is None:
             raise DeviceLost("The DMD's window is not open.")
         if self._escaped:
             self._escaped = False
-            raise Cancelled("Stopped with Esc on the DMD's screen.")
+            raise Cancelled(STOPPED_WITH_ESC)
         self._window.check()
         return self._window
 

@@ -3,8 +3,8 @@
 import math
 import os
 import time
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import numpy as np
 from PyQt6.QtCore import QEvent, QRect, QSize, Qt
@@ -15,8 +15,7 @@ from labcapture_hardware.base.arrays import Bytes
 from labcapture_hardware.base.errors import Cancelled, DeviceError, DeviceLost, LabError
 from labcapture_hardware.devices import DMD_SIZE_PX
 from labcapture_hardware.display.choice import ScreenInfo, choose_screen
-from labcapture_hardware.display.messages import Escaped, Open, Opened, Swapped
-from labcapture_hardware.display.owner import Owner
+from labcapture_hardware.display.pipe import STOPPED_WITH_ESC, Escaped, Open, Opened, ParentPipe, Swapped
 from labcapture_hardware.display.playlist import Pacer, Playlist, follows_vsync
 from labcapture_hardware.dmd.layout import centred_box
 
@@ -24,6 +23,8 @@ GL_DITHER, GL_COLOR_BUFFER_BIT = 0x0BD0, 0x4000
 POLL_S = 0.05
 APPEAR_TIMEOUT_S = 10.0
 VSYNC_TRIAL_SWAPS = 16
+
+T = TypeVar("T")
 
 
 def describe(screen: QScreen) -> ScreenInfo:
@@ -43,23 +44,27 @@ def all_screens() -> list[ScreenInfo]:
     return [describe(screen) for screen in QGuiApplication.screens()]
 
 
-def find_screen(request: Open, owner: Owner) -> QScreen:
-    """A new screen takes seconds to appear, and may be duplicated or small at first, so every fault is waited out."""
-    deadline_s = time.monotonic() + request.find_timeout_s
+def retry(action: Callable[[], T], timeout_s: float) -> T:
+    """A new screen or window takes seconds to appear, and may at first be duplicated or too small."""
+    deadline_s = time.monotonic() + timeout_s
     while True:
-        QGuiApplication.processEvents()
-        screens = all_screens()
         try:
-            return QGuiApplication.screens()[screens.index(choose_screen(screens, request.screen))]
+            return action()
         except DeviceError:
             if time.monotonic() >= deadline_s:
                 raise
-        owner.stay_in_touch()
         time.sleep(POLL_S)
 
 
+def find_screen(wanted: str | None, parent: ParentPipe) -> QScreen:
+    QGuiApplication.processEvents()
+    parent.send_heartbeat()
+    screens = all_screens()
+    return QGuiApplication.screens()[screens.index(choose_screen(screens, wanted))]
+
+
 class Window(QOpenGLWindow):
-    """Draws in physical pixels whatever the desktop's scaling, and hides rather than land on another screen."""
+    """Draws in physical pixels whatever the desktop's scaling, and hides so as not to move to another screen."""
 
     def __init__(self, screen: QScreen, mirrors_per_pixel: int) -> None:
         super().__init__()
@@ -67,7 +72,7 @@ class Window(QOpenGLWindow):
         self.image: Bytes = np.zeros((1, 1), np.uint8)
         self.notice = ""
         self.escaped = False
-        self._home: QScreen | None = screen
+        self._target: QScreen | None = screen
         self._mirrors_per_pixel = mirrors_per_pixel
         self._gl: Any = None
         surface = QSurfaceFormat()
@@ -86,20 +91,20 @@ class Window(QOpenGLWindow):
             self.requestActivate()
 
     def screen_removed(self, screen: QScreen) -> None:
-        if screen is self._home:
-            self._home = None
+        if screen is self._target:
+            self._target = None
             self.hide()
 
     def check(self) -> None:
-        """Raise `DeviceLost` unless the window covers its screen, one pixel to a mirror."""
-        if self._home is None:
-            raise DeviceLost(f"The DMD's screen, {self.info.identity}, went away.", "Check its cable and power.")
+        """Raise `DeviceLost` unless the window covers its screen, with one pixel per mirror."""
+        if self._target is None:
+            raise DeviceLost(f"The DMD's screen, {self.info.identity}, was disconnected.", "Check its cable and power.")
         try:
-            choose_screen([describe(self._home)], self._home.name())
+            choose_screen([describe(self._target)], self._target.name())
         except DeviceError as error:
-            raise DeviceLost(error.cause, error.remedy) from error
-        # Wayland does not tell a window where it is, only on which screen.
-        if not (self.isExposed() and self.screen() is self._home and self.size() == self._home.size()):
+            raise DeviceLost(error.cause, error.remedy, error.command) from error
+        # Wayland reports only the screen of a window, not its position.
+        if not (self.isExposed() and self.screen() is self._target and self.size() == self._target.size()):
             raise DeviceLost(f"The DMD's window does not cover its screen, {self.info.identity}.")
 
     def swap(self) -> float:
@@ -110,7 +115,7 @@ class Window(QOpenGLWindow):
             raise DeviceError("The DMD's window needs OpenGL 2.0.", "Install the driver of the graphics card.")
         self.paintGL()
         context.swapBuffers(self)
-        self._gl.glFinish()  # or the driver would queue frames, and the time would be that of the queueing
+        self._gl.glFinish()  # otherwise the driver queues frames, and the returned time is too early
         return time.perf_counter()
 
     def initializeGL(self) -> None:
@@ -125,11 +130,11 @@ class Window(QOpenGLWindow):
         self._gl.glClearColor(0, 0, 0, 1)
         self._gl.glClear(GL_COLOR_BUFFER_BIT)
         height, width = self.image.shape
-        picture = QImage(self.image.tobytes(), width, height, width, QImage.Format.Format_Grayscale8)
+        image = QImage(self.image.tobytes(), width, height, width, QImage.Format.Format_Grayscale8)
         mirrors = QOpenGLPaintDevice(QSize(*DMD_SIZE_PX))
         with QPainter(mirrors) as painter:
             painter.setCompositionMode(QPainter.CompositionMode.CompositionMode_Source)
-            painter.drawImage(QRect(*centred_box(self.image.shape, self._mirrors_per_pixel)), picture)
+            painter.drawImage(QRect(*centred_box(self.image.shape, self._mirrors_per_pixel)), image)
             if self.notice:
                 painter.setCompositionMode(QPainter.CompositionMode.CompositionMode_SourceOver)
                 font = painter.font()
@@ -139,10 +144,8 @@ class Window(QOpenGLWindow):
                 painter.drawText(QRect(0, 0, *DMD_SIZE_PX), Qt.AlignmentFlag.AlignCenter, self.notice)
 
     def event(self, event: QEvent | None) -> bool:
-        escape = (
-            isinstance(event, QKeyEvent) and event.type() == QEvent.Type.KeyPress and event.key() == Qt.Key.Key_Escape
-        )
-        if event and (escape or event.type() == QEvent.Type.Close):
+        key = event.key() if isinstance(event, QKeyEvent) and event.type() == QEvent.Type.KeyPress else None
+        if event and (key == Qt.Key.Key_Escape or event.type() == QEvent.Type.Close):
             self.escaped = True
             event.ignore()
             return True
@@ -150,27 +153,17 @@ class Window(QOpenGLWindow):
 
 
 class Presenter:
-    """Runs the window one refresh at a time, and keeps the owner informed."""
+    """Runs the window one refresh at a time, and reports each swap to the parent process."""
 
-    def __init__(self, window: Window, owner: Owner) -> None:
+    def __init__(self, window: Window, parent: ParentPipe) -> None:
         self._window = window
-        self._owner = owner
-
-    def appear(self) -> None:
-        deadline_s = time.monotonic() + APPEAR_TIMEOUT_S
-        while True:
-            try:
-                return self._attend()
-            except DeviceLost:
-                if time.monotonic() > deadline_s:
-                    raise
-            time.sleep(POLL_S)
+        self._parent = parent
 
     def count_down(self, duration_s: float) -> None:
         which = "only" if len(QGuiApplication.screens()) == 1 else "main"
         end_s = time.monotonic() + duration_s
         while (left_s := end_s - time.monotonic()) > 0:
-            self._attend()
+            self.poll()
             self._window.notice = (
                 f"The DMD is this computer's {which} screen.\n"
                 f"The images cover it in {math.ceil(left_s)} s.\n\nPress Esc at any time to stop."
@@ -182,52 +175,53 @@ class Presenter:
     def run(self) -> None:
         window = self._window
         vsync = follows_vsync([window.swap() for _ in range(VSYNC_TRIAL_SWAPS)], window.info.refresh_hz)
-        self._owner.tell(Opened(window.info, vsync))
+        self._parent.send(Opened(window.info, vsync))
         pacer = Pacer(window.info.refresh_hz, vsync)
         refreshes: Iterator[Bytes | None] = iter(())
         number = 0
         while True:
             now_s = time.perf_counter()
             time.sleep(max(pacer.next_s(now_s) - now_s, 0.0))
-            self._attend()
-            if isinstance(playlist := self._owner.take(), Playlist):
+            self.poll()
+            if isinstance(playlist := self._parent.take(), Playlist):
                 number, refreshes = playlist.number, playlist.refreshes()
             if (image := next(refreshes, None)) is not None:
                 window.image = image
-                self._owner.tell(Swapped(number, window.swap()))
+                self._parent.send(Swapped(number, window.swap()))
             elif vsync:  # each swap then counts one refresh, and the driver's delay stays the same
                 window.swap()
 
-    def _attend(self) -> None:
+    def poll(self) -> None:
         QGuiApplication.processEvents()
-        self._owner.stay_in_touch()
+        self._parent.send_heartbeat()
         if self._window.escaped:
             self._window.escaped = False
             if self._window.info.primary:  # the operator needs the screen back at once
-                raise Cancelled("Stopped with Esc on the DMD's screen.")
-            self._owner.tell(Escaped())
+                raise Cancelled(STOPPED_WITH_ESC)
+            self._parent.send(Escaped())
         self._window.check()
 
 
 def main() -> None:
-    owner = Owner()
+    parent = ParentPipe()
     application = QGuiApplication(["labcapture"])
-    request = owner.requests.get()
+    request = parent.requests.get()
     try:
         if not isinstance(request, Open):
-            owner.tell(all_screens())
+            parent.send(all_screens())
             return
-        window = Window(find_screen(request, owner), request.mirrors_per_pixel)
+        screen = retry(lambda: find_screen(request.screen, parent), request.find_timeout_s)
+        window = Window(screen, request.mirrors_per_pixel)
         application.screenRemoved.connect(window.screen_removed)
-        presenter = Presenter(window, owner)
-        presenter.appear()
+        presenter = Presenter(window, parent)
+        retry(presenter.poll, APPEAR_TIMEOUT_S)
         if window.info.primary:
             presenter.count_down(request.countdown_s)
         presenter.run()
     except LabError as error:
-        owner.tell(error)
+        parent.send(error)
 
 
 if __name__ == "__main__":
     main()
-    os._exit(0)  # the window goes at once, and the thread that reads the pipe cannot hold up the exit
+    os._exit(0)  # closes the window at once, without waiting for the thread that reads the pipe

@@ -1,4 +1,4 @@
-"""The DLPC900's commands as bytes, after TI's programmer's guide (DLPU018) and TI's own C library."""
+"""The DLPC900's commands as bytes, following TI's programmer's guide (DLPU018) and TI's own C library."""
 
 import struct
 from dataclasses import dataclass
@@ -51,7 +51,7 @@ class Command(IntEnum):
     GAMMA = 0x1A3B
 
     @property
-    def words(self) -> str:
+    def label(self) -> str:
         return f"{self.name.lower().replace('_', ' ')} (0x{self.value:04X})"
 
 
@@ -138,7 +138,7 @@ def lut_entry(index: int, pattern: Pattern) -> Request:
 
 
 def lut_configuration(entries: int, patterns_to_show: int = 0) -> Request:
-    """`patterns_to_show` counts patterns, not passes; 0 runs without end."""
+    """`patterns_to_show` counts patterns, not passes; 0 repeats until stopped."""
     _require("The number of patterns", entries, 1, MAX_ENTRIES)
     _require("The number of patterns to show", patterns_to_show, 0, 2**32 - 1)
     return Request(Command.LUT_CONFIGURATION, struct.pack("<HI", entries, patterns_to_show))

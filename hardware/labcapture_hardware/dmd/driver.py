@@ -19,7 +19,7 @@ from labcapture_hardware.dmd.upload import Upload, chunks
 Receiver = Literal["hdmi", "displayport"]
 
 RECEIVER_CODES = {"hdmi": 1, "displayport": 2}
-PORT_CODES = {"hdmi": 0, "displayport": 2}  # DisplayPort delivers two pixels a clock
+PORT_CODES = {"hdmi": 0, "displayport": 2}  # DisplayPort delivers two pixels per clock cycle
 VIDEO_INPUT_24_BIT = 0x08
 RGB = 0
 
@@ -29,7 +29,7 @@ MODE_QUIET_S = 1.2  # a board has hung on a read half a second after a mode chan
 LOCK_TIMEOUT_S = 10.0
 LOCK_POLL_S = 0.25
 BEFORE_START_S = 1.0  # as slmsuite waits in video pattern mode
-START_QUIET_S = 0.1  # some frames, so that a pattern that overruns them has been flagged
+START_QUIET_S = 0.1  # some frames, so that the board has time to flag a pattern that is too long
 UNPACK_TIMEOUT_S = 30.0
 MIN_IDLE_S = 3.0
 TRIGGER_PULSE_US = 1000  # the default of 20 µs may not get through a camera's opto-coupler
@@ -40,9 +40,9 @@ log = logging.getLogger(__name__)
 class Dlpc900:
     """A `Dmd` that also shows uploaded patterns. Use it in a `with` block, from one thread at a time.
 
-    `receiver` is the video socket in use, or None for a board that only shows uploaded patterns. `leave` is the
-    state on exit: `standby` suits any wait and must precede a power-off; `idle` keeps the DMD's screen connected.
-    `link` takes any other command of `dmd.commands`.
+    `receiver` is the video input in use, or None for a board that only shows uploaded patterns. `leave` is the
+    state on exit: `standby` is safe for any time and needed before power-off; `idle` keeps the DMD's screen
+    connected. `link` takes any other command of `dmd.commands`.
     """
 
     info: BoardInfo
@@ -76,9 +76,9 @@ class Dlpc900:
             on_failure.callback(self.link.close)
             self.link.open()
             on_failure.callback(self._leave_safe, self._stand_by)
-            self._take_over()
+            self._initialise()
             self._wanted = ("video", None) if self._receiver else None
-            # No lock is no fault yet: the computer may need telling to use its new screen.
+            # A missing video lock is not an error yet: the desktop may still have to be extended to the new screen.
             self._showing = self._receiver is not None and self._enter_video(self._receiver)
             if not self._receiver:
                 self.rest()
@@ -90,11 +90,11 @@ class Dlpc900:
             self._leave_safe(self.rest if self._leave == "idle" else self._stand_by)
 
     def reconnect(self) -> None:
-        """Open it again and go back to the video that was showing, or else to rest."""
+        """Open the board again, and restore the video mode that was running, or else idle mode."""
         self._showing = False
         try:
             self.link.open()
-            self._take_over()
+            self._initialise()
             if self._wanted:
                 self._show(*self._wanted)
                 return
@@ -102,7 +102,7 @@ class Dlpc900:
                 self._enter_video(self._receiver)  # the display waits for its screen to come back
             self.rest()
         except DeviceError as error:
-            raise DeviceLost(error.cause, error.remedy) from error
+            raise DeviceLost(error.cause, error.remedy, error.command) from error
 
     def status(self) -> Status:
         registers = (Command.HARDWARE_STATUS, Command.SYSTEM_STATUS, Command.MAIN_STATUS)
@@ -114,13 +114,11 @@ class Dlpc900:
             self._show(*wanted)
 
     def check(self) -> None:
-        was_showing, self._showing = self._showing, False  # so that `set_mode` starts afresh after a failure
+        was_showing, self._showing = self._showing, False  # so that `set_mode` starts over after a failure
         status = self.status()
         if self._wanted:
             if not status.locked:
-                raise DeviceLost(
-                    "The DMD has lost its video lock.", "Check the video cable, and that no screen sleeps."
-                )
+                raise DeviceLost("The DMD has lost its video lock.", "Check the video cable. Turn screen sleep off.")
             stopped = self._wanted[0] == "video_pattern" and (not status.running or status.sequencer_error)
             if stopped or status.parked or status.faults:
                 raise DeviceLost(f"The DMD has stopped showing its video input: {status}.")
@@ -155,22 +153,20 @@ class Dlpc900:
         self._uploaded = len(upload.patterns)
 
     def start(self, passes: int = 0) -> None:
-        """Show the uploaded patterns from the first, `passes` times over or, with 0, until `stop` or `rest`."""
+        """Show the uploaded patterns from the first, `passes` times or, with 0, until `stop` or `rest`."""
         if not self._uploaded:
-            raise InputError(
-                "The DMD holds no patterns.", "Upload them first, and again after video or a reconnection."
-            )
+            raise InputError("The DMD has no patterns.", "Upload them first, and again after video or a reconnection.")
         self._change_mode(DisplayMode.ON_THE_FLY)
         self.link.write(commands.lut_configuration(self._uploaded, passes * self._uploaded))
         self.link.write(setting(Command.SEQUENCE, Action.START))
 
     def stop(self) -> None:
-        """Stop the sequence, and leave the mirrors still. For more than a moment, `rest` is kinder to them."""
+        """Stop the sequence, and leave the mirrors still. For a longer wait, use `rest` to reduce their wear."""
         self._showing = False
         self._stop()
 
-    def _take_over(self) -> None:
-        """Bring the board to a stop from whatever state it was left in, and see that it is sound."""
+    def _initialise(self) -> None:
+        """Stop the board, whatever state it was left in, and check that it has no faults."""
         self._uploaded = 0
         self._wake()
         self.info = BoardInfo.from_replies(self.link.read(Command.VERSIONS), self.link.read(Command.HARDWARE_TYPE))
@@ -186,7 +182,7 @@ class Dlpc900:
             log.warning("DLPC900 firmware 4.0 can leave a band of mirrors stuck (TI advisory DLPT028). Update it.")
 
     def _wake(self) -> None:
-        """A board in standby may not even be asked whether it is, so every board is woken.
+        """Always send the wake-up command, because a board in standby must not be asked for its state.
 
         A program killed during an upload leaves the board waiting for up to seven reports; the attempts supply them.
         """
@@ -236,7 +232,7 @@ class Dlpc900:
         if self.info.firmware >= (6, 0, 0):
             self.link.write(commands.gamma_off())
         self.link.write(setting(Command.PORT_AND_CLOCK, PORT_CODES[receiver]))
-        self.link.write(setting(Command.INPUT_SOURCE, VIDEO_INPUT_24_BIT), LOCK_POLL_S)  # even if it reads so
+        self.link.write(setting(Command.INPUT_SOURCE, VIDEO_INPUT_24_BIT), LOCK_POLL_S)  # needed even if unchanged
         deadline_s = self._clock.now_s() + LOCK_TIMEOUT_S
         while not (locked := self.status().locked) and self._clock.now_s() < deadline_s:
             self._clock.sleep(LOCK_POLL_S)
@@ -270,18 +266,18 @@ class Dlpc900:
             self.link.write(commands.lut_entry(index, pattern))
         self.link.write(commands.lut_configuration(len(patterns)))
 
-    def _leave_safe(self, put_away: Callable[[], None]) -> None:
-        """Never raises for a device's fault: that would hide the error that is ending the work, or fail good work."""
+    def _leave_safe(self, shut_down: Callable[[], None]) -> None:
+        """Only log a device error. Raising it would hide an earlier error, or make finished work fail."""
         try:
             try:
-                put_away()
+                shut_down()
             except DeviceError:  # it may have been plugged in again since
                 self.link.open()
                 self._wake()
-                put_away()
+                shut_down()
         except LabError as error:
-            log.warning("The DMD's mirrors could not be put to rest, so they may hold their last picture. %s", error)
+            log.warning("The DMD's mirrors could not be set to idle, so they may still show the last image. %s", error)
 
     def _stand_by(self) -> None:
         self._stop()
-        self.link.post(setting(Command.POWER, Power.STANDBY))  # and after it nothing, not even a status read
+        self.link.post(setting(Command.POWER, Power.STANDBY))  # nothing may follow, not even a status read

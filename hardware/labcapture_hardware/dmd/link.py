@@ -1,4 +1,4 @@
-"""Requests and replies over a transport: framing, sequence bytes, retries, quiet times and errors in words."""
+"""Requests and replies over a transport: framing, sequence bytes, retries, waiting times and error messages."""
 
 import contextlib
 import struct
@@ -18,7 +18,7 @@ MAX_MESSAGE_BYTES = 512
 REPLY_TIMEOUT_S = 10.0  # as long as TI's own code waits
 READ_ATTEMPTS = 3
 DRAIN_TIMEOUT_S = 0.02
-MAX_STALE_REPORTS = 1024  # more than any system queues
+MAX_UNREAD_REPORTS = 1024  # more than any system queues
 POWER_CYCLE = "Close TI's GUI. If that does not help, switch the board off and on."
 
 
@@ -39,10 +39,10 @@ class Link:
         self._unsent: deque[bytes] = deque()
 
     def open(self) -> None:
-        """Open afresh, and throw away the replies that an earlier program left unread."""
+        """Open the transport again, and discard the replies that an earlier program left unread."""
         self.close()
         self._transport.open()
-        for _ in range(MAX_STALE_REPORTS):
+        for _ in range(MAX_UNREAD_REPORTS):
             if self._transport.read(DRAIN_TIMEOUT_S) is None:
                 break
 
@@ -51,7 +51,7 @@ class Link:
         self._transport.close()
 
     def read(self, command: Command, timeout_s: float = REPLY_TIMEOUT_S, attempts: int = READ_ATTEMPTS) -> bytes:
-        """The data of a reply. Boards now and then give none, or an empty one, so it is asked again."""
+        """The data of a reply. Boards sometimes send no reply or an empty one, so the request is repeated."""
         for _ in range(attempts):
             self._send(Request(command), READ)
             reply = self._receive(READ, timeout_s / attempts)
@@ -65,12 +65,12 @@ class Link:
         raise _no_answer(command)
 
     def write(self, request: Request, quiet_s: float = 0.0) -> None:
-        """Send a command and await its acknowledgement; then send nothing for `quiet_s`."""
+        """Send a command and wait for its acknowledgement; then send nothing for `quiet_s`."""
         try:
             self._send(request, WRITE)
             reply = self._receive(WRITE, REPLY_TIMEOUT_S)
         finally:
-            self._keep_quiet(quiet_s)
+            self._delay_next(quiet_s)
         if reply is None:
             raise _no_answer(request.command)
         if reply[0]:
@@ -79,22 +79,22 @@ class Link:
     def post(self, request: Request, quiet_s: float = 0.0) -> None:
         """Send a command that must not be acknowledged: image data, and changes of power."""
         self._send(request, SILENT)
-        self._keep_quiet(quiet_s)
+        self._delay_next(quiet_s)
 
-    def _keep_quiet(self, duration_s: float) -> None:
+    def _delay_next(self, duration_s: float) -> None:
         self._quiet_until_s = max(self._quiet_until_s, self._clock.now_s() + duration_s)
 
     def _send(self, request: Request, flags: int) -> None:
         if (wait_s := self._quiet_until_s - self._clock.now_s()) > 0:
             self._clock.sleep(wait_s)
         self._sequence = (self._sequence + 1) % 256
-        # What Ctrl-C left of a long message goes first, or the board would take this one for its rest.
+        # First finish a message that Ctrl-C interrupted, or the board would read this one as its continuation.
         self._unsent.extend(frame(request, flags, self._sequence))
         while self._unsent:
             self._transport.write(self._unsent.popleft())
 
     def _receive(self, flags: int, timeout_s: float) -> tuple[bool, bytes] | None:
-        """Whether the last request failed, and its data. Replies to earlier requests are passed over."""
+        """Whether the last request failed, and its data. Replies to earlier requests are skipped."""
         deadline_s = self._clock.now_s() + timeout_s
         message = b""
         while (left_s := deadline_s - self._clock.now_s()) > 0 and (report := self._transport.read(left_s)):
@@ -103,20 +103,20 @@ class Link:
                 message = b""
                 continue
             failed = bool(message[0] & FAILED)
-            # Only a good read has a length that can be trusted.
+            # The length field is valid only after a successful read.
             end = HEADER_BYTES + (int.from_bytes(message[2:4], "little") if flags == READ and not failed else 0)
             if len(message) >= end:
                 return failed, message[HEADER_BYTES:end]
         return None
 
     def _refusal(self, command: Command) -> DeviceError:
-        reasons = [f"The DLPC900 refused the command {command.words}"]
+        reasons = [f"The DLPC900 refused the command {command.label}"]
         if command not in (Command.ERROR_CODE, Command.ERROR_TEXT):
-            with contextlib.suppress(DeviceError):  # the refusal matters more than a failure to explain it
+            with contextlib.suppress(DeviceError):  # report the refusal even if its reason cannot be read
                 reasons.append(describe_error(self.read(Command.ERROR_CODE, attempts=1)[0]))
                 reasons.append(c_string(self.read(Command.ERROR_TEXT, attempts=1)).rstrip("."))
         return DeviceError(": ".join(filter(None, reasons)) + ".")
 
 
 def _no_answer(command: Command) -> DeviceLost:
-    return DeviceLost(f"The DLPC900 did not answer the command {command.words}.", POWER_CYCLE)
+    return DeviceLost(f"The DLPC900 did not answer the command {command.label}.", POWER_CYCLE)

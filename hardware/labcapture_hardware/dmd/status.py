@@ -1,4 +1,4 @@
-"""What the DLPC900 says about itself, in words."""
+"""Decoding the DLPC900's identity, status and error codes."""
 
 import struct
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ DMD_TYPES = {1: "DLP6500", 2: "DLP9000", 3: "DLP670S", 4: "DLP500YX"}
 ERRORS = {
     1: "a batch file has a bad checksum",
     2: "the device failed",
-    3: "it does not know the command",
+    3: "the command is unknown",
     4: "the controller and the DMD do not match",
     5: "the command is not allowed in the present mode",
     6: "a parameter is invalid",
@@ -72,39 +72,35 @@ class Status:
         return bool(self.main & 0x02)
 
     @property
-    def frozen(self) -> bool:
-        return bool(self.main & 0x04)
-
-    @property
     def locked(self) -> bool:
         return bool(self.main & 0x08)
 
     @property
     def sequencer_error(self) -> bool:
-        """The abort bit alone is no fault: healthy boards set it after booting and after each stop."""
+        """The abort bit alone is not a fault: working boards set it after booting and after each stop."""
         return bool(self.hardware & 0x80)
 
     @property
     def faults(self) -> list[str]:
-        """What makes the board unfit for any use."""
+        """The faults that make the board unusable."""
         found = {
             "it did not initialise": not self.hardware & 0x01,
             "its controller, DMD and firmware do not match": self.hardware & 0x02,
             "the DMD's reset controller has a fault": self.hardware & 0x04,
             "its memory test failed": not self.system & 0x01,
         }
-        return [words for words, present in found.items() if present]
+        return [text for text, present in found.items() if present]
 
     def __str__(self) -> str:
         states = {
             "video locked" if self.locked else "no video lock": True,
             "sequencer running" if self.running else "sequencer stopped": True,
             "mirrors parked": self.parked,
-            "video frozen": self.frozen,
+            "video frozen": self.main & 0x04,
             "a buffer swap was forced": self.hardware & 0x08,
             "sequencer error": self.sequencer_error,
         }
-        return ", ".join([words for words, present in states.items() if present] + self.faults)
+        return ", ".join([text for text, present in states.items() if present] + self.faults)
 
 
 def c_string(data: bytes) -> str:

@@ -13,7 +13,7 @@ VENDOR_ID, PRODUCT_ID = 0x0451, 0xC900
 INTERFACE = 0
 ENDPOINT_OUT, ENDPOINT_IN = 0x01, 0x81
 REPORT_BYTES = 64
-WRITE_TIMEOUT_MS = 10_000  # the board holds writes back while it unpacks an image
+WRITE_TIMEOUT_MS = 10_000  # the board delays writes while it unpacks an image
 
 UDEV_RULE = 'SUBSYSTEM=="usb", ATTR{idVendor}=="0451", ATTR{idProduct}=="c900", MODE="0660", TAG+="uaccess"'
 GRANT_ACCESS = f"On Linux, put this line in /etc/udev/rules.d/70-dlpc900.rules and plug the board in again: {UDEV_RULE}"
@@ -25,16 +25,16 @@ T = TypeVar("T")
 
 class Transport(Protocol):
     def open(self) -> None:
-        """Raises `DeviceLost` if no board is there, `DeviceError` if it cannot be used."""
+        """Raise `DeviceLost` if no board is connected, `DeviceError` if it cannot be used."""
 
     def close(self) -> None:
         """Never fails, and does nothing if it is not open."""
 
     def write(self, report: bytes) -> None:
-        """Send one report of 64 bytes. Raises `DeviceLost`."""
+        """Send one report of 64 bytes. May raise `DeviceLost`."""
 
     def read(self, timeout_s: float) -> bytes | None:
-        """The oldest unread report, or None if none comes in time. Raises `DeviceLost`."""
+        """The oldest unread report, or None if none comes in time. May raise `DeviceLost`."""
 
 
 def usb_transport(library: Literal["auto", "pyusb", "hidapi"] = "auto", port: str | None = None) -> Transport:
@@ -45,7 +45,7 @@ def usb_transport(library: Literal["auto", "pyusb", "hidapi"] = "auto", port: st
 
 
 class PyusbTransport:
-    """Through libusb. All boards have one serial number, so `port` (such as `1-2.4`) tells several apart."""
+    """Through libusb. All boards have the same serial number, so `port` (such as `1-2.4`) selects one."""
 
     def __init__(self, port: str | None = None) -> None:
         self._port = port
@@ -103,7 +103,7 @@ class PyusbTransport:
     def write(self, report: bytes) -> None:
         with _connected(self._device):
             if self._device.write(ENDPOINT_OUT, report, WRITE_TIMEOUT_MS) != REPORT_BYTES:
-                raise OSError("a report was cut short")
+                raise OSError("a report was only partly sent")
 
     def read(self, timeout_s: float) -> bytes | None:
         import usb.core
@@ -116,7 +116,7 @@ class PyusbTransport:
 
 
 class HidTransport:
-    """Through the system's HID driver, so TI's GUI goes on working. `port` is the path that hidapi lists."""
+    """Through the system's HID driver, so TI's GUI still works. `port` is the path that hidapi lists."""
 
     def __init__(self, port: str | None = None) -> None:
         self._port = port
@@ -173,9 +173,9 @@ def _connected(device: object) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise DeviceLost(f"The USB link to the DLPC900 broke: {error.strerror or error}.", CHECK_CABLES) from error
+        raise DeviceLost(f"The USB link to the DLPC900 failed: {error.strerror or error}.", CHECK_CABLES) from error
 
 
 def _milliseconds(timeout_s: float) -> int:
-    """At least 1, because both libraries take 0 to mean for ever."""
+    """At least 1, because both libraries take 0 to mean no timeout."""
     return max(1, math.ceil(timeout_s * 1000))

@@ -1,4 +1,4 @@
-"""Pictures made ready for the board's own memory, to be shown with no video input."""
+"""Preparing images for the board's own memory, to be shown with no video input."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -16,7 +16,7 @@ from labcapture_hardware.dmd.transport import REPORT_BYTES
 
 MAX_PLANES = 400
 MAX_IMAGES = 18
-REPORTS_PER_S = 1000  # the most that a full-speed HID endpoint moves
+REPORTS_PER_S = 1000  # the highest rate of a full-speed HID endpoint
 CHUNK_OVERHEAD_BYTES = 8
 SLOW_UPLOAD_S = 10.0
 
@@ -34,7 +34,7 @@ class Upload:
 
     @property
     def predicted_s(self) -> float:
-        """The time on the wire at USB's full speed. A change of mode adds a second or so."""
+        """The transfer time at USB's full speed. A change of mode adds about 1 s."""
         data = (len(chunk) + CHUNK_OVERHEAD_BYTES for file in self.files for chunk in chunks(file))
         commands = len(self.patterns) + 2 * len(self.files)  # each takes a report and its reply
         return (sum(math.ceil(size / REPORT_BYTES) for size in data) + 2 * commands) / REPORTS_PER_S
@@ -42,18 +42,18 @@ class Upload:
     def __str__(self) -> str:
         text = f"{len(self.patterns)} patterns take {self.total_bytes:,} bytes, or {self.predicted_s:.1f} s over USB."
         slow = self.predicted_s > SLOW_UPLOAD_S
-        return f"{text} Video pattern mode shows up to 60 images a second with no upload." if slow else text
+        return f"{text} Video pattern mode shows up to 60 images per second with no upload." if slow else text
 
 
 def prepare_upload(pictures: Sequence[Array] | Array, pattern: Pattern, mirrors_per_pixel: int = 1) -> Upload:
-    """Pack and encode 2-D pictures, each enlarged, centred on black and shown as `pattern` says.
+    """Pack and encode 2-D images, each enlarged, centred on black and shown as `pattern` says.
 
-    Their values are whole numbers below 2 ** `pattern.depth`; booleans serve for a depth of 1.
+    Their values are integers below 2 ** `pattern.depth`. Booleans are accepted for a depth of 1.
     """
     per_image = PLANES_PER_IMAGE // pattern.depth
-    most = min(MAX_PLANES // pattern.depth, MAX_IMAGES * per_image)
-    if not 1 <= len(pictures) <= most:
-        cause = f"The DMD holds 1 to {most} pictures of {pattern.depth} bits, not {len(pictures)}."
+    max_count = min(MAX_PLANES // pattern.depth, MAX_IMAGES * per_image)
+    if not 1 <= len(pictures) <= max_count:
+        cause = f"The DMD holds 1 to {max_count} images of {pattern.depth} bits, not {len(pictures)}."
         raise InputError(cause, "Upload them in parts, or use video pattern mode.")
     places = (divmod(index, per_image) for index in range(len(pictures)))
     groups = (pictures[first : first + per_image] for first in range(0, len(pictures), per_image))
@@ -63,17 +63,17 @@ def prepare_upload(pictures: Sequence[Array] | Array, pattern: Pattern, mirrors_
     )
 
 
-def pack(pictures: Sequence[Array] | Array, depth: int, mirrors_per_pixel: int = 1) -> Planes:
-    """One frame of the DMD that holds the pictures in successive bit planes, from plane 0 up."""
+def pack(images: Sequence[Array] | Array, depth: int, mirrors_per_pixel: int = 1) -> Planes:
+    """One frame of the DMD that holds the images in successive bit planes, from plane 0 up."""
     planes = np.zeros(DMD_SIZE_PX[::-1], np.uint32)
-    for slot, picture in enumerate(map(np.asarray, pictures)):
-        if picture.ndim != 2 or picture.dtype.kind not in "biu":
-            raise InputError(f"A picture is 2-D with whole numbers, not {picture.dtype} of shape {picture.shape}.")
-        x, y, width, height = centred_box(picture.shape, mirrors_per_pixel)
-        if picture.min() < 0 or int(picture.max()) >= 2**depth:
-            cause = f"A picture spans {picture.min()} to {picture.max()}, but {depth} bits hold 0 to {2**depth - 1}."
+    for slot, image in enumerate(map(np.asarray, images)):
+        if image.ndim != 2 or image.dtype.kind not in "biu":
+            raise InputError(f"An image must be a 2-D array of integers, not {image.dtype} of shape {image.shape}.")
+        x, y, width, height = centred_box(image.shape, mirrors_per_pixel)
+        if image.min() < 0 or int(image.max()) >= 2**depth:
+            cause = f"An image has values {image.min()} to {image.max()}, but {depth} bits hold 0 to {2**depth - 1}."
             raise InputError(cause, "Scale or threshold it first.")
-        rows = picture.astype(np.uint32) << slot * depth
+        rows = image.astype(np.uint32) << slot * depth
         if mirrors_per_pixel > 1:
             rows = rows.repeat(mirrors_per_pixel, axis=1)
         for offset in range(mirrors_per_pixel):

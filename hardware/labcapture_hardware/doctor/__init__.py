@@ -1,1 +1,1 @@
-"""Finding what is wrong with a bench before a run does."""
+"""Checks that find the faults of a bench before a run starts."""

@@ -1,5 +1,6 @@
-"""A Basler camera's health, and the facts about it that its maker's documents leave open."""
+"""Checking the state of a Basler camera, and recording the properties that Basler does not document."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from labcapture_hardware.base.findings import Finding
@@ -12,60 +13,48 @@ from labcapture_hardware.devices import CameraSettings, Roi
 USB_DEVICES = Path("/sys/bus/usb/devices")
 BASLER_VENDOR = "2676"
 UDEV_RULE = f'SUBSYSTEM=="usb", ATTRS{{idVendor}}=="{BASLER_VENDOR}", MODE="0660", TAG+="uaccess"'
-ENOUGH_USB_MB = 256
+MIN_USB_MEMORY_MB = 256
 
 _HEALTH = ("DeviceFirmwareVersion", "BslUSBSpeedMode", "DeviceTemperature", "BslTemperatureStatus", "BslErrorPresent")
-_WHOLE_NUMBERS = ("Width", "Height", "OffsetX", "OffsetY")
-_NUMBERS = ("ExposureTime", "Gain", "BlackLevel")
+_INTEGERS = ("Width", "Height", "OffsetX", "OffsetY")
+_FLOATS = ("ExposureTime", "Gain", "BlackLevel")
 _CORNER = Roi(x=0, y=0, width=64, height=64)
 
 
-def why_not_found() -> list[Finding]:
-    """Without a udev rule, pylon reports a camera as absent, not as forbidden."""
+def check_usb_access() -> list[Finding]:
+    """Call this if no camera was found. Without a udev rule, pylon reports a connected camera as absent."""
     vendors = {path.read_text(encoding="ascii").strip() for path in USB_DEVICES.glob("*/idVendor")}
     if BASLER_VENDOR not in vendors:
         return []
+    detail = "Linux detects a Basler camera, but this user may not have permission to open it."
     remedy = f"Put this line in /etc/udev/rules.d/69-basler-cameras.rules and plug the camera in again: {UDEV_RULE}"
-    return [
-        Finding(
-            "usb-access",
-            "failed",
-            "USB access",
-            "Linux sees a Basler camera, but it may be closed to this user.",
-            remedy,
-        )
-    ]
+    return [Finding("usb-access", "failed", "USB access", detail, remedy)]
 
 
-def health(camera: BaslerCamera) -> list[Finding]:
+def check_health(camera: BaslerCamera) -> Iterator[Finding]:
     with camera.nodes() as nodes:
-        speed, heat, error = map(nodes.get, ("BslUSBSpeedMode", "BslTemperatureStatus", "BslErrorPresent"))
-    findings = []
+        _, speed, temperature_c, temperature_status, error = map(nodes.get, _HEALTH)
     if speed == "SuperSpeed":
-        findings.append(Finding("usb-speed", "ok", "USB speed", "USB 3."))
+        yield Finding("usb-speed", "ok", "USB speed", "USB 3.")
     elif speed is not None:
         remedy = "Use a USB 3 port and cable, with no hub, and push the plug fully in."
-        findings.append(
-            Finding("usb-speed", "failed", "USB speed", f"The camera runs at USB 2 speed ({speed}).", remedy)
-        )
+        yield Finding("usb-speed", "failed", "USB speed", f"The camera runs at USB 2 speed ({speed}).", remedy)
     memory_mb = camera.link.usb_memory_mb()
-    if memory_mb is not None and memory_mb < ENOUGH_USB_MB:
+    if memory_mb is not None and memory_mb < MIN_USB_MEMORY_MB:
         detail = f"Linux allows {memory_mb} MB of USB transfers, so a busy computer may lose frames."
         remedy = f"As root, write 1000 to {USBFS_MEMORY}. To keep it, boot with usbcore.usbfs_memory_mb=1000."
-        findings.append(Finding("usb-memory", "warning", "USB memory", detail, remedy))
-    if heat not in (None, "Ok"):
-        findings.append(
-            Finding("temperature", "warning", "Temperature", f"The camera's state is {heat}.", "Mount it on metal.")
+        yield Finding(
+            "usb-memory", "warning", "USB memory", detail, remedy, value=memory_mb, limit=MIN_USB_MEMORY_MB, unit="MB"
         )
+    if temperature_status not in (None, "Ok"):  # the camera applies its own limit
+        detail, remedy = f"The camera's temperature status is {temperature_status}.", "Mount it on metal to cool it."
+        yield Finding("temperature", "warning", "Temperature", detail, remedy, value=temperature_c, unit="°C")
     if error:
         detail = "The camera reports an internal error."
-        findings.append(
-            Finding("camera-self-test", "warning", "Camera's own test", detail, "Unplug it and plug it in again.")
-        )
-    return findings
+        yield Finding("camera-self-test", "warning", "Camera self-test", detail, "Unplug it and plug it in again.")
 
 
-def facts(camera: BaslerCamera) -> dict[str, object]:
+def read_facts(camera: BaslerCamera) -> dict[str, object]:
     try:
         found: dict[str, object] = {"dark_dn_by_black_level": _dark_levels(camera)}
         with camera.nodes() as nodes:
@@ -78,20 +67,18 @@ def facts(camera: BaslerCamera) -> dict[str, object]:
             configure.load_defaults(nodes)
             found["factory_values"] = {name: nodes.get(name) for name in (*configure.NEUTRAL, "PixelFormat")}
     finally:
-        camera.reconnect()  # back to our own settings
+        camera.reconnect()  # restores the driver's settings
     return found | {"settings": camera.record().splitlines()}
 
 
 def _ranges(nodes: Nodes) -> dict[str, list[float]]:
-    """Least, most and, for whole numbers, the step."""
-    ranges = {name: [nodes[name].Min, nodes[name].Max] for name in (*_WHOLE_NUMBERS, *_NUMBERS)}
-    for name in _WHOLE_NUMBERS:
-        ranges[name].append(nodes[name].Inc)
-    return ranges
+    """Minimum, maximum and, for integers, the step."""
+    integers = {name: [nodes[name].Min, nodes[name].Max, nodes[name].Inc] for name in _INTEGERS}
+    return integers | {name: [nodes[name].Min, nodes[name].Max] for name in _FLOATS}
 
 
 def _dark_levels(camera: BaslerCamera) -> dict[float, float]:
-    """A corner of the sensor at the shortest exposure is as dark as a camera with no shutter gets."""
+    """The camera has no shutter, so the dark level is measured in a corner of the sensor at the shortest exposure."""
     camera.configure(CameraSettings(roi=_CORNER, exposure_us=camera.info.exposure_range_us[0]))
     levels = {}
     for share in (0.0, 0.5, 1.0):

@@ -1,4 +1,4 @@
-"""Examining a bench device by device, so that one that is missing does not hide the state of the others."""
+"""Examining a bench device by device, so that the others are still checked when one is missing."""
 
 import platform
 from collections.abc import Callable, Iterable
@@ -27,98 +27,84 @@ D = TypeVar("D")
 
 
 def examine(bench: Bench, opener: ExitStack | None, turn_mounts: bool, progress: Progress) -> list[Finding]:
-    """The devices are opened on `opener`; with None they are open already. The last finding names the saved facts."""
-    visit = _Visit(bench, opener, progress)
+    """The devices are opened on `opener`; with None they are open already. The last finding names the saved file."""
+    doctor = _Doctor(bench, opener, progress)
     if bench.simulated:
-        visit.findings.append(Finding("bench", "ok", "Bench", "This bench is simulated: no real device is examined."))
-    has_camera, has_dmd, has_screen = visit.camera(), visit.dmd(), visit.screen()
+        doctor.add(Finding("bench", "ok", "Bench", "This bench is simulated: no real device is examined."))
+    has_camera, has_dmd, has_screen = doctor.camera(), doctor.dmd(), doctor.screen()
     if has_dmd and has_screen:
-        visit.contract("DMD", dmd.CHECKS, bench.dmd)  # they need video
+        doctor.contract("DMD", dmd.CHECKS, bench.dmd)  # these checks need video
     if has_camera and has_dmd and has_screen:
-        visit.attempt("Light", lambda: light.check_light(bench, visit.facts))
-        visit.attempt("Trigger cable", lambda: light.check_trigger(bench, visit.facts))
+        doctor.attempt("light", "Light", lambda: light.check_light(bench, doctor.facts))
+        doctor.attempt("trigger-cable", "Trigger cable", lambda: [light.check_trigger(bench, doctor.facts)])
     else:
-        visit.findings.append(
-            Finding("light", "skipped", "Light and trigger cable", "They need camera, DMD and screen.")
-        )
-    visit.mounts(turn_mounts)
-    visit.save()
-    return visit.findings
+        doctor.add(Finding("light", "skipped", "Light and trigger cable", "They need camera, DMD and screen."))
+    doctor.mounts(turn_mounts)
+    doctor.save()
+    return doctor.findings
 
 
-def _code(title: str) -> str:
-    return title.lower().replace(" ", "-")
-
-
-class _Visit:
+class _Doctor:
     def __init__(self, bench: Bench, opener: ExitStack | None, progress: Progress) -> None:
         self.findings: list[Finding] = []
+        self.add = self.findings.append
         self.facts: dict[str, object] = {}
         self._bench, self._opener, self._progress = bench, opener, progress
 
-    def attempt(self, title: str, step: Callable[[], list[Finding]]) -> bool:
+    def attempt(self, code: str, title: str, step: Callable[[], Iterable[Finding]]) -> bool:
+        """Add the findings of `step`. If it raises an error, add that as a failed finding and return False."""
         self._progress.start(f"Examining: {title}")
         try:
             self.findings += step()
         except Cancelled:
             raise
         except LabError as error:
-            self.findings.append(failure(_code(title), title, error))
+            self.add(failure(code, title, error))
             return False
         return True
 
     def contract(self, title: str, checks: Iterable[Check[D]], device: D) -> None:
         for check in self._progress.track(checks, f"Examining: {title}"):
-            self.findings.append(run_check(check, device, self._bench.clock))
+            self.add(run_check(check, device, self._bench.clock))
 
     def camera(self) -> bool:
         device = self._bench.camera
-        if not self._open("Camera", device, lambda: f"{device.info.model}, serial number {device.info.serial}."):
+        if not self._open("camera", "Camera", device, lambda: f"{device.info.model}, serial: {device.info.serial}."):
             if isinstance(device, BaslerCamera) and not self._bench.simulated and not device.link.cameras():
-                self.findings += basler.why_not_found()
+                self.findings += basler.check_usb_access()
             return False
         if isinstance(device, BaslerCamera):
-            self.attempt("Camera", lambda: self._basler(device))
+            self.attempt("camera-status", "Camera", lambda: self._basler(device))
         self.contract("Camera", camera.CHECKS, device)
         return True
 
     def dmd(self) -> bool:
         device = self._bench.dmd
-        if not self._open("DMD", device, lambda: f"{device.identity}."):
+        if not self._open("dmd", "DMD", device, lambda: f"{device.identity}."):
             return False
-        return not isinstance(device, Dlpc900) or self.attempt("DMD", lambda: self._dlpc900(device))
+        return not isinstance(device, Dlpc900) or self.attempt("dmd-status", "DMD", lambda: self._dlpc900(device))
 
     def screen(self) -> bool:
         device = self._bench.display
-        if not self._open("Screen", device, lambda: f"{device.identity}, {device.refresh_hz:.2f} Hz."):
+        if not self._open("screen", "Screen", device, lambda: f"{device.identity}, {device.refresh_hz:.2f} Hz."):
             return False
         if isinstance(device, ScreenDisplay) and not device.vsync:
-            detail = "The graphics driver does not pace the pictures, so some will tear and be retaken."
-            self.findings.append(
-                Finding("vertical-sync", "warning", "Vertical sync", detail, "Turn it on in the graphics driver.")
-            )
+            detail = "It is off, so some images will tear and be retaken."
+            self.add(Finding("vertical-sync", "warning", "Vertical sync", detail, "Turn it on in the graphics driver."))
         self.contract("Screen", display.CHECKS, device)
         return True
 
     def mounts(self, turn: bool) -> None:
         for dial, device in self._bench.mounts.items():
             title = f"Mount of {dial}"
-            if isinstance(device, ManualMount) or not self._open(title, device, lambda: "It answers."):
+            if isinstance(device, ManualMount) or not self._open("mount", title, device, lambda: "It answers."):
                 continue
             if turn:
                 self.contract(title, mount.CHECKS, device)
-            else:
-                detail = "Turning it would undo the alignment."
-                self.findings.append(
-                    Finding(
-                        "mount-turn",
-                        "skipped",
-                        f"Turning {dial}",
-                        detail,
-                        "Test it on request.",
-                        command="--turn-mounts",
-                    )
-                )
+                continue
+            detail = "Not tested, because turning it would undo the alignment."
+            remedy = "To test it anyway, run the doctor in a terminal and let it turn the mounts."
+            self.add(Finding("mount-turn", "skipped", f"Turning {dial}", detail, remedy, command="--turn-mounts"))
 
     def save(self) -> None:
         now = datetime.now().astimezone()
@@ -131,24 +117,23 @@ class _Visit:
             "findings": [asdict(finding) for finding in self.findings],
         }
         write_atomically(path, yaml.safe_dump(record | self.facts, sort_keys=False, allow_unicode=True).encode())
-        self.findings.append(Finding("record", "ok", "Record", f"Findings and device facts are in {path}"))
+        self.add(Finding("record", "ok", "Record", f"Findings and device facts are in {path}"))
 
-    def _open(self, title: str, device: Device, describe: Callable[[], str]) -> bool:
+    def _open(self, code: str, title: str, device: Device, describe: Callable[[], str]) -> bool:
         def step() -> list[Finding]:
             if self._opener is not None:
                 self._opener.enter_context(device)
-            return [Finding(_code(title), "ok", title, describe())]
+            return [Finding(code, "ok", title, describe())]
 
-        return self.attempt(title, step)
+        return self.attempt(code, title, step)
 
-    def _basler(self, device: BaslerCamera) -> list[Finding]:
-        self.facts["camera"] = basler.facts(device)
-        return basler.health(device)
+    def _basler(self, device: BaslerCamera) -> Iterable[Finding]:
+        self.facts["camera"] = basler.read_facts(device)
+        return basler.check_health(device)
 
-    def _dlpc900(self, device: Dlpc900) -> list[Finding]:
+    def _dlpc900(self, device: Dlpc900) -> Iterable[Finding]:
         status = device.status()
         self.facts["dmd"] = {"board": device.identity, "status": str(status), "status_bytes": asdict(status)}
         if device.info.mirrors_may_stick and not device.info.can_park:
             detail = "This firmware can leave a band of mirrors stuck (TI advisory DLPT028)."
-            return [Finding("dmd-firmware", "warning", "DMD firmware", detail, "Update it with TI's GUI.")]
-        return []
+            yield Finding("dmd-firmware", "warning", "DMD firmware", detail, "Update it with TI's GUI.")

@@ -1,5 +1,9 @@
 """Checks that need the DMD, its screen and the camera together: light, Bayer phase and the trigger cable."""
 
+import math
+from collections.abc import Iterator
+from functools import partial
+
 import cv2
 import numpy as np
 
@@ -12,47 +16,49 @@ from labcapture_hardware.devices import CLIPPING_DN, FULL_SCALE_DN, PATTERN_SHAR
 
 SETTLE_S = 0.3
 PERIODS = (1 / 64, 1 / 16, 1 / 4, 1, 2, 4, 16)
-SEEN_DN = 20
+MIN_SIGNAL_DN = 20
 PULSES = 30
+MAX_RATE_ERROR = 0.05
 _SITES = ("red", "green", "green", "blue")
 
 
-def check_light(bench: Bench, facts: dict[str, object]) -> list[Finding]:
+def check_light(bench: Bench, facts: dict[str, object]) -> Iterator[Finding]:
     bench.dmd.set_mode("video")
     exposures_us = [periods * 1e6 / bench.display.refresh_hz for periods in PERIODS]
     white, black = (_brightest(bench, level, exposures_us) for level in (255, 0))
     facts["exposure_sweep"] = [
-        {"exposure_us": round(exposure_us), "white_dn": lit.tolist(), "black_dn": dark.tolist()}
-        for exposure_us, lit, dark in zip(exposures_us, white, black, strict=True)
+        {"exposure_us": round(exposure_us), "white_dn": white_dn.tolist(), "black_dn": black_dn.tolist()}
+        for exposure_us, white_dn, black_dn in zip(exposures_us, white, black, strict=True)
     ]
     unclipped = white.max(axis=1) < CLIPPING_DN
     if not unclipped.any():
-        return [
-            Finding(
-                "light", "warning", "Light", "Every exposure saturates.", "Put a neutral density filter in the beam."
-            )
-        ]
+        detail, remedy = "Every exposure saturates.", "Put a neutral density filter in the beam."
+        peak_dn = float(white.max(axis=1).min())
+        yield Finding("saturation", "warning", "Light", detail, remedy, value=peak_dn, limit=CLIPPING_DN, unit="DN")
+        return
     last = int(np.flatnonzero(unclipped)[-1])
     signal = white[last] - black[last]
-    if signal.max() < SEEN_DN:
+    finding = partial(Finding, "light", value=float(signal.max()), limit=MIN_SIGNAL_DN, unit="DN")
+    if signal.max() < MIN_SIGNAL_DN:
         remedy = "Check the LED, the lens cap and the beam's path. Crossed polarisers with no metasurface are dark too."
-        return [Finding("light", "warning", "Light", "The camera sees no difference between white and black.", remedy)]
+        yield finding("warning", "Light", "The camera measures no difference between white and black.", remedy)
+        return
     share = signal.max() / PERIODS[last] / FULL_SCALE_DN
-    findings = [Finding("light", "ok", "Light", f"White fills {share:.1%} of the camera's range in one DMD period.")]
+    yield finding("ok", "Light", f"White fills {share:.1%} of the camera's range in one DMD period.")
     if signal.argmax() == 0:
-        return [*findings, Finding("bayer-phase", "ok", "Bayer phase", "The red sites are the brightest.")]
-    detail = f"The {_SITES[signal.argmax()]} sites are the brightest, but processing reads the red ones."
-    return [
-        *findings,
-        Finding("bayer-phase", "warning", "Bayer phase", detail, "Check that the light is red and the mosaic is RGGB."),
-    ]
+        yield Finding("bayer-phase", "ok", "Bayer phase", "The red sites are the brightest.")
+    else:
+        detail = f"The {_SITES[signal.argmax()]} sites are the brightest, but processing reads the red ones."
+        remedy = "Check that the light is red and the mosaic is RGGB."
+        yield Finding("bayer-phase", "warning", "Bayer phase", detail, remedy)
 
 
-def check_trigger(bench: Bench, facts: dict[str, object]) -> list[Finding]:
-    camera, line = bench.camera, bench.config.camera.trigger_line
+def check_trigger(bench: Bench, facts: dict[str, object]) -> Finding:
+    camera, line, refresh_hz = bench.camera, bench.config.camera.trigger_line, bench.display.refresh_hz
+    finding = partial(Finding, "trigger-cable", title="Trigger cable")
     if line is None or "video_pattern" not in bench.dmd.modes:
-        return [Finding("trigger-cable", "skipped", "Trigger cable", "There is none, so `fast` runs the camera free.")]
-    bench.dmd.set_mode("video_pattern", round(PATTERN_SHARE * 1e6 / bench.display.refresh_hz))
+        return finding("skipped", detail="There is none, so the `fast` sequence uses a free-running camera.")
+    bench.dmd.set_mode("video_pattern", round(PATTERN_SHARE * 1e6 / refresh_hz))
     camera.configure(CameraSettings(roi=Roi(x=0, y=0, width=64, height=64), exposure_us=1000, trigger="line"))
     camera.start()
     try:
@@ -62,9 +68,7 @@ def check_trigger(bench: Bench, facts: dict[str, object]) -> list[Finding]:
         frames += [camera.grab(1.0) for _ in range(PULSES)]
     except FrameTimeout:
         remedy = "Check the wiring of trigger out 2 and its ground, or leave `camera.trigger_line` empty."
-        return [
-            Finding("trigger-cable", "failed", "Trigger cable", f"The DMD's pulses do not arrive on {line}.", remedy)
-        ]
+        return finding("failed", detail=f"The DMD's pulses do not arrive on {line}.", remedy=remedy)
     finally:
         camera.stop()
         bench.dmd.set_mode("video")
@@ -72,21 +76,16 @@ def check_trigger(bench: Bench, facts: dict[str, object]) -> list[Finding]:
         facts["last_pulse_count"] = camera.counts.pulse
     times_s = [frame.host_time_s if frame.camera_time_s is None else frame.camera_time_s for frame in frames]
     rate_hz = facts["trigger_rate_hz"] = PULSES / max(times_s[-1] - times_s[0], 1e-6)
-    if abs(rate_hz / bench.display.refresh_hz - 1) > 0.05 or any(frame.ignored_triggers for frame in frames):
-        detail = f"{line} starts {rate_hz:.1f} frames a second, not one for each pulse and each refresh."
-        return [
-            Finding(
-                "trigger-cable",
-                "failed",
-                "Trigger cable",
-                detail,
-                "Check that it is trigger out 2, grounded and shielded.",
-            )
-        ]
+    nearer_limit_hz = refresh_hz * (1 + math.copysign(MAX_RATE_ERROR, rate_hz - refresh_hz))
+    finding = partial(finding, value=rate_hz, limit=nearer_limit_hz, unit="Hz")
+    if abs(rate_hz / refresh_hz - 1) > MAX_RATE_ERROR or any(frame.ignored_triggers for frame in frames):
+        detail = f"{line} starts {rate_hz:.1f} frames per second, not one for each pulse and each refresh."
+        return finding("failed", detail=detail, remedy="Check that it is trigger out 2, grounded and shielded.")
     if facts.get("first_pulse_count", 0) == facts.get("last_pulse_count", 1):
-        detail = f"Pulses arrive on {line}, but the camera does not count them, so ignored triggers go unreported."
-        return [Finding("trigger-cable", "warning", "Trigger cable", detail, "Labels are still proved by content.")]
-    return [Finding("trigger-cable", "ok", "Trigger cable", f"{rate_hz:.2f} pulses a second arrive on {line}.")]
+        detail = f"Pulses arrive on {line}, but the camera does not count them, so ignored triggers are not reported."
+        remedy = "No action is needed: each capture is still proved from its content."
+        return Finding("trigger-counter", "warning", "Trigger cable", detail, remedy)
+    return finding("ok", detail=f"{rate_hz:.2f} pulses per second arrive on {line}.")
 
 
 def _brightest(bench: Bench, level: int, exposures_us: list[float]) -> Floats:

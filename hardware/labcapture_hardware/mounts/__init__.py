@@ -1,1 +1,1 @@
-"""Rotation mounts for the polarisers and wave plates, turned by hand or by a motor."""
+"""Rotation mounts for the polarisers and wave plates, manual or motorised."""

@@ -7,10 +7,11 @@ A reply is the address, two capitals, data and CR LF. A move is answered when it
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Protocol, Self
+from typing import Protocol
 
 from labcapture_hardware.base.clock import Clock
 from labcapture_hardware.base.errors import DeviceError, DeviceLost, InputError
+from labcapture_hardware.devices import Device
 
 MODEL = 14
 REPLY_TIMEOUT_S = 1.0
@@ -18,13 +19,13 @@ MOVE_TIMEOUT_S = 10.0
 TOLERANCE_DEG = 0.1
 _POLL_S = 0.01
 _ATTEMPTS = 3
-_RUN_UP_DEG = 2.0
+_APPROACH_DEG = 2.0
 _REPLY = re.compile(rb"([0-9A-F])(GS[0-9A-F]{2}|PO[0-9A-F]{8}|IN[0-9A-F]{2}\w{16}[0-9A-F]{12})\r\n")
 _OK, _BUSY = 0, 9
 _FAULTS = {
     1: "a command that arrived incomplete",
     2: "a move that took too long",
-    3: "a command that it does not know",
+    3: "an unknown command",
     4: "a value out of range",
     5: "that it is isolated from the bus",
     6: "that it has left isolation",
@@ -38,7 +39,7 @@ _FAULTS = {
 
 
 class Port(Protocol):
-    """An open serial port whose `read` does not wait. Its faults are `OSError`s."""
+    """An open serial port whose `read` does not wait. Its errors are `OSError`s."""
 
     def write(self, data: bytes, /) -> int | None: ...
 
@@ -51,14 +52,14 @@ def open_serial(name: str) -> AbstractContextManager[Port]:
     try:
         import serial
     except ImportError:
-        raise DeviceError("An ELL14 mount needs pyserial.", "Run: pip install pyserial") from None
+        raise DeviceError("An ELL14 mount needs the package pyserial.", "Install it.", "pip install pyserial") from None
     return serial.Serial(name, baudrate=9600, timeout=0, write_timeout=REPLY_TIMEOUT_S)
 
 
-class Ell14Mount:
-    """Opening it moves nothing, so an aligned bench stays aligned. It homes before its first turn.
+class Ell14Mount(Device):
+    """Opening and closing it move nothing, so an aligned bench stays aligned. It homes before its first turn.
 
-    The port is held only for one exchange, so several mounts with their own addresses can share a bus.
+    The port is open only during one command, so several mounts with their own addresses can share a bus.
     """
 
     def __init__(
@@ -76,15 +77,8 @@ class Ell14Mount:
         self._homed = False
         self._target_deg: float | None = None
 
-    def __enter__(self) -> Self:
-        self.reconnect()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        """The mount stays where it is."""
-
     def reconnect(self) -> None:
-        """A mount that lost its power has lost its place too, so it goes back to its last angle."""
+        """A mount that lost its power has also lost its position, so it is homed and turned to its last angle."""
         identity = self._exchange("in", "IN", REPLY_TIMEOUT_S)
         if (model := int(identity[:2], 16)) != MODEL:
             raise DeviceError(f"The device at {self._port} is an ELL{model}, not an ELL14.", "Check port and address.")
@@ -99,12 +93,12 @@ class Ell14Mount:
             self._exchange("ho0", "PO", MOVE_TIMEOUT_S)
             self._homed = True
         for _ in range(_ATTEMPTS):
-            self._move(max(angle_deg - _RUN_UP_DEG, 0))  # always arrive from below
+            self._move(max(angle_deg - _APPROACH_DEG, 0))  # always arrive from below
             reached_deg = self._move(angle_deg)
             if abs((reached_deg - angle_deg + 180) % 360 - 180) <= TOLERANCE_DEG:
                 return reached_deg
         cause = f"{self._name} stopped at {reached_deg:.2f}° instead of {angle_deg:.2f}°."
-        raise DeviceError(cause, "Check that nothing holds it back, and that no magnet is near it.")
+        raise DeviceError(cause, "Check that nothing blocks it, and that no magnet is near it.")
 
     def _move(self, angle_deg: float) -> float:
         pulses = round(angle_deg / 360 * self._pulses_per_turn) % self._pulses_per_turn
@@ -121,7 +115,7 @@ class Ell14Mount:
                 if kind == "GS" and (status := int(data, 16)) not in (_OK, _BUSY):
                     fault = _FAULTS.get(status, f"status {status}")
                     raise DeviceError(f"{self._name} reports {fault}.", "Check that it turns freely, and try again.")
-                if (kind, data, expected) == ("GS", "00", "PO"):  # at rest, but it has not said where
+                if (kind, data, expected) == ("GS", "00", "PO"):  # it has stopped, but did not send its position
                     port.write(f"{self._address}gp".encode())
         raise DeviceLost(f"{self._name} did not answer in {timeout_s:g} s.", "Check its power, cable and address.")
 

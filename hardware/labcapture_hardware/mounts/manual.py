@@ -1,27 +1,17 @@
 """A mount that a person turns."""
 
-from typing import Self
-
 from labcapture_hardware.base.operator import Dial, Operator, TurnTo
+from labcapture_hardware.devices import Device
 
 DIAL_STEP_DEG = 0.25
 
 
-class ManualMount:
+class ManualMount(Device):
     """Asks the operator for the nearest reading that can be set on the dial."""
 
     def __init__(self, dial: Dial, operator: Operator) -> None:
         self._dial = dial
         self._operator = operator
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        """The dial stays where it is."""
-
-    def reconnect(self) -> None:
-        """There is no cable to lose."""
 
     def turn_to(self, angle_deg: float) -> float:
         reading_deg = round(angle_deg / DIAL_STEP_DEG) * DIAL_STEP_DEG % 360

@@ -1,1 +1,1 @@
-"""Fake devices beneath the real drivers, and the simulated bench that joins them."""
+"""Fake devices for the real drivers to run on, and the simulated bench that connects them."""

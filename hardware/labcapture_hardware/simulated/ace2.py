@@ -1,4 +1,4 @@
-"""A fake Basler ace 2 beneath the real driver. It stands in for pypylon's instant camera, refusals included."""
+"""A fake Basler ace 2 for the real driver. It replaces pypylon's instant camera, and raises the same errors."""
 
 import math
 from collections.abc import Callable
@@ -11,14 +11,14 @@ from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.clock import Clock
 from labcapture_hardware.camera.link import CameraId
 from labcapture_hardware.simulated.ace2_nodes import Ace2Nodes
-from labcapture_hardware.simulated.ace2_stream import START_DELAY_S, Mishaps, Shot, Stream, World
+from labcapture_hardware.simulated.ace2_stream import START_DELAY_S, PendingFaults, Shot, Stream, World
 from labcapture_hardware.simulated.exposure import Exposure
 from labcapture_hardware.simulated.genicam_nodes import NodeMap, Spec
 
 MODEL = "a2A1920-160ucPRO (simulated)"
 PAYLOAD_DISCARDED = 0xE2000212
 
-# Which entry a result's selectors start on is not documented, so they start on the one that the driver does not want.
+# The initial entry of a result's selectors is not documented, so here it is one that the driver must change.
 _CHUNKS = {
     "FrameID": {"ChunkFrameID": Spec(0)},
     "ExposureTime": {"ChunkExposureTime": Spec(0.0)},
@@ -38,11 +38,11 @@ class FakeAce2:
 
     def __init__(self, world: World, clock: Clock, serial: str, clock_ppm: float, gamma: float = 1.0) -> None:
         self.nodes = Ace2Nodes()
-        self.mishaps = Mishaps()
+        self.pending = PendingFaults()
         self.kernel_memory_mb = 1000
         self.owner: InstantCamera | None = None
         self.stream: Stream | None = None
-        self.delivered: Exposure | None = None  # what the last array that was read holds
+        self.delivered: Exposure | None = None  # the content of the last array that was read
         self.world, self.clock = world, clock
         self._serial, self._gamma = serial, gamma
         self._tick_s = 1 / (1 + clock_ppm * 1e-6)
@@ -64,7 +64,7 @@ class FakeAce2:
         return self.kernel_memory_mb
 
     def unplug(self, duration_s: float) -> None:
-        """USB is its power too: settings, counters and clock all start afresh."""
+        """The camera is powered over USB, so its settings, counters and clock are all reset."""
         self._powered_from_s = self.clock.now_s() + duration_s
         if self.owner is not None:
             self.owner.removed = True
@@ -76,7 +76,7 @@ class FakeAce2:
         if queued * self.nodes.read("PayloadSize") > self.kernel_memory_mb * 2**20:
             raise genicam.RuntimeException("Failed to submit transfer: unknown libusb error")
         self.nodes.grabbing = True
-        self.stream = Stream(self.world, self.nodes, self.mishaps, self._tick_s, self.clock.now_s())
+        self.stream = Stream(self.world, self.nodes, self.pending, self._tick_s, self.clock.now_s())
 
     def stop(self) -> None:
         self.nodes.grabbing, self.stream = False, None
@@ -87,14 +87,14 @@ class FakeAce2:
     def pixels(self, shot: Shot) -> Array:
         assert shot.content is not None
         self.delivered = shot.content
-        pixels = self.nodes.develop(self.world.electrons(shot.content, self.nodes.roi), self._gamma)
+        pixels = self.nodes.digitise(self.world.electrons(shot.content, self.nodes.roi), self._gamma)
         if not shot.complete:
             pixels[len(pixels) // 2 :] = 0
         return pixels if "12" in self.nodes.read("PixelFormat") else (pixels >> 4).astype(np.uint8)
 
 
 class InstantCamera:
-    """One attachment. After a removal it stays dead, even once the camera is back."""
+    """One connection to the camera. It stays unusable after a removal, even when the camera is plugged in again."""
 
     def __init__(self, device: FakeAce2) -> None:
         self.removed = False
@@ -157,7 +157,7 @@ class InstantCamera:
     def _stream(self) -> Stream | None:
         return self._device.stream if self._device.owner is self else None
 
-    def _wait(self, timeout_ms: int, done: Callable[[Stream], bool], worth_a_look_s: Callable[[Stream], float]) -> bool:
+    def _wait(self, timeout_ms: int, done: Callable[[Stream], bool], next_check_s: Callable[[Stream], float]) -> bool:
         clock = self._device.clock
         deadline_s = clock.now_s() + timeout_ms / 1000
         while True:
@@ -167,7 +167,7 @@ class InstantCamera:
                 return True
             if clock.now_s() >= deadline_s:
                 return False
-            wake_s = min(worth_a_look_s(stream) if stream else math.inf, deadline_s)
+            wake_s = min(next_check_s(stream) if stream else math.inf, deadline_s)
             clock.sleep(wake_s - clock.now_s() + 1e-8)
 
 

@@ -87,7 +87,7 @@ SPECS = {
     "ChunkModeActive": Spec(False, while_grabbing=False),
     "ChunkSelector": Spec("Gain", CHUNKS),
     "ChunkEnable": Spec(False, selector="ChunkSelector", while_grabbing=False),
-    # These two belong to pylon's instant camera, which shows them beside the device's own.
+    # These two belong to pylon's instant camera, not to the device.
     "MaxNumBuffer": Spec(10, limits=(1, 2**32 - 1), while_grabbing=False),
     "MaxNumQueuedBuffer": Spec(50, limits=(1, 2**32 - 1), while_grabbing=False),
 }
@@ -96,7 +96,7 @@ SPECS = {
 class Ace2Nodes(NodeMap):
     def __init__(self) -> None:
         super().__init__(SPECS)
-        self.exposure_offset_us = 0.0  # how much longer than set it really exposes
+        self.exposure_offset_us = 0.0  # the real exposure minus the set one
         self.power_on()
 
     def power_on(self) -> None:
@@ -168,8 +168,8 @@ class Ace2Nodes(NodeMap):
         else:
             self.values = {("BalanceRatio", colour): ratio for colour, ratio in DAYLIGHT_BALANCE.items()}
 
-    def develop(self, electrons: Floats, gamma: float) -> Words:
-        """Charge to 12-bit numbers, through whatever processing is still switched on. It uses up `electrons`."""
+    def digitise(self, electrons: Floats, gamma: float) -> Words:
+        """Convert charge to 12-bit numbers, with all the processing that is switched on. It overwrites `electrons`."""
         gain = 10 ** (self.read("Gain") / 20) * 2 ** self.read("DigitalShift") / ELECTRONS_PER_DN
         for colour, site in (("Red", 0), ("Blue", 1)):
             if (ratio := self.read_for("BalanceRatio", colour)) != 1:

@@ -14,17 +14,17 @@ START_DELAY_S = 3e-6
 
 
 class World(Protocol):
-    """The bench, as the camera meets it."""
+    """What the camera needs from the simulated bench."""
 
     def sync(self) -> None:
-        """Bring everything up to the present, the camera's stream included."""
+        """Update everything to the current time, including the camera's stream."""
 
     def next_refresh_s(self, after_s: float) -> float: ...
 
     def pulses(self, line: str, refresh_s: float) -> bool: ...
 
     def exposure_starts(self, time_s: float) -> None:
-        """A chance for faults to strike."""
+        """Called so that the bench can inject faults."""
 
     def expose(self, begin_s: float, end_s: float) -> Exposure: ...
 
@@ -44,42 +44,42 @@ class Shot:
     content: Exposure | None = None
 
 
-class Mishaps:
-    """The faults that are waiting to strike the next frames, of this stream or a later one."""
+class PendingFaults:
+    """The faults that will affect the next frames, of this stream or a later one."""
 
     def __init__(self) -> None:
         self.waiting: Counter[str] = Counter()
-        self.previous: Exposure | None = None  # what a stale frame would hold
+        self.previous: Exposure | None = None  # the content of a `stale_frame`
 
-    def strikes(self, fault: str) -> bool:
+    def take(self, fault: str) -> bool:
         due = self.waiting[fault] > 0
         self.waiting[fault] -= due
         return due
 
 
 class Stream:
-    """One run of acquisition. It catches up with the clock only when asked, as if it had been running all along."""
+    """One acquisition, from start to stop. `advance` computes the events since its last call."""
 
-    def __init__(self, world: World, nodes: Ace2Nodes, mishaps: Mishaps, tick_s: float, now_s: float) -> None:
+    def __init__(self, world: World, nodes: Ace2Nodes, pending: PendingFaults, tick_s: float, now_s: float) -> None:
         self.arrived: deque[Shot] = deque()
         self.ready_s = now_s  # a trigger before this is ignored
-        self._world, self._nodes, self._mishaps, self._tick_s = world, nodes, mishaps, tick_s
-        self._under_way: deque[Shot] = deque()
-        self._seen_s = now_s
+        self._world, self._nodes, self._pending, self._tick_s = world, nodes, pending, tick_s
+        self._in_progress: deque[Shot] = deque()
+        self._checked_s = now_s
         self._blocks = 0
 
     def next_event_s(self) -> float:
-        return min(self._next_start_s(), self._under_way[0].arrives_s if self._under_way else math.inf)
+        return min(self._next_start_s(), self._in_progress[0].arrives_s if self._in_progress else math.inf)
 
     def advance(self, now_s: float) -> None:
         while self._nodes.grabbing and (event_s := self.next_event_s()) <= now_s:
-            if self._under_way and self._under_way[0].arrives_s == event_s:
-                self._arrive(self._under_way.popleft())
+            if self._in_progress and self._in_progress[0].arrives_s == event_s:
+                self._arrive(self._in_progress.popleft())
             elif self._nodes.trigger == "Off":
                 self.trigger(event_s)
             else:
-                self._seen_s = event_s
-                self._listen(event_s)
+                self._checked_s = event_s
+                self._check_line(event_s)
 
     def trigger(self, time_s: float) -> None:
         if time_s < self.ready_s:
@@ -87,7 +87,7 @@ class Stream:
         nodes = self._nodes
         if len(self.arrived) < nodes.read("MaxNumBuffer"):
             self._world.exposure_starts(time_s)
-        if self._mishaps.strikes("ignored_trigger") and nodes.trigger != "Off":
+        if self._pending.take("ignored_trigger") and nodes.trigger != "Off":
             return
         exposure_us = nodes.read("BslEffectiveExposureTime")
         begin_s = time_s + START_DELAY_S
@@ -95,16 +95,16 @@ class Stream:
         self.ready_s = time_s + max(nodes.acquisition_s, nodes.transfer_s) * self._tick_s
         nodes.counter += nodes.read_for("CounterEventSource", "Counter1") == "ExposureStart"
         arrives_s = end_s + max(nodes.readout_s, nodes.transfer_s)
-        self._under_way.append(Shot(begin_s, end_s, arrives_s, exposure_us, nodes.frame_id, nodes.counter))
+        self._in_progress.append(Shot(begin_s, end_s, arrives_s, exposure_us, nodes.frame_id, nodes.counter))
         nodes.frame_id += 1
 
     def _next_start_s(self) -> float:
         trigger = self._nodes.trigger
         if trigger == "Software":
             return math.inf
-        return self.ready_s if trigger == "Off" else self._world.next_refresh_s(self._seen_s)
+        return self.ready_s if trigger == "Off" else self._world.next_refresh_s(self._checked_s)
 
-    def _listen(self, refresh_s: float) -> None:
+    def _check_line(self, refresh_s: float) -> None:
         nodes, line = self._nodes, self._nodes.trigger
         if self._world.pulses(line, refresh_s) and nodes.read_for("LineMode", line) == "Input":
             nodes.counter += nodes.read_for("CounterEventSource", "Counter1") == line
@@ -115,11 +115,11 @@ class Stream:
             return  # with no free buffer it is never sent, so only the exposure's own number shows a gap
         shot.block_id, self._blocks = self._blocks, self._blocks + 1
         shot.content = self._world.expose(shot.begin_s, shot.end_s)
-        previous, self._mishaps.previous = self._mishaps.previous, shot.content
-        if self._mishaps.strikes("dropped_frame"):
+        previous, self._pending.previous = self._pending.previous, shot.content
+        if self._pending.take("dropped_frame"):
             return
-        if self._mishaps.strikes("incomplete_frame"):
+        if self._pending.take("incomplete_frame"):
             shot.complete = False
-        elif previous is not None and self._mishaps.strikes("stale_frame"):  # an old picture under new numbers
+        elif previous is not None and self._pending.take("stale_frame"):  # old content with new counters
             shot.content = replace(previous, faults=previous.faults | {"stale_frame"})
         self.arrived.append(shot)

@@ -1,19 +1,20 @@
-"""The simulated bench's screen: in-process, behind the same protocol as the real window."""
+"""The simulated bench's screen: in-process, with the same protocol as the real window."""
 
 import bisect
 import math
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Literal
 
 import numpy as np
 
 from labcapture_hardware.base.arrays import Bytes
 from labcapture_hardware.base.clock import Clock
 from labcapture_hardware.base.errors import DeviceLost
+from labcapture_hardware.devices import Device
 from labcapture_hardware.display.playlist import check_playlist
-from labcapture_hardware.simulated.pictures import Picture, torn
+from labcapture_hardware.simulated.video import VideoFrame, torn
 
 Glitch = Literal["late_frame", "torn_frame"]
 
@@ -25,12 +26,12 @@ _BLACK = np.zeros((16, 16), np.uint8)
 @dataclass
 class _Swap:
     refresh: int
-    picture: Picture
+    frame: VideoFrame
     jitter_s: float
 
 
-class SimulatedDisplay:
-    """Refresh k leaves the graphics card at k * `period_s`. `sync` lets the bench catch up before a change."""
+class SimulatedDisplay(Device):
+    """Refresh k leaves the graphics card at k * `period_s`. `sync` updates the bench before a change."""
 
     identity = "simulated screen, 1920 x 1080"
 
@@ -46,28 +47,24 @@ class SimulatedDisplay:
         self.refresh_hz = refresh_hz
         self.period_s = 1 / (refresh_hz * (1 + error_ppm * 1e-6))
         self._clock, self._mirrors_per_pixel, self._rng, self._sync = clock, mirrors_per_pixel, rng, sync
-        self._swaps = [_Swap(-(2**62), Picture(_BLACK), 0.0)]
+        self._swaps = [_Swap(-(2**62), VideoFrame(_BLACK), 0.0)]
         self._playlist: list[_Swap] = []
-        self._still: Bytes | None = None  # what `show` left up
+        self._still: Bytes | None = None  # the image from the last `show`
         self.waiting: deque[Glitch] = deque(maxlen=2)
-        self._glitches: dict[int, tuple[Picture, Glitch]] = {}
-        self._plugged = self._placed = False
-
-    def __enter__(self) -> Self:
-        self.reconnect()
-        return self
+        self._glitches: dict[int, tuple[VideoFrame, Glitch]] = {}
+        self._plugged = self._window_open = False
 
     def __exit__(self, *exception: object) -> None:
-        self._placed = False
+        self._window_open = False
 
     def reconnect(self) -> None:
         self._sync()
-        self._placed = self._plugged
+        self._window_open = self._plugged
         self.show(_BLACK if self._still is None else self._still)
 
     def show(self, image: Bytes) -> float:
         self.play(image[None], [1])
-        self._still = self._playlist[0].picture.pixels
+        self._still = self._playlist[0].frame.pixels
         swap_s = self._reported_s(self._playlist[0])
         self._clock.sleep(swap_s - self._clock.now_s())
         return swap_s
@@ -79,13 +76,13 @@ class SimulatedDisplay:
         starts = (first + np.cumsum([0, *holds[:-1]])).tolist()
         jitters_s = self._rng.exponential(SWAP_JITTER_S, len(images)).tolist()
         self._playlist = [
-            _Swap(start, Picture(image.copy()), jitter_s)
+            _Swap(start, VideoFrame(image.copy()), jitter_s)
             for start, image, jitter_s in zip(starts, images, jitters_s, strict=True)
         ]
         oldest = first - round(HISTORY_S / self.period_s)
         self._swaps = self._swaps[self._index_at(oldest) : self._index_at(first - 1) + 1] + self._playlist
         self._glitches = {refresh: glitch for refresh, glitch in self._glitches.items() if oldest <= refresh < first}
-        self._spoil_swaps()
+        self._apply_glitches()
 
     def swaps_s(self) -> list[float]:
         self._require_screen()
@@ -93,29 +90,29 @@ class SimulatedDisplay:
         return [self._reported_s(swap) for swap in self._playlist[:done]]
 
     def set_plugged(self, plugged: bool) -> None:
-        """The computer sees a screen only while the DMD's receiver has power. The window does not return by itself."""
+        """The screen exists only while the DMD's receiver has power. A lost window needs `reconnect`."""
         self._plugged = plugged
-        self._placed &= plugged
+        self._window_open &= plugged
 
     def glitch(self, kind: Glitch) -> None:
-        """Spoil the next swap."""
+        """Corrupt the next swap."""
         self.waiting.append(kind)
-        self._spoil_swaps()
+        self._apply_glitches()
 
-    def sent(self, refresh: int) -> tuple[Picture, Glitch | None]:
-        return self._glitches.get(refresh) or (self._swaps[self._index_at(refresh)].picture, None)
+    def sent(self, refresh: int) -> tuple[VideoFrame, Glitch | None]:
+        return self._glitches.get(refresh) or (self._swaps[self._index_at(refresh)].frame, None)
 
-    def _spoil_swaps(self) -> None:
+    def _apply_glitches(self) -> None:
         index = self._index_at(self._next_refresh() - 1) + 1
         while self.waiting and index < len(self._swaps):
-            swap, old = self._swaps[index], self._swaps[index - 1].picture
+            swap, old = self._swaps[index], self._swaps[index - 1].frame
             index += 1
             if swap.refresh in self._glitches:
                 continue
             kind = self.waiting.popleft()
-            picture = torn(old, swap.picture, self._rng.uniform(0.15, 0.85)) if kind == "torn_frame" else old
-            self._glitches[swap.refresh] = picture, kind
-            # Either the window missed the refresh, and says so, or a compositor held the frame, and nobody knows.
+            frame = torn(old, swap.frame, self._rng.uniform(0.15, 0.85)) if kind == "torn_frame" else old
+            self._glitches[swap.refresh] = frame, kind
+            # A refresh that the window missed shows in the swap times. A frame that a compositor delayed does not.
             if kind == "late_frame" and self._rng.random() < 0.5:
                 for later in self._swaps[index - 1 :]:
                     later.refresh += 1
@@ -132,5 +129,5 @@ class SimulatedDisplay:
 
     def _require_screen(self) -> None:
         self._sync()
-        if not self._placed:
-            raise DeviceLost("The DMD's screen has gone away.", "Check the DMD's power and its video cable.")
+        if not self._window_open:
+            raise DeviceLost("The DMD's screen was disconnected.", "Check the DMD's power and its video cable.")

@@ -1,4 +1,4 @@
-"""A fake DLPC900 beneath the real driver. It takes USB reports, and has the bad habits that owners have reported."""
+"""A fake DLPC900 for the real driver. It takes USB reports, and has the faults that users have reported."""
 
 import math
 from collections import deque
@@ -9,16 +9,14 @@ from labcapture_hardware.base.clock import Clock
 from labcapture_hardware.base.errors import DeviceLost
 from labcapture_hardware.simulated.dlpc900_board import MODE, POWER, RECEIVER, Board, MirrorState, Refused
 
-__all__ = ["FakeDlpc900", "MirrorState"]
-
-REPORT_S = 0.001  # a full-speed HID endpoint moves one report a millisecond
-HANGS_FOR_S = 1.0  # a command this soon after the change to video pattern mode hangs the board
+REPORT_S = 0.001  # a full-speed HID endpoint transfers one report per millisecond
+HANG_WINDOW_S = 1.0  # a command this soon after the change to video pattern mode hangs the board
 
 
 class FakeDlpc900:
     """A `Transport`. `mirrors` follows the clock; `on_change` is called after an event may have changed it.
 
-    `messages` holds the latest (flags, command, data). `abuses` lists what a real board would not have forgiven.
+    `messages` holds the latest (flags, command, data). `violations` lists commands that are unsafe on a real board.
     Set `empty_replies` to have that many reads answered with no data.
     """
 
@@ -30,10 +28,10 @@ class FakeDlpc900:
         self.board = self._boot()
         self.on_change: Callable[[], None] | None = None
         self.messages: deque[tuple[int, int, bytes]] = deque(maxlen=4096)
-        self.abuses: list[str] = []
+        self.violations: list[str] = []
         self.empty_replies = 0
         self.hung = False
-        self._replies: deque[bytes] = deque(maxlen=64)  # queued on the host, so they outlive a close
+        self._replies: deque[bytes] = deque(maxlen=64)  # queued on the host, so `close` keeps them
         self._message = b""
         self._error = Refused(0, "")
         self._is_open = False
@@ -48,7 +46,7 @@ class FakeDlpc900:
         return self.board.value(RECEIVER) != 0
 
     def unplug(self, duration_s: float, power: bool = True) -> None:
-        """Pull the USB cable and, unless told otherwise, the power: the board then boots anew."""
+        """Unplug the USB cable. With `power`, also cut the power, so that the board boots again."""
         self._is_open = False
         self._plugged_from_s = self._clock.now_s() + duration_s
         self._replies.clear()
@@ -58,7 +56,7 @@ class FakeDlpc900:
         self._changed()
 
     def lose_lock(self, duration_s: float) -> None:
-        """Take the video signal away. Video mode comes back by itself; video pattern mode does not."""
+        """Remove the video signal. Video mode recovers by itself; video pattern mode does not."""
         self._video_from_s = self._clock.now_s() + duration_s
         self.board.lose_lock(self._video_from_s)
         self._changed()
@@ -80,7 +78,7 @@ class FakeDlpc900:
         end = 4 + self._message[2] + 256 * self._message[3]
         if len(self._message) >= end or end > 512:
             message, self._message = self._message[:end], b""
-            self._take(message[0], message[1], int.from_bytes(message[4:6], "little"), message[6:], 6 <= end <= 512)
+            self._handle(message[0], message[1], int.from_bytes(message[4:6], "little"), message[6:], 6 <= end <= 512)
             self._changed()
 
     def read(self, timeout_s: float) -> bytes | None:
@@ -90,15 +88,15 @@ class FakeDlpc900:
 
     def _require_open(self) -> None:
         if not self._is_open:
-            raise DeviceLost("The USB link to the simulated DLPC900 broke.")
+            raise DeviceLost("The USB link to the simulated DLPC900 failed.")
 
     def _changed(self) -> None:
         if self.on_change:
             self.on_change()
 
-    def _take(self, flags: int, sequence: int, command: int, data: bytes, well_formed: bool) -> None:
+    def _handle(self, flags: int, sequence: int, command: int, data: bytes, well_formed: bool) -> None:
         self.messages.append((flags, command, data))
-        if not self._listens(flags, command, data):
+        if not self._accepts(flags, command, data):
             return
         try:
             if flags & 0x3F or not well_formed:
@@ -110,13 +108,13 @@ class FakeDlpc900:
             message = bytes([flags, sequence, len(reply) % 256, len(reply) // 256]) + reply
             self._replies.extend(message[at : at + 64].ljust(64, b"\xa5") for at in range(0, len(message), 64))
 
-    def _listens(self, flags: int, command: int, data: bytes) -> bool:
+    def _accepts(self, flags: int, command: int, data: bytes) -> bool:
         if command < 0x0100 or command == 0x3001:
-            self.abuses.append(f"boot loader command {command:#06x}")
+            self.violations.append(f"boot loader command {command:#06x}")
         elif self.board.value(POWER) == 1 and (flags & 0x80, command, data) != (0, POWER, b"\0"):
-            self.abuses.append(f"command {command:#06x} in standby")
-        elif self.board.value(MODE) == 2 and self._clock.now_s() < self.board.mode_changed_s + HANGS_FOR_S:
-            self.abuses.append(f"command {command:#06x} during the change to video pattern mode")
+            self.violations.append(f"command {command:#06x} in standby")
+        elif self.board.value(MODE) == 2 and self._clock.now_s() < self.board.mode_changed_s + HANG_WINDOW_S:
+            self.violations.append(f"command {command:#06x} during the change to video pattern mode")
             self.hung = True
         else:
             return not self.hung
@@ -135,7 +133,7 @@ class FakeDlpc900:
 
     def _write(self, flags: int, command: int, data: bytes) -> bytes:
         if flags & 0x40 and (command == 0x1A2B or (command, data) == (POWER, b"\x01")):
-            self.abuses.append(f"acknowledgement asked of command {command:#06x}")
+            self.violations.append(f"acknowledgement requested for command {command:#06x}")
         if (command, data) == (POWER, b"\x02"):
             self.board = self._boot()
         else:

@@ -1,7 +1,7 @@
 """The firmware of the fake DLPC900: its registers, and which commands it refuses.
 
-The numbers are written out again, apart from the driver's, so that a slip in either one shows. TI does not say
-which mistake earns which error code; they are chosen here by their names.
+The numbers are not shared with the driver, so that a mistake in either one fails the tests. TI does not document
+which mistake gives which error code; they are chosen here by their names.
 """
 
 import math
@@ -82,20 +82,20 @@ def require(condition: object, code: int, text: str) -> None:
 
 
 class Board:
-    """One life of the firmware, from booting into its stored demonstration until a reset or a power cut."""
+    """The firmware's state from boot, when it shows its stored demonstration, until a reset or a power cut."""
 
     def __init__(self, clock: Clock, firmware: tuple[int, int, int], refresh_hz: float, lock_s: float) -> None:
         self._clock, self._firmware, self._refresh_hz, self._lock_s = clock, firmware, refresh_hz, lock_s
         self.registers = {command: bytes.fromhex(default) for command, (_, default, _) in REGISTERS.items()}
         self.entries: dict[int, Entry] = {}
         self.images: dict[int, Bytes] = {}
-        self.hardware_status = 0x61  # as a healthy board gave it: the reserved bit and the abort bit are set
+        self.hardware_status = 0x61  # as read from a working board: the reserved bit and the abort bit are set
         self.dmd_type = 1
         self.stuck_band = False
         self.locked_from_s = math.inf
         self.mode_changed_s = self.standby_since_s = self._idle_since_s = -math.inf
         self._running_until_s = math.inf
-        self._source_written = self._table_fresh = False
+        self._source_written = self._table_configured = False
         self._upload: bytearray | None = None
 
     def value(self, command: int) -> int:
@@ -131,7 +131,7 @@ class Board:
 
     def lose_lock(self, until_s: float) -> None:
         self.locked_from_s = max(self.locked_from_s, until_s)
-        if self.value(MODE) == VIDEO_PATTERN:  # only a new entry from video mode brings it back
+        if self.value(MODE) == VIDEO_PATTERN:  # it must be entered again from video mode
             self._running_until_s, self._source_written = -math.inf, False
 
     def read(self, command: int) -> bytes:
@@ -148,37 +148,37 @@ class Board:
             case 0x0206:
                 return struct.pack("B32s", self.dmd_type, f"simulated-6500-v{major}.{minor}.{patch}".encode())
         require(command not in WRITE_ONLY, UNKNOWN_COMMAND, "This command cannot be read")
-        self._admit(command)
+        self._check_allowed(command)
         return self.registers[command]
 
     def write(self, command: int, data: bytes) -> None:
-        self._admit(command)
+        self._check_allowed(command)
         modes, default, highest = REGISTERS[command]
         require(data and len(data) == (len(default) // 2 or len(data)), BAD_PARAMETER, "Wrong number of bytes")
         require(data[0] <= highest, BAD_PARAMETER, "Value out of range")
         if self.value(MODE) != VIDEO and command != 0x1A24 and (VIDEO not in modes or command in (MODE, PARK)):
             require(not self.running, WRONG_MODE, "Stop the sequence first")
-        self._act(command, data)
+        self._apply(command, data)
         self.registers[command] = data
 
-    def _admit(self, command: int) -> None:
+    def _check_allowed(self, command: int) -> None:
         known = command in REGISTERS and self._firmware >= SINCE_FIRMWARE.get(command, (0, 0, 0))
         require(known, UNKNOWN_COMMAND, "Invalid command number")
         require(self.value(MODE) in REGISTERS[command][0], WRONG_MODE, "Command not allowed in this mode")
 
-    def _act(self, command: int, data: bytes) -> None:
+    def _apply(self, command: int, data: bytes) -> None:
         now_s, changed = self._clock.now_s(), data != self.registers[command]
         match command:
             case 0x0200 if changed and data[0] == 1:
                 require(not self.running or self.value(MODE) == VIDEO, WRONG_MODE, "Stop the sequence first")
                 self.standby_since_s, self.registers[RECEIVER] = now_s, b"\0"
             case 0x0200 if changed:
-                self._disturb_mirrors()
+                self._stick_mirrors()
             case 0x0201 if changed:
                 require(data[0] or now_s >= self._idle_since_s + 2.999, WRONG_MODE, "Idle must last three seconds")
                 self._idle_since_s = now_s
             case 0x0609 if changed:
-                self.stuck_band = self._table_fresh = False
+                self.stuck_band = self._table_configured = False
             case 0x1A00 | 0x1A01 | 0x1A03:
                 if command == RECEIVER:
                     self.locked_from_s = now_s + self._lock_s
@@ -205,16 +205,16 @@ class Board:
             case 0x1A31:
                 count = int.from_bytes(data[:2], "little")
                 require(count and all(i in self.entries for i in range(count)), BAD_NUMBER, "Undefined pattern")
-                self._table_fresh = True
+                self._table_configured = True
             case 0x1A2A:
-                require(self._table_fresh, BAD_TABLE, "Configure the table before the upload")
+                require(self._table_configured, BAD_TABLE, "Configure the table before the upload")
                 # The firmware unpacks in place, so an image overwrites those below it.
                 self.images = {index: image for index, image in self.images.items() if index > data[0]}
                 self._upload = bytearray()
             case 0x1A2B:
                 self._load(data)
 
-    def _disturb_mirrors(self) -> None:
+    def _stick_mirrors(self) -> None:
         self.stuck_band = (4, 0, 0) <= self._firmware <= (5, 0, 0)
 
     def _change_mode(self, mode: int) -> None:
@@ -224,26 +224,22 @@ class Board:
         require(not self.value(IDLE), WRONG_MODE, "Leave idle mode first")
         self.mode_changed_s, self._running_until_s = self._clock.now_s(), -math.inf
         self._source_written &= mode == VIDEO_PATTERN
-        self.entries, self.images, self._table_fresh = {}, {}, False
-        self._disturb_mirrors()
+        self.entries, self.images, self._table_configured = {}, {}, False
+        self._stick_mirrors()
 
     def _define(self, data: bytes) -> None:
-        index, exposure, dark, place = (
-            int.from_bytes(data[a:b], "little") for a, b in ((0, 2), (2, 5), (6, 9), (10, 12))
-        )
+        spans = ((0, 2), (2, 5), (6, 9), (10, 12))
+        index, exposure, dark, place = (int.from_bytes(data[a:b], "little") for a, b in spans)
         depth = (data[5] >> 1 & 7) + 1
         entry = Entry(exposure, dark, depth, data[5] >= 0x80, not data[9] & 1, place % 2048, place // 2048)
         require(index < 400, BAD_NUMBER, "Pattern number out of range")
         require(entry.plane + depth <= 24 and not data[9] & 2, BAD_BIT, "Bit planes out of range")
         require(exposure >= SHORTEST_US[depth - 1], BAD_EXPOSURE, "Exposure too short for this bit depth")
         require(dark == 0 or dark >= 105, BAD_DARK, "Dark time too short")
-        if (old := self.entries.get(index)) is None or (old.depth, old.image, old.plane) != (
-            depth,
-            entry.image,
-            entry.plane,
-        ):
+        old = self.entries.get(index)
+        if old is None or (old.depth, old.image, old.plane) != (depth, entry.image, entry.plane):
             self.images.clear()
-        self.entries[index], self._table_fresh = entry, False
+        self.entries[index], self._table_configured = entry, False
 
     def _load(self, data: bytes) -> None:
         if self._upload is None:
@@ -263,7 +259,7 @@ class Board:
 
     def _start(self) -> None:
         table = self.table
-        require(self._table_fresh and table, BAD_TABLE, "The pattern table is not configured")
+        require(self._table_configured and table, BAD_TABLE, "The pattern table is not configured")
         require(not self.value(IDLE), WRONG_MODE, "Leave idle mode first")
         pass_us = sum(entry.exposure_us + entry.dark_us for entry in table)
         self.hardware_status &= 0x3F

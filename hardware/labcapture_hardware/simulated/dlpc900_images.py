@@ -10,7 +10,7 @@ HEADER_BYTES = 48
 
 
 def decode_image(file: bytes) -> Bytes:
-    """(height, width, 3) bytes in the order of the wire: planes 16-23 first. Raises ValueError if it is malformed."""
+    """(height, width, 3) bytes in USB order, planes 16-23 first. Raise ValueError if it is malformed."""
     if len(file) < HEADER_BYTES or file[:4] != b"Spld":
         raise ValueError("no image header")
     width, height, size = (int.from_bytes(file[a:b], "little") for a, b in ((4, 6), (6, 8), (8, 12)))

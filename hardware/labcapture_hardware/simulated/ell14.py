@@ -16,7 +16,7 @@ _BAD_COMMAND, _BUSY, _BEYOND_TRAVEL = 3, 9, 12
 
 
 class FakeEll14:
-    """It takes time to move, stops slightly off target, and refuses what it cannot parse."""
+    """It takes time to move, stops slightly off target, and rejects commands that it cannot parse."""
 
     def __init__(
         self,
@@ -61,12 +61,12 @@ class FakeEll14:
         self.commands.append(data)
         address, command = data[:1].decode(), data[1:].decode()
         if address == self._address:
-            reply = f"GS{_BUSY:02X}" if self._clock.now_s() < self._at_rest_s else self._obey(command)
+            reply = f"GS{_BUSY:02X}" if self._clock.now_s() < self._at_rest_s else self._execute(command)
             due_s = self._at_rest_s if reply.startswith("PO") else self._clock.now_s()
             self._replies = sorted([*self._replies, (due_s, f"{address}{reply}\r\n".encode())])
         return len(data)
 
-    def _obey(self, command: str) -> str:
+    def _execute(self, command: str) -> str:
         if command == "in":
             return f"IN0E11400001202417010168{self._pulses_per_turn:08X}"
         if command == "gp":
@@ -93,6 +93,6 @@ class FakeEll14:
 
 
 def simulated_mount(clock: Clock, on_move: Callable[[float], None], start_deg: float = 0.0) -> Ell14Mount:
-    """A motorised mount for the simulated bench, which `on_move` tells of each new reading."""
+    """A motorised mount for the simulated bench, which calls `on_move` with each new reading."""
     port = FakeEll14(clock, on_move, start_deg)
     return Ell14Mount("a simulated port", clock, open_port=lambda _: port)

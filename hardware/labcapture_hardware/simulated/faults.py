@@ -1,4 +1,4 @@
-"""When things go wrong on a simulated bench. The bench applies them; nothing tells the product."""
+"""The schedule of faults on a simulated bench. The bench injects them without notifying the code under test."""
 
 import math
 from collections import Counter, deque
@@ -46,7 +46,7 @@ class Episode:
 
 
 class FaultPlan:
-    """Counts exposures while armed. Each fault falls due within `gap_frames` of its last; the unplugs take turns."""
+    """Counts exposures while armed. Each fault recurs within `gap_frames`; the two unplug faults alternate."""
 
     def __init__(self, rng: np.random.Generator, gap_frames: int) -> None:
         self.armed = False
@@ -73,7 +73,7 @@ class FaultPlan:
         return due
 
     def begin(self, fault: Fault, time_s: float, duration_s: float | None) -> Episode:
-        """Episodes end by the clock, not by a count of frames, so waiting cures them."""
+        """Episodes end by the clock, not by a count of frames, so waiting ends them."""
         self.caused[fault] += 1
         if duration_s is None and fault in OUTAGE_S:
             duration_s = self._rng.uniform(*OUTAGE_S[fault])

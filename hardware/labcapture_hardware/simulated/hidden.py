@@ -1,4 +1,4 @@
-"""What a simulated bench hides. Only tests may read it; the product has to measure it."""
+"""The true parameters of a simulated bench. Only tests may read them; calibration has to measure them."""
 
 from dataclasses import dataclass
 from typing import TypeVar
@@ -18,13 +18,13 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, eq=False)
 class Hidden:
-    rotation_deg: float  # of the picture on the sensor, from x towards y, after any mirroring in x
+    rotation_deg: float  # of the image on the sensor, from x towards y, after any mirroring in x
     mirrored: bool
     scale: float  # camera pixels per mirror
     centre_px: tuple[float, float]
     distortion: float
-    lens_axis: tuple[float, float]  # from the middle of the picture, in half picture widths
-    beam_centre: tuple[float, float]  # likewise
+    lens_axis: tuple[float, float]  # from the centre of the image, in half image widths
+    beam_centre: tuple[float, float]  # in the same units
 
     delay_s: float  # from a swap to the mirrors
     display_ppm: float
@@ -59,39 +59,39 @@ def draw_hidden(settings: SimulatedSettings) -> Hidden:
     def sign() -> int:
         return int(rng.choice((-1, 1)))
 
-    def offset(least: float, most: float) -> tuple[float, float]:
-        point = rng.uniform(least, most) * np.exp(2j * np.pi * rng.random())
+    def offset(low: float, high: float) -> tuple[float, float]:
+        point = rng.uniform(low, high) * np.exp(2j * np.pi * rng.random())
         return float(point.real), float(point.imag)
 
     centre_x, centre_y = offset(30, 120)
     plates_deg = 90 + rng.uniform(-3, 3) + rng.uniform(-1, 1, 2)  # plates of one batch share most of their error
     display_ppm = rng.uniform(-30, 30)
     return Hidden(
-        rotation_deg=_given(settings.rotation_deg, rng.uniform(0, 360)),
-        mirrored=_given(settings.mirrored, sign() > 0),
+        rotation_deg=_setting_or(settings.rotation_deg, rng.uniform(0, 360)),
+        mirrored=_setting_or(settings.mirrored, sign() > 0),
         scale=CAMERA_PX_PER_MIRROR * rng.uniform(0.98, 1.02),
-        centre_px=_given(settings.centre_px, (SENSOR_PX[0] / 2 + centre_x, SENSOR_PX[1] / 2 + centre_y)),
-        distortion=_given(settings.distortion, sign() * rng.uniform(0.001, 0.0025)),
+        centre_px=_setting_or(settings.centre_px, (SENSOR_PX[0] / 2 + centre_x, SENSOR_PX[1] / 2 + centre_y)),
+        distortion=_setting_or(settings.distortion, sign() * rng.uniform(0.001, 0.0025)),
         lens_axis=offset(0, 0.08),
         beam_centre=offset(0.1, 0.4),
-        delay_s=_given(settings.delay_frames, rng.uniform(1, 4)) / settings.refresh_hz,
+        delay_s=_setting_or(settings.delay_frames, rng.uniform(1, 4)) / settings.refresh_hz,
         display_ppm=display_ppm,
-        camera_ppm=display_ppm + _given(settings.clock_ppm, sign() * rng.uniform(50, 100)),
+        camera_ppm=display_ppm + _setting_or(settings.clock_ppm, sign() * rng.uniform(50, 100)),
         dial_zero_deg={dial: rng.uniform(0, 360) for dial in DIALS},
         dial_direction={dial: sign() for dial in DIALS},
         source_axis_deg=rng.uniform(0, 180),
         source_polarised=rng.uniform(0.15, 0.4),
-        retardance_deg=_given(settings.retardance_deg, (float(plates_deg[0]), float(plates_deg[1]))),
+        retardance_deg=_setting_or(settings.retardance_deg, (float(plates_deg[0]), float(plates_deg[1]))),
         extinction=10 ** rng.uniform(-5, -4),
         designed_for=sign(),
         conversion=rng.uniform(0.86, 0.92),
-        leak=_given(settings.leak, rng.uniform(0.002, 0.004)),
-        shift_px=_given(settings.shift_px, offset(2, 5)),
-        psf_turn_deg=_given(settings.psf_turn_deg, rng.uniform(0, 360)),
-        psf_mirrored=_given(settings.psf_mirrored, sign() > 0),
+        leak=_setting_or(settings.leak, rng.uniform(0.002, 0.004)),
+        shift_px=_setting_or(settings.shift_px, offset(2, 5)),
+        psf_turn_deg=_setting_or(settings.psf_turn_deg, rng.uniform(0, 360)),
+        psf_mirrored=_setting_or(settings.psf_mirrored, sign() > 0),
         zernike_error_rad=rng.standard_normal(ZERNIKE_SHAPE) * settings.design_error_rad,
     )
 
 
-def _given(setting: T | None, drawn: T) -> T:
+def _setting_or(setting: T | None, drawn: T) -> T:
     return drawn if setting is None else setting

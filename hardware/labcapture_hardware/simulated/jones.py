@@ -10,8 +10,8 @@ from labcapture_hardware.base.operator import Dial
 from labcapture_hardware.simulated.hidden import Hidden
 from labcapture_hardware.simulated.setup import Setup
 
-POLARISER_PASSES = 0.85
-PLATE_PASSES = 0.99
+POLARISER_TRANSMISSION = 0.85
+PLATE_TRANSMISSION = 0.99
 
 
 @dataclass(frozen=True)
@@ -19,14 +19,14 @@ class Beams:
     """Powers at the camera, where 1 is an aligned bench in the reference state with the metasurface out."""
 
     sharp: float
-    as_designed: float = 0.0  # converted light, before the losses that its PSF holds
+    as_designed: float = 0.0  # converted light, before the losses that its PSF includes
     opposite: float = 0.0  # converted from the other handedness
     scattered: float = 0.0  # sharp too, but in proportion to the light in the PSF
 
 
 def beams(hidden: Hidden, setup: Setup) -> Beams:
-    source = _turned(np.diag([1 + hidden.source_polarised, 1 - hidden.source_polarised]), hidden.source_axis_deg)
-    source /= (1 + hidden.source_polarised) * (POLARISER_PASSES * PLATE_PASSES) ** 2
+    source = _rotated(np.diag([1 + hidden.source_polarised, 1 - hidden.source_polarised]), hidden.source_axis_deg)
+    source /= (1 + hidden.source_polarised) * (POLARISER_TRANSMISSION * PLATE_TRANSMISSION) ** 2
     before = _element(hidden, setup, "QWP1") @ _element(hidden, setup, "LP1")
     after = _element(hidden, setup, "LP2") @ _element(hidden, setup, "QWP2")
     incident = before @ source @ before.conj().T
@@ -52,15 +52,15 @@ def _element(hidden: Hidden, setup: Setup, dial: Dial) -> Array:
     if dial not in setup.inserted:
         return np.eye(2)
     if dial in ("LP1", "LP2"):
-        own = np.diag([1, math.sqrt(hidden.extinction)]) * math.sqrt(POLARISER_PASSES)
+        unrotated = np.diag([1, math.sqrt(hidden.extinction)]) * math.sqrt(POLARISER_TRANSMISSION)
     else:
         half_rad = math.radians(hidden.retardance_deg[dial == "QWP2"]) / 2
-        own = np.diag(np.exp([-1j * half_rad, 1j * half_rad])) * math.sqrt(PLATE_PASSES)
-    return _turned(own, hidden.axis_deg(dial, setup.dials_deg[dial]))
+        unrotated = np.diag(np.exp([-1j * half_rad, 1j * half_rad])) * math.sqrt(PLATE_TRANSMISSION)
+    return _rotated(unrotated, hidden.axis_deg(dial, setup.dials_deg[dial]))
 
 
-def _turned(matrix: Array, angle_deg: float) -> Array:
+def _rotated(matrix: Array, angle_deg: float) -> Array:
     cos, sin = math.cos(math.radians(angle_deg)), math.sin(math.radians(angle_deg))
     rotation = np.array([[cos, sin], [-sin, cos]])
-    turned: Array = rotation.T @ matrix @ rotation
-    return turned
+    rotated: Array = rotation.T @ matrix @ rotation
+    return rotated

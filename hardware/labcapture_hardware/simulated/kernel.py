@@ -48,7 +48,7 @@ class Kernel:
 class Kernels:
     def __init__(self, hidden: Hidden, optics: Optics | None, camera_px_per_pixel: float) -> None:
         self._hidden, self._optics = hidden, optics
-        # Bilinear sampling stands for a camera pixel no larger than an image pixel; a larger one blurs more.
+        # Bilinear sampling models a camera pixel no larger than an image pixel; a larger one blurs more.
         self._blur_px = math.sqrt(LENS_BLUR_PX**2 + max(camera_px_per_pixel**-2 - 1, 0) / 12)
         self._psfs: dict[int, Floats] = {}
         self._last: tuple[object, Kernel] | None = None
@@ -61,23 +61,23 @@ class Kernels:
         return last[1]
 
     def psf(self, handedness: int) -> Floats:
-        """The made metasurface's PSF: off its design, mirrored in x if so, then turned from x towards y."""
+        """The PSF as fabricated: the design with its errors, optionally mirrored in x, then rotated from x to y."""
         if self._optics is None:
             raise InputError("This simulated bench was given no optics for its metasurface.")
         if handedness not in self._psfs:
             psf = np.asarray(self._optics(self._hidden.zernike_error_rad, handedness), np.float32)
             psf = np.ascontiguousarray(psf[:, ::-1] if self._hidden.psf_mirrored else psf)
-            turn = cv2.getRotationMatrix2D((len(psf) // 2, len(psf) // 2), -self._hidden.psf_turn_deg, 1.0)
-            self._psfs[handedness] = np.maximum(cv2.warpAffine(psf, turn, psf.shape, flags=cv2.INTER_CUBIC), 0)
+            matrix = cv2.getRotationMatrix2D((len(psf) // 2, len(psf) // 2), -self._hidden.psf_turn_deg, 1.0)
+            self._psfs[handedness] = np.maximum(cv2.warpAffine(psf, matrix, psf.shape, flags=cv2.INTER_CUBIC), 0)
         return self._psfs[handedness]
 
     def _build(self, setup: Setup) -> Kernel:
         light = beams(self._hidden, setup)
         blur_px = math.hypot(self._blur_px, setup.defocus_px)
         sharp = light.sharp + (light.scattered * float(self.psf(1).sum()) if light.scattered else 0.0)
-        least = NEGLIGIBLE * (sharp + light.as_designed + light.opposite)
+        threshold = NEGLIGIBLE * (sharp + light.as_designed + light.opposite)
         converted = {1: light.as_designed, -1: light.opposite}
-        blurred = [power * self.psf(handedness) for handedness, power in converted.items() if power > least]
+        blurred = [power * self.psf(handedness) for handedness, power in converted.items() if power > threshold]
         taps = np.sum(blurred, axis=0) if blurred else np.zeros((1, 1), np.float32)
         taps = np.pad(taps, max(math.ceil(4 * blur_px) + 1 - len(taps) // 2, 0))
         taps[len(taps) // 2, len(taps) // 2] += sharp

@@ -1,4 +1,4 @@
-"""Grey by bit planes: for how long each plane of each video frame lights an exposure."""
+"""Grey levels from bit planes: how long each plane of each video frame is on during an exposure."""
 
 import math
 from collections import deque
@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 
 from labcapture_hardware.base.arrays import Floats
-from labcapture_hardware.simulated.dlpc900 import MirrorState
+from labcapture_hardware.simulated.dlpc900_board import MirrorState
 
 VIDEO_GAMMA = 2.2
 RIPPLE_HZ = 100.0
@@ -23,21 +23,21 @@ class Planes:
     """One refresh's schedule. `bits[level, plane]` says whether a mirror at that level is on during that plane."""
 
     bits: Floats
-    starts: Floats  # (repeats, planes), in shares of the lit time
+    starts: Floats  # (repeats, planes), as fractions of the on time
     lengths: Floats  # (planes,), of one repeat
 
     @property
     def response(self) -> Floats:
-        """Light per shown level, over whole periods."""
-        return self.bits @ self.lit(0.0, 1.0)
+        """Intensity for each grey level, over whole periods."""
+        return self.bits @ self.overlap(0.0, 1.0)
 
-    def lit(self, begin: float, end: float) -> Floats:
-        """How much of each plane lies between two moments of the lit time."""
+    def overlap(self, begin: float, end: float) -> Floats:
+        """How much of each plane lies between two fractions of the on time."""
         if begin <= 0 and end >= 1:
             return self.lengths * len(self.starts)
         overlaps = np.minimum(self.starts + self.lengths, end) - np.maximum(self.starts, begin)
-        lit: Floats = np.maximum(overlaps, 0).sum(axis=0)
-        return lit
+        total: Floats = np.maximum(overlaps, 0).sum(axis=0)
+        return total
 
 
 @cache
@@ -60,7 +60,7 @@ class Mirrors:
         self._period_s, self._delay_s = period_s, delay_s
         self._history = deque([(-math.inf, MirrorState("dark"))], maxlen=64)
 
-    def note(self, time_s: float, state: MirrorState) -> None:
+    def record(self, time_s: float, state: MirrorState) -> None:
         if state != self._history[-1][1]:
             self._history.append((time_s, state))
 
@@ -75,13 +75,13 @@ class Mirrors:
         return state.showing == "video_pattern" and state.trigger_out_2
 
     def during(self, begin_s: float, end_s: float) -> Iterator[tuple[int, MirrorState, float, float]]:
-        """Each refresh that an exposure touches: its number, the state, its start and how long it is lit."""
+        """Each refresh that an exposure overlaps: its number, the state, its start and its on time."""
         for refresh in range(self._refresh_at(begin_s), self._refresh_at(end_s) + 1):
             start_s = self._start_s(refresh)
             state = self.state_at(max(start_s, begin_s))
-            lit_s = state.pattern_us * 1e-6 if state.showing == "video_pattern" else self._period_s
-            if start_s + lit_s > begin_s:
-                yield refresh, state, start_s, lit_s
+            on_s = state.pattern_us * 1e-6 if state.showing == "video_pattern" else self._period_s
+            if start_s + on_s > begin_s:
+                yield refresh, state, start_s, on_s
 
     def _refresh_at(self, time_s: float) -> int:
         return math.floor((time_s - self._delay_s) / self._period_s)

@@ -1,4 +1,4 @@
-"""The person at a simulated bench, who does exactly as asked."""
+"""A simulated operator, who carries out every request exactly."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -11,19 +11,19 @@ if TYPE_CHECKING:
     from labcapture_hardware.simulated.rig import Rig
 
 HANDLING_S = 5.0
-MOST_LOOKS = 60
+MAX_READINGS = 60
 
 
 class SimulatedOperator:
-    """`turns` counts the dials turned. With `pace`, each request takes a few seconds of the bench's time."""
+    """`turns` counts the dials turned. With `takes_time`, each request takes `HANDLING_S`."""
 
-    def __init__(self, rig: "Rig", metasurface_fixed: bool, pace: bool) -> None:
+    def __init__(self, rig: "Rig", metasurface_fixed: bool, takes_time: bool) -> None:
         self.turns = 0
-        self._rig, self._metasurface_fixed, self._pace = rig, metasurface_fixed, pace
+        self._rig, self._metasurface_fixed, self._takes_time = rig, metasurface_fixed, takes_time
 
     def ask(self, request: Request) -> None:
         rig = self._rig
-        rig.clock.sleep(HANDLING_S * self._pace)
+        rig.clock.sleep(HANDLING_S * self._takes_time)
         rig.sync()
         match request:
             case TurnTo(dial, angle_deg) | TurnBy(dial, angle_deg):
@@ -35,26 +35,26 @@ class SimulatedOperator:
             case Place(element, inserted):
                 rig.place(element, inserted)
             case Adjust("focus"):
-                _climb([rig.setup.defocus_px], 1.6, 0.1, lambda knob: rig.change(defocus_px=knob[0]), request)
+                _maximise([rig.setup.defocus_px], 1.6, 0.1, lambda knob: rig.change(defocus_px=knob[0]), request)
             case Adjust("centring"):
-                _climb([*rig.setup.decentre], 0.32, 0.04, lambda knobs: rig.change(decentre=tuple(knobs)), request)
+                _maximise([*rig.setup.decentre], 0.32, 0.04, lambda knobs: rig.change(decentre=tuple(knobs)), request)
 
 
-def _climb(at: list[float], step: float, finest: float, move: Callable[[list[float]], None], request: Adjust) -> None:
+def _maximise(at: list[float], step: float, min_step: float, move: Callable[[list[float]], None], job: Adjust) -> None:
     """Try each knob both ways, keep what raises the main score, and take finer steps when nothing does."""
 
     def score(knobs: list[float]) -> float:
         move(knobs)
-        return next(iter(request.read().values()))
+        return next(iter(job.read().values()))
 
-    best, looks = score(at), 0
-    while step >= finest and looks < MOST_LOOKS:
+    best, readings = score(at), 0
+    while step >= min_step and readings < MAX_READINGS:
         start = at
         for knob in range(len(at)):
             for direction in (1, -1):
-                while looks < MOST_LOOKS:
+                while readings < MAX_READINGS:
                     trial = [value + direction * step * (index == knob) for index, value in enumerate(at)]
-                    found, looks = score(trial), looks + 1
+                    found, readings = score(trial), readings + 1
                     if found <= best:
                         break
                     at, best = trial, found

@@ -1,4 +1,4 @@
-"""The simulated bench: it joins the fakes, and holds the controls that stand for a person's hands."""
+"""The simulated bench: it connects the fake devices, and has controls for what a person would adjust."""
 
 import logging
 import math
@@ -29,17 +29,17 @@ from labcapture_hardware.simulated.operator import SimulatedOperator
 from labcapture_hardware.simulated.scene import Scene
 from labcapture_hardware.simulated.sensor import Sensor
 from labcapture_hardware.simulated.settings import SimulatedSettings
-from labcapture_hardware.simulated.watched import TruthLog, WatchedCamera
+from labcapture_hardware.simulated.truth import LoggingCamera, TruthLog
 
 SAVE_EVERY_S = 30.0
-LED_FLOOR = 0.8  # each fade takes a hundredth of what is left above this
+LED_FLOOR = 0.8  # each fade removes 1% of the LED's output above this
 BUMP_PX = (6.0, 14.0)
 
 log = logging.getLogger(__name__)
 
 
 class _RealClock(SystemClock):
-    """Real time that goes on from where the bench's own time stood."""
+    """Real time, continuing from the bench's saved time."""
 
     def __init__(self, start_s: float) -> None:
         self._offset_s = start_s - super().now_s()
@@ -55,12 +55,10 @@ class Rig:
         settings = self.settings = config.simulated or SimulatedSettings()
         hidden = self.hidden = draw_hidden(settings)
         self._config, self._folder = config, folder
-        self._saved = setup.load_saved(
-            folder, settings.seed, setup.first_setup(settings, hidden, config.metasurface_fixed)
-        )
-        self._saved = self._saved.model_copy(update={"connections": self._saved.connections + 1})
+        saved = setup.load_saved(folder, settings.seed, setup.first_setup(settings, hidden, config.metasurface_fixed))
+        self._saved = saved.model_copy(update={"connections": saved.connections + 1})
         self.setup = self._saved.setup
-        # A killed process may have gone on for a while after its last save, and time must not run backwards.
+        # A killed process may have run for a while after its last save, and time must not run backwards.
         start_s = self._saved.time_s + SAVE_EVERY_S * (self._saved.connections > 1)
         self.clock: Clock = _RealClock(start_s) if realtime else VirtualClock(start_s)
         noise, jitter, faults = np.random.default_rng([settings.seed, 5, self._saved.connections]).spawn(3)
@@ -72,17 +70,16 @@ class Rig:
         )
         self.imaging = Imaging(hidden, optics, config.image_px, config.mirrors_per_pixel, settings.coherence)
         self.sensor = Sensor(settings.seed, noise)
-        self.ace2 = FakeAce2(
-            self, self.clock, str(40_000_000 + settings.seed), hidden.camera_ppm, settings.camera_gamma
-        )
-        self.camera = WatchedCamera(self.ace2, config.camera.serial, config.camera.trigger_line)
-        self.operator = SimulatedOperator(self, config.metasurface_fixed, pace=not realtime)
+        serial = str(40_000_000 + settings.seed)
+        self.ace2 = FakeAce2(self, self.clock, serial, hidden.camera_ppm, settings.camera_gamma)
+        self.camera = LoggingCamera(self.ace2, config.camera.serial, config.camera.trigger_line)
+        self.operator = SimulatedOperator(self, config.metasurface_fixed, takes_time=not realtime)
 
         self._mirrors = Mirrors(self.display.period_s, hidden.delay_s)
         self._scene = Scene(settings, self.display, self._mirrors, self.faults)
         self._caused: deque[tuple[Fault, float | None]] = deque()
         self._lock = threading.RLock()
-        self.board.on_change = self._watch_board
+        self.board.on_change = self._read_board
         self.save()
 
     def turn(self, dial: Dial, reading_deg: float) -> None:
@@ -99,18 +96,18 @@ class Rig:
             self.save()
 
     def cause(self, fault: Fault, duration_s: float | None = None) -> None:
-        """Strike at the next use of a device, armed or not. A bumped camera and a dead LED last until `mend`."""
+        """Inject a fault at the next use of a device, armed or not. A bumped camera or dead LED lasts until `mend`."""
         self._caused.append((fault, duration_s))
 
     def mend(self) -> None:
-        """Fit a new LED, put the camera back, and end what spoils the picture."""
+        """Restore the LED and the camera's position, and end the faults that corrupt frames."""
         with self._lock:
-            self._calm()
+            self._clear_faults()
             self.change(led=1.0, bump_px=(0.0, 0.0))
 
     @contextmanager
     def armed(self) -> Iterator[None]:
-        """Inject the scheduled faults, if this bench has any. None lingers afterwards, except an outage."""
+        """Inject the scheduled faults, if this bench has any. They all end with the block, except an outage."""
         if self.faults.armed or not self.settings.faults:
             yield
             return
@@ -119,20 +116,20 @@ class Rig:
             yield
         finally:
             self.faults.armed = False
-            self._calm()
+            self._clear_faults()
 
     def save(self) -> None:
         with self._lock:
             self._saved = self._saved.model_copy(update={"setup": self.setup, "time_s": self.clock.now_s()})
             try:
                 setup.save(self._folder, self._saved)
-            except OSError as error:  # a real bench goes on when the disk is full, so this one must too
+            except OSError as error:  # a real bench keeps working when the disk is full, so this one must too
                 log.warning("The simulated bench's state could not be saved: %s", error)
 
     # The hidden truth, for tests.
 
     def record_truth(self) -> TruthLog:
-        """Start noting what each delivered frame holds."""
+        """Start logging the true content of each delivered frame."""
         self.camera.log = TruthLog()
         return self.camera.log
 
@@ -142,7 +139,7 @@ class Rig:
         return self.imaging.lens.image_to_camera(points, self.setup.model_copy(update={"inserted": inserted}))
 
     def response(self, mode: DmdMode) -> Floats:
-        """Light for each of the 256 shown levels, where all mirrors on is 1."""
+        """Intensity for each of the 256 grey levels, where all mirrors on is 1."""
         return planes_of(mode, self.settings.limited_range).response
 
     @property
@@ -151,18 +148,18 @@ class Rig:
 
     @property
     def kernel(self) -> Kernel:
-        """The whole PSF as the bench now stands, less the shift: `taps`, `throughput` and `sharp_share`."""
+        """The full PSF of the current setup, without the shift: `taps`, `throughput` and `sharp_share`."""
         return self.imaging.kernels.of(self.setup)
 
     # The camera's `World`.
 
     def sync(self) -> None:
         with self._lock:
-            self._watch_board()
+            self._read_board()
             if self.ace2.stream is not None:
                 self.ace2.stream.advance(self.clock.now_s())
             while self._caused:
-                self._strike(*self._caused.popleft(), self.clock.now_s())
+                self._inject(*self._caused.popleft(), self.clock.now_s())
             if self.clock.now_s() >= self._saved.time_s + SAVE_EVERY_S:
                 self.save()
 
@@ -176,7 +173,7 @@ class Rig:
     def exposure_starts(self, time_s: float) -> None:
         with self._lock:
             for fault in self.faults.due_at(time_s):
-                self._strike(fault, None, time_s)
+                self._inject(fault, None, time_s)
 
     def expose(self, begin_s: float, end_s: float) -> Exposure:
         return self._scene.expose(begin_s, end_s, self.setup)
@@ -185,23 +182,23 @@ class Rig:
         light_s, duration_s = self.imaging.light(exposure, roi), exposure.duration_s
         return self.sensor.electrons(light_s, exposure.led, exposure.room_light * duration_s, duration_s, roi)
 
-    def _calm(self) -> None:
+    def _clear_faults(self) -> None:
         with self._lock:
             self._caused.clear()
             self.faults.end_all()
-            self.ace2.mishaps.waiting.clear()
+            self.ace2.pending.waiting.clear()
             self.display.waiting.clear()
 
-    def _watch_board(self) -> None:
-        self._mirrors.note(self.clock.now_s(), self.board.mirrors)
+    def _read_board(self) -> None:
+        self._mirrors.record(self.clock.now_s(), self.board.mirrors)
         self.display.set_plugged(self.board.receiver_powered)
 
-    def _strike(self, fault: Fault, duration_s: float | None, time_s: float) -> None:
+    def _inject(self, fault: Fault, duration_s: float | None, time_s: float) -> None:
         episode = self.faults.begin(fault, time_s, duration_s)
         duration_s = episode.end_s - time_s
         match fault:
             case "dropped_frame" | "incomplete_frame" | "stale_frame" | "ignored_trigger":
-                self.ace2.mishaps.waiting[fault] += 1
+                self.ace2.pending.waiting[fault] += 1
             case "late_frame" | "torn_frame":
                 self.display.glitch(fault)
             case "camera_unplugged":
@@ -211,9 +208,8 @@ class Rig:
             case "lost_lock":
                 self.board.lose_lock(duration_s)
             case "fading_led":
-                self.setup = self.setup.model_copy(
-                    update={"led": self.setup.led - max(self.setup.led - LED_FLOOR, 0) / 100}
-                )
+                led = self.setup.led
+                self.setup = self.setup.model_copy(update={"led": led - max(led - LED_FLOOR, 0) / 100})
             case "dead_led":
                 self.change(led=0.0)
             case "bumped_camera":

@@ -1,8 +1,8 @@
-"""What shines during an exposure: video frames on the mirrors, the LED, and whatever faults are under way."""
+"""The light during an exposure, from the video frames on the mirrors, the LED and any active faults."""
 
 import math
 
-from labcapture_hardware.simulated import pictures
+from labcapture_hardware.simulated import video
 from labcapture_hardware.simulated.display import SimulatedDisplay
 from labcapture_hardware.simulated.exposure import Exposure
 from labcapture_hardware.simulated.faults import Episode, FaultPlan
@@ -31,16 +31,16 @@ class Scene:
             exposure.led *= 1 + settings.ripple * mean_ripple(begin_s, end_s)
         episodes = list(self._plan.during(begin_s, end_s))
         for episode in episodes:
-            self._shine(exposure, episode, episode.share_of(begin_s, end_s))
-        for refresh, state, start_s, lit_s in self._mirrors.during(begin_s, end_s):
+            self._apply_light_fault(exposure, episode, episode.share_of(begin_s, end_s))
+        for refresh, state, start_s, on_s in self._mirrors.during(begin_s, end_s):
             if state.showing in ("video", "video_pattern"):
                 planes = planes_of(state.showing, settings.limited_range)
-                key = self._picture(exposure, refresh, start_s, episodes), planes
-                planes_s = lit_s * planes.lit((begin_s - start_s) / lit_s, (end_s - start_s) / lit_s)
-                exposure.lit_s[key] = exposure.lit_s.get(key, 0.0) + planes_s
+                key = self._frame_at(exposure, refresh, start_s, episodes), planes
+                planes_s = on_s * planes.overlap((begin_s - start_s) / on_s, (end_s - start_s) / on_s)
+                exposure.on_s[key] = exposure.on_s.get(key, 0.0) + planes_s
                 continue
             exposure.faults.add("no_video")
-            overlap_s = min(end_s, start_s + lit_s) - max(begin_s, start_s)
+            overlap_s = min(end_s, start_s + on_s) - max(begin_s, start_s)
             if state.showing == "dark":
                 exposure.dark_s += overlap_s
             else:
@@ -51,7 +51,7 @@ class Scene:
             exposure.faults.add("bumped_camera")
         return exposure
 
-    def _shine(self, exposure: Exposure, episode: Episode, share: float) -> None:
+    def _apply_light_fault(self, exposure: Exposure, episode: Episode, share: float) -> None:
         if episode.fault == "room_light":
             exposure.room_light += share * _between(ROOM_LIGHT, episode.strength)
         elif episode.fault == "fading_led":
@@ -60,18 +60,18 @@ class Scene:
             return
         exposure.faults.add(episode.fault)
 
-    def _picture(self, exposure: Exposure, refresh: int, start_s: float, episodes: list[Episode]) -> pictures.Picture:
-        picture, glitch = self._display.sent(refresh)
+    def _frame_at(self, exposure: Exposure, refresh: int, start_s: float, episodes: list[Episode]) -> video.VideoFrame:
+        frame, glitch = self._display.sent(refresh)
         if glitch:
             exposure.faults.add(glitch)
         for episode in episodes:
             if episode.fault in ("screen_saver", "notification") and episode.begin_s <= start_s < episode.end_s:
                 exposure.faults.add(episode.fault)
                 if episode.fault == "screen_saver":
-                    picture = pictures.screen_saver(picture.pixels.shape, episode.seed)
+                    frame = video.screen_saver(frame.pixels.shape, episode.seed)
                 else:
-                    picture = pictures.with_notification(picture, episode.seed)
-        return picture
+                    frame = video.with_notification(frame, episode.seed)
+        return frame
 
 
 def _between(limits: tuple[float, float], share: float) -> float:

@@ -21,7 +21,7 @@ _STARTS = 2**20
 
 @cache
 def _normal_pool() -> tuple[Floats, Floats]:
-    """Drawing normal numbers would cost more than the rest of a frame, so each frame starts elsewhere in one pool."""
+    """Drawing normal numbers would cost more than the rest of a frame, so each frame takes a slice of one pool."""
     normal = np.random.default_rng(0).standard_normal(SENSOR_PX[0] * SENSOR_PX[1] + _STARTS, np.float32)
     return normal, (normal * normal - 1) / np.float32(6)
 
@@ -32,7 +32,7 @@ class Sensor:
         self.hot_pixels = np.unique(rng.integers(0, SENSOR_PX, (HOT_PIXELS, 2)), axis=0)  # x, y
         self.hot_e_per_s = HOT_E_PER_S[0] * (HOT_E_PER_S[1] / HOT_E_PER_S[0]) ** rng.random(len(self.hot_pixels))
         self._seed, self._noise = seed, noise
-        self._region = lru_cache(maxsize=2)(self._cut)
+        self._region = lru_cache(maxsize=2)(self._crop)
 
     def electrons(self, light_s: Floats, strength: float, room_light_s: float, duration_s: float, roi: Roi) -> Floats:
         """The noisy charge. `light_s` times `strength` is in seconds of the nominal white; room light is colourless."""
@@ -45,7 +45,7 @@ class Sensor:
         start = self._noise.integers(_STARTS)
         normal, skew = (pool[start : start + mean.size].reshape(mean.shape) for pool in _normal_pool())
         variance = mean + np.float32(READ_NOISE_E**2)
-        # The Cornish-Fisher term gives the noise Poisson's skew, which matters below some 30 electrons.
+        # The Cornish-Fisher term gives the noise Poisson's skew, which matters below about 30 electrons.
         cv2.accumulateProduct(cv2.divide(mean, variance), skew, mean)
         cv2.accumulateProduct(cv2.sqrt(variance, variance), normal, mean)
         return mean
@@ -58,7 +58,7 @@ class Sensor:
         efficiency: Floats = bayer * (1 + np.float32(UNEVEN_GAIN * 12**0.5) * spread)
         return efficiency
 
-    def _cut(self, roi: Roi) -> tuple[Floats, tuple[Array, Array], Floats]:
+    def _crop(self, roi: Roi) -> tuple[Floats, tuple[Array, Array], Floats]:
         x, y = (self.hot_pixels - (roi.x, roi.y)).T
         inside = (x >= 0) & (x < roi.width) & (y >= 0) & (y < roi.height)
         efficiency = np.ascontiguousarray(self._efficiency[roi.y : roi.y + roi.height, roi.x : roi.x + roi.width])

@@ -7,7 +7,7 @@ from labcapture_hardware.devices import BenchState
 
 
 class SimulatedSettings(Settings):
-    """What is left as None is drawn from the seed, and hidden from everything but tests."""
+    """A value left as None is drawn at random from the seed, and only tests may read it."""
 
     seed: int = Field(default=0, ge=0)
     design: str | None = None  # the metasurface in the beam; None is the bench's own design, or else `example`
@@ -23,22 +23,22 @@ class SimulatedSettings(Settings):
     trigger_cable: bool = True  # False leaves the bench file's trigger line unconnected
 
     faults: bool = False
-    fault_gap_frames: int = Field(default=200, ge=20)  # the most frames between two faults of one kind
+    fault_gap_frames: int = Field(default=200, ge=20)  # maximum number of frames between two faults of one kind
 
-    aligned: bool = True  # False starts with the four dials anywhere
+    aligned: bool = True  # False starts with the four dials at random angles
     state: BenchState = "obscured"
     defocus_px: float = Field(default=0.0, ge=-30, le=30)  # standard deviation of the blur, in image pixels
     decentre: tuple[float, float] = (0.0, 0.0)  # of the metasurface, in beam radii
 
     rotation_deg: float | None = None
     mirrored: bool | None = None
-    centre_px: tuple[float, float] | None = None  # where the middle of the image falls on the sensor
+    centre_px: tuple[float, float] | None = None  # where the centre of the image falls on the sensor
     distortion: float | None = Field(default=None, ge=-0.005, le=0.005)  # relative, at the middle of an edge
-    clock_ppm: float | None = Field(default=None, ge=-10_000, le=10_000)  # camera clock less display clock
+    clock_ppm: float | None = Field(default=None, ge=-10_000, le=10_000)  # camera clock minus display clock
     delay_frames: float | None = Field(default=None, ge=0, le=10)
     retardance_deg: tuple[float, float] | None = None
     leak: float | None = Field(default=None, ge=0, lt=1)  # share of sharp light in the obscured state
-    shift_px: tuple[float, float] | None = None  # of the picture when the metasurface goes in, in image pixels
+    shift_px: tuple[float, float] | None = None  # of the image when the metasurface goes in, in image pixels
     psf_turn_deg: float | None = None
     psf_mirrored: bool | None = None
     design_error_rad: float = Field(default=0.05, ge=0)  # per Zernike term

@@ -1,4 +1,4 @@
-"""What can be moved on a simulated bench, and the file in which it outlives a process."""
+"""What can be moved on a simulated bench, and the file that keeps it between connections."""
 
 from pathlib import Path
 
@@ -18,12 +18,12 @@ class Setup(Settings):
     inserted: tuple[Element, ...]
     defocus_px: float
     decentre: tuple[float, float]
-    led: float = 1.0  # what is left of its output
-    bump_px: tuple[float, float] = (0.0, 0.0)  # how far the camera has been knocked
+    led: float = 1.0  # its output, relative to a new LED
+    bump_px: tuple[float, float] = (0.0, 0.0)  # how far the camera has been moved
 
 
 class SavedBench(SettingsFile):
-    first: Setup  # other settings under the same name are another bench
+    first: Setup  # if the settings give another first setup, the saved state is discarded
     seed: int
     setup: Setup
     time_s: float = 0.0

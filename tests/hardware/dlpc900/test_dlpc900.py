@@ -1,4 +1,4 @@
-"""The real driver over the fake board. The fault reports are those that owners of real boards have published."""
+"""The real driver over the fake board. The fault reports are those that users of real boards have published."""
 
 import itertools
 
@@ -25,7 +25,7 @@ TRIGGERED = MirrorState("video_pattern", 15_000, True)
 def dmd(fake, clock):
     with Dlpc900(fake, clock) as driver:
         yield driver
-    assert not fake.abuses
+    assert not fake.violations
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def test_contract(clock, firmware, receiver):
     with Dlpc900(fake, clock, receiver) as dmd:
         assert fake.mirrors.showing == "video"
         assert [finding for finding in run_checks(CHECKS, dmd, clock) if finding.status == "failed"] == []
-    assert not fake.abuses
+    assert not fake.violations
 
 
 def test_contract_of_a_plain_screen(clock):
@@ -50,12 +50,12 @@ def test_contract_of_a_plain_screen(clock):
         assert {finding.status for finding in run_checks(CHECKS, dmd, clock)} == {"ok"}
 
 
-def test_the_contract_catches_a_dmd_that_pretends(clock):
-    class Pretender(PlainScreen):
+def test_the_contract_catches_a_dmd_that_ignores_the_mode(clock):
+    class IgnoresMode(PlainScreen):
         def set_mode(self, mode, pattern_us=0):
             clock.sleep(1)
 
-    assert sum(finding.status == "failed" for finding in run_checks(CHECKS, Pretender(), clock)) == 2
+    assert sum(finding.status == "failed" for finding in run_checks(CHECKS, IgnoresMode(), clock)) == 2
 
 
 def test_video_pattern_mode_is_one_linear_triggered_pattern(dmd, fake):
@@ -67,7 +67,7 @@ def test_video_pattern_mode_is_one_linear_triggered_pattern(dmd, fake):
     assert fake.mirrors == TRIGGERED
 
 
-def test_a_pattern_that_does_not_fit_a_refresh_is_named(dmd):
+def test_a_pattern_that_does_not_fit_a_refresh_is_reported(dmd):
     with pytest.raises(DeviceError, match="within one refresh"):
         dmd.set_mode("video_pattern", 17_000)
     with pytest.raises(InputError, match="4,046"):
@@ -104,7 +104,7 @@ def test_reconnecting_restores_the_mode(dmd, fake, clock, power):
     assert fake.mirrors == TRIGGERED
 
 
-def test_a_resting_board_rests_again_after_a_power_cut_and_keeps_its_screen(dmd, fake):
+def test_an_idle_board_is_idle_again_after_a_power_cut_and_keeps_its_screen(dmd, fake):
     dmd.rest()
     fake.unplug(0)
     dmd.reconnect()
@@ -118,7 +118,7 @@ def test_a_board_that_stops_answering_times_out(dmd, fake, clock, caplog):
             attempt()
     assert clock.now_s() - start_s < 30
     dmd.__exit__()
-    assert "could not be put to rest" in caplog.text
+    assert "could not be set to idle" in caplog.text
 
 
 @pytest.mark.parametrize(("firmware", "parks"), [((3, 0, 0), 0), ((4, 1, 0), 1), ((5, 0, 0), 1), ((5, 0, 1), 0)])
@@ -133,12 +133,12 @@ def test_stuck_mirrors_are_freed_on_the_firmware_of_the_advisory(clock, firmware
             assert fake.messages.count((WRITE, 0x0609, b"\x01")) == parks
 
 
-def test_firmware_that_cannot_be_helped_is_named(clock, caplog):
+def test_firmware_that_cannot_park_is_reported(clock, caplog):
     with Dlpc900(FakeDlpc900(clock, (4, 0, 0)), clock):
         assert "DLPT028" in caplog.text
 
 
-def test_unread_and_empty_replies_are_passed_over(fake, clock):
+def test_unread_and_empty_replies_are_skipped(fake, clock):
     fake.open()
     for sequence in range(8):
         fake.write(*frame(Request(Command.VERSIONS), READ, sequence))
@@ -149,14 +149,14 @@ def test_unread_and_empty_replies_are_passed_over(fake, clock):
         assert [dmd.status().locked for _ in range(100)] == [True] * 100  # the sequence byte wraps
 
 
-def test_status_as_lab_error():
+def test_status_as_text():
     assert str(Status(0x61, 0x01, 0x1A)) == "video locked, sequencer running"
     assert str(Status(0x80, 0x01, 0x01)) == (
         "no video lock, sequencer stopped, mirrors parked, sequencer error, it did not initialise"
     )
 
 
-def test_a_faulty_board_is_named_and_left_in_standby(fake, clock):
+def test_a_faulty_board_is_reported_and_left_in_standby(fake, clock):
     fake.board.hardware_status = 0x03
     with pytest.raises(DeviceError, match="do not match"), Dlpc900(fake, clock, leave="idle"):
         pass
@@ -191,14 +191,14 @@ def test_ctrl_c_at_any_report_leaves_the_mirrors_safe(leave):
                 fake.write = write
         except KeyboardInterrupt:
             pass
-        assert (fake.mirrors.showing, fake.abuses) == ("idle", []), interrupt_at
+        assert (fake.mirrors.showing, fake.violations) == ("idle", []), interrupt_at
         return next(calls)
 
     for report in range(work(None)):
         work(report)
 
 
-def test_a_board_that_was_plugged_in_again_is_still_put_to_rest(fake, clock):
+def test_a_board_that_was_plugged_in_again_still_goes_to_standby(fake, clock):
     with Dlpc900(fake, clock):
         fake.unplug(0, power=False)
     assert fake.messages[-1] == STANDBY
@@ -227,7 +227,7 @@ def test_any_order_of_use_is_accepted(steps):
             assert fake.mirrors.showing == "video"
         dmd.check()
         assert not fake.board.stuck_band
-    assert not fake.abuses
+    assert not fake.violations
 
 
 STOP, VIDEO = setting(Command.SEQUENCE, 0), setting(Command.DISPLAY_MODE, 0)
@@ -256,7 +256,7 @@ def test_the_fake_refuses_and_the_link_explains(link, requests, words):
         link.write(requests[-1])
 
 
-def test_the_fake_hangs_when_hurried_and_ignores_all_in_standby(fake, clock):
+def test_the_fake_hangs_on_an_early_command_and_ignores_commands_in_standby(fake, clock):
     with Dlpc900(fake, clock) as dmd:
         dmd.link.write(setting(Command.DISPLAY_MODE, 2), quiet_s=0.5)
         with pytest.raises(DeviceLost):
@@ -266,4 +266,4 @@ def test_the_fake_hangs_when_hurried_and_ignores_all_in_standby(fake, clock):
     fake.write(*frame(Request(Command.MAIN_STATUS), READ, 0))
     fake.write(*frame(setting(Command.POWER, 0), SILENT, 1))
     assert fake.read(1.0) is None
-    assert fake.abuses[-1] == "command 0x1a0c in standby"
+    assert fake.violations[-1] == "command 0x1a0c in standby"

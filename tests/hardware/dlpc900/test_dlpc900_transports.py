@@ -1,4 +1,4 @@
-"""Both transports down to the fake board: the installed pyusb over a stand-in for libusb, and a stand-in for hidapi."""
+"""Both transports down to the fake board: the installed pyusb over a fake libusb, and a fake hidapi."""
 
 import errno
 from array import array
@@ -164,10 +164,10 @@ def test_contract_and_unplugging(fake, clock, library):
                 call()
         dmd.reconnect()
         assert fake.mirrors.showing == "video"
-    assert (fake.mirrors.showing, fake.abuses) == ("idle", [])
+    assert (fake.mirrors.showing, fake.violations) == ("idle", [])
 
 
-def test_pyusb_gives_the_board_back_as_it_found_it(libusb, clock):
+def test_pyusb_leaves_the_board_as_it_found_it(libusb, clock):
     with Dlpc900(PyusbTransport(), clock):
         assert (libusb.bound, libusb.claimed) == ({1}, {0})
     assert (libusb.bound, libusb.claimed, libusb.opened) == ({0, 1}, set(), [])
@@ -196,14 +196,14 @@ def test_pyusb_names_the_remedy(libusb, call, error, words):
     assert (libusb.bound, libusb.opened) == ({0, 1}, [])
 
 
-def test_a_missing_libusb_is_named(monkeypatch):
+def test_a_missing_libusb_is_reported(monkeypatch):
     for module in (usb.backend.libusb1, usb.backend.openusb, usb.backend.libusb0):
         monkeypatch.setattr(module, "get_backend", lambda: None)
     with pytest.raises(DeviceError, match="no libusb"):
         PyusbTransport().open()
 
 
-def test_boards_are_told_apart_by_port(libusb, clock):
+def test_a_board_is_selected_by_port(libusb, clock):
     libusb.ports = [(2, 4), (3,)]
     with pytest.raises(InputError, match=r"1-2\.4, 1-3"):
         PyusbTransport().open()
@@ -213,7 +213,7 @@ def test_boards_are_told_apart_by_port(libusb, clock):
         assert libusb.opened == [(3,)]
 
 
-def test_no_board_is_named(libusb, hidapi):
+def test_no_board_is_reported(libusb, hidapi):
     libusb.ports.clear()
     hidapi.clear()
     for transport in (PyusbTransport(), HidTransport()):
@@ -221,7 +221,7 @@ def test_no_board_is_named(libusb, hidapi):
             transport.open()
 
 
-def test_the_stand_in_is_true_to_the_installed_hidapi():
+def test_the_fake_matches_the_installed_hidapi():
     assert all(f"'{key}'" in hid.enumerate.__doc__ for key in ("path", "interface_number"))
     device = hid.device()
     for call in (lambda: device.write(bytes(65)), lambda: device.read(64, 1)):

@@ -17,7 +17,7 @@ from labcapture_hardware.simulated.dlpc900_images import decode_body, decode_ima
 def dmd(fake, clock):
     with Dlpc900(fake, clock, receiver=None) as driver:
         yield driver
-    assert not fake.abuses
+    assert not fake.violations
 
 
 def noise(count, side, depth=8):
@@ -55,35 +55,35 @@ def test_the_encoding_decodes_exactly(height, width, colours, keep_left, keep_ab
 
 
 def test_photographs_decode_exactly_and_shrink_as_with_the_encoder_of_ti():
-    pictures = [picture[::2, ::2] for picture in (data.camera(), data.astronaut()[..., 1], data.moon())]
-    upload = prepare_upload(pictures, Pattern(5000), mirrors_per_pixel=4)
-    assert np.array_equal(decode_image(upload.files[0])[28:1052:4, 448:1472:4, ::-1], np.dstack(pictures))
+    images = [image[::2, ::2] for image in (data.camera(), data.astronaut()[..., 1], data.moon())]
+    upload = prepare_upload(images, Pattern(5000), mirrors_per_pixel=4)
+    assert np.array_equal(decode_image(upload.files[0])[28:1052:4, 448:1472:4, ::-1], np.dstack(images))
     assert upload.total_bytes == pytest.approx(262_417, rel=0.03)  # its size for three other photographs
 
 
 def test_noise_goes_uncompressed_and_the_video_route_is_advised():
-    pictures = np.random.default_rng(0).integers(0, 256, (3, 1080, 1920), np.uint8)
-    upload = prepare_upload(pictures, Pattern(5000))
+    images = np.random.default_rng(0).integers(0, 256, (3, 1080, 1920), np.uint8)
+    upload = prepare_upload(images, Pattern(5000))
     assert upload.total_bytes == 48 + 6_220_800
-    assert np.array_equal(decode_image(upload.files[0])[..., ::-1], np.dstack(pictures))
+    assert np.array_equal(decode_image(upload.files[0])[..., ::-1], np.dstack(images))
     assert upload.predicted_s == pytest.approx(upload.total_bytes / 63_000, rel=0.01)
     assert "Video pattern mode" in str(upload)
 
 
 @pytest.mark.parametrize(("depth", "count"), [(8, 1), (8, 50), (1, 400), (5, 9)])
-def test_each_entry_shows_its_own_picture(dmd, fake, clock, depth, count):
-    pictures = noise(count, 8, depth)
-    upload = prepare_upload(pictures.astype(bool) if depth == 1 else pictures, Pattern(5000, depth), 2)
+def test_each_entry_shows_its_own_image(dmd, fake, clock, depth, count):
+    images = noise(count, 8, depth)
+    upload = prepare_upload(images.astype(bool) if depth == 1 else images, Pattern(5000, depth), 2)
     dmd.upload(prepare_upload(noise(2, 4), Pattern(5000)))  # it leaves the board in the right mode
     start_s = clock.now_s()
     dmd.upload(upload)
     assert clock.now_s() - start_s == pytest.approx(upload.predicted_s, abs=0.03)
     dmd.start()
     assert fake.mirrors.showing == "patterns"
-    assert np.array_equal(shown(fake, np.s_[532:548, 952:968]), pictures.repeat(2, 1).repeat(2, 2))
+    assert np.array_equal(shown(fake, np.s_[532:548, 952:968]), images.repeat(2, 1).repeat(2, 2))
 
 
-def test_passes_are_counted_and_patterns_outlast_a_rest(dmd, fake, clock):
+def test_passes_are_counted_and_patterns_are_kept_in_idle_mode(dmd, fake, clock):
     dmd.upload(prepare_upload(noise(4, 8), Pattern(100_000)))
     dmd.rest()
     dmd.start(passes=3)
@@ -96,14 +96,14 @@ def test_passes_are_counted_and_patterns_outlast_a_rest(dmd, fake, clock):
     assert fake.mirrors.showing == "dark"
 
 
-def test_video_and_patterns_take_turns(fake, clock):
+def test_video_and_patterns_can_alternate(fake, clock):
     with Dlpc900(fake, clock) as dmd:
         dmd.set_mode("video_pattern")
         dmd.upload(prepare_upload(noise(1, 8), Pattern(5000)))
         dmd.start()
         dmd.set_mode("video_pattern")
         assert fake.mirrors.showing == "video_pattern"
-        with pytest.raises(InputError, match="holds no patterns"):
+        with pytest.raises(InputError, match="has no patterns"):
             dmd.start()
 
 
@@ -111,27 +111,27 @@ def test_no_chunk_is_empty():
     assert [len(chunk) for chunk in chunks(bytes(1008))] == [504, 504]
 
 
-def test_a_damaged_image_is_noticed(dmd):
+def test_a_damaged_image_is_detected(dmd):
     good = prepare_upload(noise(1, 8), Pattern(5000))
     with pytest.raises(DeviceError, match="refused image 0"):
         dmd.upload(Upload(good.patterns, (good.files[0][:-9],)))
 
 
 def test_a_cancelled_upload_can_be_repeated(dmd, fake):
-    class Impatient(Progress):
+    class CancelsEarly(Progress):
         def changed(self):
             if self.done > 1000:
                 self.cancel()
 
-    pictures = noise(3, 32)
-    upload = prepare_upload(pictures, Pattern(5000))
+    images = noise(3, 32)
+    upload = prepare_upload(images, Pattern(5000))
     with pytest.raises(Cancelled):
-        dmd.upload(upload, Impatient())
+        dmd.upload(upload, CancelsEarly())
     dmd.upload(upload)
-    assert np.array_equal(shown(fake, np.s_[524:556, 944:976]), pictures)
+    assert np.array_equal(shown(fake, np.s_[524:556, 944:976]), images)
 
 
-def test_a_board_left_in_the_middle_of_a_message_is_taken_over(fake, clock):
+def test_a_board_left_in_the_middle_of_a_message_can_be_opened(fake, clock):
     fake.open()
     fake.write(frame(commands.image_data(bytes(504)), SILENT, 0)[0])
     with Dlpc900(fake, clock):
@@ -145,17 +145,17 @@ def test_other_dmds_are_refused_an_upload(fake, clock):
 
 
 @pytest.mark.parametrize(
-    ("pictures", "depth", "words"),
+    ("images", "depth", "words"),
     [
-        (noise(51, 2), 8, "1 to 50 pictures"),
-        (noise(401, 2, 1), 1, "1 to 400 pictures"),
+        (noise(51, 2), 8, "1 to 50 images"),
+        (noise(401, 2, 1), 1, "1 to 400 images"),
         ([], 8, "not 0"),
         (noise(1, 8), 1, "hold 0 to 1"),
-        (noise(1, 8) / 255, 8, "whole numbers"),
+        (noise(1, 8) / 255, 8, "integers"),
         (noise(1, 8)[0], 8, "2-D"),
         (noise(1, 1081), 8, "does not fit"),
     ],
 )
-def test_pictures_that_cannot_be_shown_are_named(pictures, depth, words):
+def test_images_that_cannot_be_shown_are_reported(images, depth, words):
     with pytest.raises(InputError, match=words):
-        prepare_upload(pictures, Pattern(5000, depth))
+        prepare_upload(images, Pattern(5000, depth))

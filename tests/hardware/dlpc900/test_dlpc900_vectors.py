@@ -75,14 +75,14 @@ def test_the_fake_decodes_the_bodies_of_every_driver(vectors):
                 assert np.array_equal(as_planes(decoded), pixels_of(vector)), vector["name"]
 
 
-def test_three_grey_pictures_give_the_file_of_ti(vectors):
+def test_three_grey_images_give_the_file_of_ti(vectors):
     (vector,) = vectors["full_frames"]
     files = {
         driver: bytes.fromhex(file["header"] + "".join(count * text for count, text in file["body_segments"]))
         for driver, file in vector["files"].items()
     }
-    pictures = [np.full((80, 120), grey, np.uint8) for grey in (0x40, 0x80, 0xC0)]
-    assert prepare_upload(pictures, Pattern(5000)).files == (files["ti"],)
+    images = [np.full((80, 120), grey, np.uint8) for grey in (0x40, 0x80, 0xC0)]
+    assert prepare_upload(images, Pattern(5000)).files == (files["ti"],)
     for file in files.values():
         assert np.array_equal(as_planes(decode_image(file)), pixels_of(vector))
 
@@ -125,6 +125,6 @@ def test_boot_loader_commands_cannot_be_framed(number):
         (lambda: commands.lut_configuration(401), "400"),
     ],
 )
-def test_values_that_the_board_would_refuse_are_named(make, words):
+def test_values_that_the_board_would_refuse_are_reported(make, words):
     with pytest.raises(InputError, match=words):
         make()

@@ -1,4 +1,4 @@
-"""The real camera driver, with a note taken of what each of its frames really holds."""
+"""The real camera driver, with a log of the true content of each frame."""
 
 import zlib
 
@@ -21,8 +21,8 @@ class TruthLog:
         return self._by_pixels[_fingerprint(pixels)]
 
 
-class WatchedCamera(BaslerCamera):
-    """It takes notes only while `log` is set, so memory stays flat otherwise."""
+class LoggingCamera(BaslerCamera):
+    """It logs only while `log` is set, so that memory use does not grow otherwise."""
 
     def __init__(self, device: FakeAce2, serial: str | None, trigger_line: str | None) -> None:
         super().__init__(device, device.clock, serial, trigger_line)
