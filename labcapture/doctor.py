@@ -11,7 +11,7 @@ from labcapture_hardware.base.findings import Finding, failure
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench import Bench, assemble
 from labcapture_hardware.bench_file import BenchFile
-from labcapture_hardware.camera.link import CameraId, UsbLink
+from labcapture_hardware.camera.link import UsbLink
 from labcapture_hardware.display.screen import list_screens
 from labcapture_hardware.doctor.basler import check_usb_access
 from labcapture_hardware.doctor.examine import examine
@@ -59,11 +59,6 @@ def doctor(
     with ExitStack() as stack:
         closed = assemble(config, stack, operator=None, optics=simulated_optics(config))
         return findings + examine(closed, stack, turn_mounts, progress)
-
-
-def list_cameras() -> list[CameraId]:
-    """The Basler cameras on USB."""
-    return UsbLink().cameras()
 
 
 def list_devices() -> list[Finding]:
