@@ -1,6 +1,6 @@
-"""Time a co-design step, the share of it that optics and data loading take, and a plain float32 transcription.
+"""Time a co-design step, the fraction of it that optics and data loading take, and a plain float32 version.
 
-A GPU runs ResNet-50, for which the 2x target holds. A CPU runs ResNet-18. Weights are random, so nothing is downloaded.
+A GPU runs ResNet-50, which has the 2x target. A CPU runs ResNet-18. Weights are random, so nothing is downloaded.
 """
 
 import copy
@@ -27,7 +27,7 @@ from labcapture.optics.zernike import TERMS, zernike_phase
 from labcapture_hardware.base.progress import Progress
 
 
-class Transcription:
+class PlainImplementation:
     """Eq. 1, 2, 6, 7 and S17 to S19 as they are written, in float32, on the same pupil grid."""
 
     def __init__(self, backbone, samples, device):
@@ -39,8 +39,8 @@ class Transcription:
         self.baselines = copy.deepcopy(self.models)
         self.parameters = [[self.alpha], *(list(model.parameters()) for model in self.models)]
         self.optimisers = [torch.optim.AdamW(group, 1e-4) for group in self.parameters]
-        bell = torch.exp(-((torch.arange(11, device=device) - 5) ** 2) / 4.5)
-        self.window = (bell[:, None] * bell / bell.sum() ** 2)[None, None]
+        gaussian = torch.exp(-((torch.arange(11, device=device) - 5) ** 2) / 4.5)
+        self.window = (gaussian[:, None] * gaussian / gaussian.sum() ** 2)[None, None]
 
     def optics(self, images):
         field = self.disc * torch.exp(1j * torch.tensordot(self.alpha, self.basis, 1)).mean(0)
@@ -80,7 +80,7 @@ class Transcription:
             optimiser.step()
 
 
-def finished(function):
+def synchronised(function):
     def run():
         function()
         if torch.cuda.is_available():
@@ -102,10 +102,10 @@ def measure(folder):
         starting_model(images, ClassifierSettings(task=task, backbone=backbone, weights="random"), None)
         for task in ("person", "attacker")
     ]
-    training = CodesignTask(optics, camera, *models, loader, settings, compute)
+    training = CodesignTask(optics, camera, models, loader, settings)
     training.model.train()
     optimiser = torch.optim.AdamW([p for group, _ in training.parameter_groups() for p in group], 1e-4, fused=True)
-    plain = Transcription(backbone, optics.samples, compute.device)
+    plain = PlainImplementation(backbone, optics.samples, compute.device)
 
     def read():
         scenes = loader.read(indices).to(compute.device)
@@ -118,16 +118,16 @@ def measure(folder):
             torch.nn.utils.clip_grad_norm_(group, 5)
         optimiser.step()
 
-    def optics_alone():
+    def optics_only():
         psf = optics()
         (camera(batch.images, batch.rng, psf).mean() + optics.penalty(psf, batch.images, 0.1)).backward()
 
     batch = read()
-    parts = (step, optics_alone, lambda: loader.scene(read(), augmented=True), lambda: plain.step(batch.images))
-    step_s, optics_s, data_s, plain_s = best_seconds(*map(finished, parts), rounds=10 if on_gpu else 2)
+    parts = (step, optics_only, lambda: loader.scene(read(), augmented=True), lambda: plain.step(batch.images))
+    step_s, optics_s, data_s, plain_s = best_seconds(*map(synchronised, parts), rounds=10 if on_gpu else 2)
     precision = "bfloat16" if compute.bfloat16 else "float32"
     name = f"Co-design step, {backbone}, {count} images, {compute.device.type}, {precision}"
-    report(name, step_s, "plain float32 transcription", plain_s, 2 if on_gpu else None)
+    report(name, step_s, "plain float32 implementation", plain_s, 2 if on_gpu else None)
     for part, seconds, target in (
         ("Optics, with gradient", optics_s, 0.1),
         ("Reading and augmenting, with no overlap", data_s, 0.05),
@@ -135,7 +135,7 @@ def measure(folder):
         verdict = "met" if seconds / step_s < target else "MISSED"
         print(f"{part}: {1e3 * seconds:.1f} ms, {seconds / step_s:.1%} of the step (limit {target:.0%}: {verdict})")
     if not on_gpu:
-        print("No GPU here: the 2x target for ResNet-50 is unmeasured.")
+        print("No GPU here: the 2x target for ResNet-50 is not measured.")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Designing a metasurface together with the task's model, against an attacker."""
+"""Designing a metasurface together with the task model, against an attacker."""
 
 import shutil
 from pathlib import Path
@@ -7,13 +7,13 @@ from typing import Any
 import torch
 
 from labcapture.data.imageset import ImageSet, open_set
-from labcapture.learning.classifier import settings_used, starting_model, train_classifier, trained_on
+from labcapture.learning.classifier import card_after_training, settings_used, starting_model, train_classifier
 from labcapture.learning.history import CurvePoint
 from labcapture.learning.inputs.batches import as_stored, evenly_spaced, fixed_rng, split_indices
 from labcapture.learning.inputs.camera import IdealCamera, TwinCamera, light_in_frame
 from labcapture.learning.inputs.loader import BatchLoader
 from labcapture.learning.inputs.targets import check_scorable, label_key
-from labcapture.learning.models.network import Classifier, save_classifier
+from labcapture.learning.models.classifier import Classifier, save_classifier
 from labcapture.learning.models.trainable_optics import TrainableOptics, sampling_for, starting_design
 from labcapture.learning.models.weights import FORMAT_VERSION
 from labcapture.learning.reports.training import write_codesign_report
@@ -42,11 +42,11 @@ def train_codesign(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
-    """Train optics, task and attacker on a grey or colour source set, write `design.yaml`, and return `metrics.json`.
+    """Train the optics, task model and attacker on a source set, write `design.yaml`, and return `metrics.json`.
 
-    `task_model` and `attacker_model` are baselines from `train_classifier`; those that are missing are trained first.
-    `design` gives the geometry and the first coefficients. With `twin`, the new PSF takes the place of the fitted one
-    on that bench. A stopped training resumes when it is called again. `progress.show` gets `CurvePoint`s.
+    `task_model` and `attacker_model` are baselines from `train_classifier`; a missing one is trained first. `design`
+    gives the geometry and the initial coefficients. With `twin`, the new PSF replaces that twin's fitted PSF.
+    Call it again to resume a stopped training. `progress.show` gets `CurvePoint`s.
     """
     task_model, attacker_model, twin = (Path(path) if path else None for path in (task_model, attacker_model, twin))
     out, settings, progress = Path(out), settings or CodesignSettings(), progress or Progress()
@@ -57,54 +57,43 @@ def train_codesign(
     start = starting_design(design, settings)
     optics = TrainableOptics(start, images.shape, sampling_for(start))
     camera = TwinCamera(twin, images, for_codesign=True) if twin else IdealCamera(settings.sensor)
-    models = {task: starting_model(images, _for_baseline(settings, task), path) for task, path in given.items() if path}
+    shared = settings.model_dump(include=set(Classification.model_fields)) | {"epochs": settings.baseline_epochs}
+    plans = {task: ClassifierSettings(**shared, task=task) for task in given}
+    models = {task: starting_model(images, plans[task], path) for task, path in given.items() if path}
     recipe = {**settings.model_dump(), **describe_set(images), "design": start.model_dump(mode="json")}
     recipe |= {"twin": weights_digest(camera), "baselines": [weights_digest(model) for model in models.values()]}
-    with output.checkpoint_folder(recipe) as work:
-        task, attacker = (models.get(task) or _baseline(images, work, settings, task, progress) for task in given)
+    with output.checkpoint_folder(recipe) as checkpoints:
+        baselines = [models.get(task) or _train_baseline(images, checkpoints, plans[task], progress) for task in given]
         loader = BatchLoader(images, settings.batch_size, compute, progress)
-        training = CodesignTask(optics, camera, task, attacker, loader, settings, compute)
-        loop = TrainingLoop(out.name, training, split_indices(images)["train"], settings, work, compute, progress)
+        training = CodesignTask(optics, camera, baselines, loader, settings)
+        loop = TrainingLoop(out.name, training, loader.splits["train"], settings, checkpoints, compute, progress)
         loop.run()
-        facts = {
-            "set": str(dataset),
-            "twin": twin and str(twin),
-            "settings": settings_used(settings, task.card, task_model),
-        }
-        return _write_result(output, work, training, images, loop.history, facts)
+        used = settings_used(settings, baselines[0].card, task_model)
+        details = {"set": str(dataset), "twin": twin and str(twin), "settings": used}
+        return _write_result(output, checkpoints, training, loop.history, details)
 
 
 def check_source(images: ImageSet, task_class: str) -> None:
     if images.provenance.kind != "source":
-        raise InputError(f"{images.path} is a {images.provenance.kind} set.", "Give the unobscured source set.")
+        raise InputError(f"{images.path} is a {images.provenance.kind} set.", "Use the unobscured source set.")
     check_scorable("person", label_key(task_class), images, split_indices(images))
 
 
-def _for_baseline(settings: CodesignSettings, task: Task) -> ClassifierSettings:
-    shared = settings.model_dump(include=set(Classification.model_fields))
-    return ClassifierSettings(**{**shared, "epochs": settings.baseline_epochs, "task": task})
-
-
-def _baseline(images: ImageSet, work: Path, settings: CodesignSettings, task: Task, progress: Progress) -> Classifier:
-    folder, own = work / f"baseline-{task}", _for_baseline(settings, task)
+def _train_baseline(images: ImageSet, parent: Path, settings: ClassifierSettings, progress: Progress) -> Classifier:
+    folder = parent / f"baseline-{settings.task}"
     if not (folder / METRICS).exists():
-        train_classifier(images.path, folder, own, progress=progress)
-    return starting_model(images, own, folder)
+        train_classifier(images.path, folder, settings, progress=progress)
+    return starting_model(images, settings, folder)
 
 
 @torch.no_grad()
 def _write_result(
-    output: TrainingOutput,
-    work: Path,
-    training: CodesignTask,
-    images: ImageSet,
-    history: list[CurvePoint],
-    facts: dict[str, Any],
+    output: TrainingOutput, checkpoints: Path, training: CodesignTask, history: list[CurvePoint], extra: dict[str, Any]
 ) -> dict[str, Any]:
     optics, psf = training.optics, training.optics.finer_psf()
     design = optics.metasurface.to_design()
-    scenes = training.read(evenly_spaced(split_indices(images)["val"], _EXAMPLES)).to(psf.device)
-    fine, coarse = (training.camera(scenes, fixed_rng(scenes), one) for one in (psf, optics()))
+    scenes = training.read(evenly_spaced(training.loader.splits["val"], _EXAMPLES)).to(psf.device)
+    fine, coarse = (training.camera(scenes, fixed_rng(scenes), kernel) for kernel in (psf, optics()))
     summary = {
         "version": FORMAT_VERSION,
         **{name.replace(" ", "_"): value for name, value in history[-1].values.items()},
@@ -115,15 +104,15 @@ def _write_result(
         "rehearsal": training.task.card.rehearsal or training.attacker.card.rehearsal,
         "simulated_bench": training.camera.simulated_bench,
         "stand_in_design": design.stand_in,
-        **facts,
+        **extra,
     }
 
     def write_files(folder: Path) -> None:
         save_design(folder / DESIGN, design)
         for name, model in (("task", training.task), ("attacker", training.attacker)):
-            model.card = trained_on(model.card, images, training.camera.simulated_bench)
+            model.card = card_after_training(model.card, training.loader.images, training.camera.simulated_bench)
             save_classifier(folder / name, model)
-        for baseline in work.glob("baseline-*"):
+        for baseline in checkpoints.glob("baseline-*"):
             shutil.copytree(baseline, folder / baseline.name)
         write_codesign_report(folder, summary, history, psf.cpu().numpy(), as_stored(scenes), as_stored(fine))
 

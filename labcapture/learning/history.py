@@ -1,12 +1,10 @@
-"""The curves of a training: live for a window, and as a table beside the result."""
+"""The learning curves of a training: shown live, and saved as a table with the result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from labcapture_hardware.base.tables import write_table
-
-HISTORY = "history.csv"
 
 
 @dataclass(frozen=True)
@@ -41,4 +39,4 @@ def is_validation(curve: str) -> bool:
 
 def write_history(folder: Path, points: Sequence[CurvePoint]) -> None:
     rows = [[round(point.epoch, 4), name, value] for point in points for name, value in point.values.items()]
-    write_table(folder / HISTORY, ["epoch", "curve", "value"], rows)
+    write_table(folder / "history.csv", ["epoch", "curve", "value"], rows)

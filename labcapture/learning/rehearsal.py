@@ -1,4 +1,4 @@
-"""A training of a few seconds that needs no download. It shows the steps, and its figures mean nothing."""
+"""A training of a few seconds that needs no download. It demonstrates the steps; its scores mean nothing."""
 
 from collections import Counter
 from pathlib import Path
@@ -12,8 +12,10 @@ from labcapture.learning.settings import ClassifierSettings
 from labcapture_hardware.base.progress import Progress
 
 
-def rehearse(dataset: Path, out: Path, *, overwrite: bool = False, progress: Progress | None = None) -> dict[str, Any]:
-    """Train the task with the `tiny` backbone, for `person` if the set has that label and else for its commonest."""
+def rehearse(
+    dataset: Path | str, out: Path | str, *, overwrite: bool = False, progress: Progress | None = None
+) -> dict[str, Any]:
+    """Train a `tiny` task model for a few seconds, on the label `person` or else the most common label."""
     counts = Counter(labels_of(open_set(dataset)).tolist())
     task_class = "person" if "person" in counts else counts.most_common(1)[0][0]
     settings = ClassifierSettings(

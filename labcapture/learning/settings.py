@@ -1,4 +1,4 @@
-"""What a training can be told. Importing this needs no torch, so a window can build its forms from it."""
+"""The settings of the trainings. This module needs no torch, so the window can build its forms from it."""
 
 from pathlib import Path
 from typing import Literal, TypeVar
@@ -15,33 +15,35 @@ Precision = Literal["auto", "float32"]
 
 
 class Schedule(Settings):
-    """What every training has. The learning rate rises over the first tenth of the steps, then falls as a cosine."""
+    """Settings of every training. The learning rate rises for a tenth of the steps, then falls as a cosine."""
 
     epochs: int = Field(5, ge=0, le=10_000, description="Passes over the training split.")
-    batch_size: int = Field(32, ge=1, le=65_536, description="Images in one step, over all processes together.")
-    learning_rate: float = Field(1e-4, gt=0, le=1, description="AdamW's peak learning rate.")
-    seed: int = Field(0, ge=0, lt=2**32, description="Seed of the first weights, the order, augmentation and noise.")
-    precision: Precision = Field("auto", description="`auto` uses bfloat16 where the processor has it.")
+    batch_size: int = Field(32, ge=1, le=65_536, description="Images per step, summed over all processes.")
+    learning_rate: float = Field(1e-4, gt=0, le=1, description="Peak learning rate of the AdamW optimiser.")
+    seed: int = Field(0, ge=0, lt=2**32, description="Seed for initial weights, order, augmentation and noise.")
+    precision: Precision = Field("auto", description="'auto' uses bfloat16 if the processor supports it.")
 
 
 class Classification(Schedule):
-    """What the trainings with classifiers in them share."""
+    """Settings of every training that has a classifier."""
 
-    task_class: str = Field("person", description="The class that the task detects and the attacker's score omits.")
-    backbone: str = Field("resnet50", description="A timm model name, or `tiny`, which needs no download.")
-    weights: str = Field("imagenet", description="`imagenet`, `random`, or a .safetensors file for the backbone.")
-    input_px: int | None = Field(None, ge=16, le=4096, description="Shrink images to this size for the backbone.")
-    frozen_stages: int = Field(0, ge=0, description="Early stages of the backbone to hold fixed, the stem first.")
-    class_weights: bool = Field(True, description="Weigh rare classes up in the loss.")
-    augment: bool = Field(True, description="Vary the training images in ways that suit the set.")
+    task_class: str = Field("person", description="The class to detect. The attacker's score leaves it out.")
+    backbone: str = Field("resnet50", description="The network: a timm model name, or 'tiny' (no download).")
+    weights: str = Field("imagenet", description="Initial weights: 'imagenet', 'random' or a .safetensors file.")
+    input_px: int | None = Field(None, ge=16, le=4096, description="Resize images to this size for the backbone.")
+    frozen_stages: int = Field(0, ge=0, description="Early backbone stages that are not trained; 1 is the stem.")
+    class_weights: bool = Field(True, description="Give rare classes more weight in the loss.")
+    augment: bool = Field(True, description="Apply random changes, such as shifts, to the training images.")
 
 
 class ClassifierSettings(Classification):
-    task: Task = Field("person", description="`person`: the task's class against the rest. `attacker`: every class.")
+    """Settings for `train_classifier`."""
+
+    task: Task = Field("person", description="'person' detects the task class. 'attacker' predicts every class.")
 
 
 class LossWeights(Settings):
-    """The λ of Eq. S19, with the paper's values."""
+    """The weights λ of the co-design loss (Eq. S19). The defaults are the paper's."""
 
     ssim: float = Field(0.7, ge=0)
     task: float = Field(0.2, ge=0)
@@ -53,38 +55,44 @@ class LossWeights(Settings):
 
 
 class SensorSettings(Settings):
-    """The camera's noise. The defaults are a 10,000 e⁻ well exposed to 80% for white."""
+    """The camera's noise. By default, white fills 80% of a full well of 10,000 electrons."""
 
     white_electrons: float = Field(8000, ge=1, description="Signal of the brightest pixel of a white frame.")
     read_noise_electrons: float = Field(3, ge=0, description="Standard deviation of a dark pixel.")
 
 
 class Codesign(Schedule):
-    """What co-design adds to the training of its two classifiers."""
+    """Settings that co-design has in addition to those of its two classifiers."""
 
     epochs: int = Field(20, ge=1, le=10_000, description="Passes over the training split.")
-    optics_learning_rate: float = Field(3e-3, gt=0, le=1, description="Adam's peak step, in radians a term.")
-    start_rad: float = Field(0.01, gt=0, le=3, description="Spread of the random first coefficients.")
+    optics_learning_rate: float = Field(3e-3, gt=0, le=1, description="Peak step size, in radians per Zernike term.")
+    start_rad: float = Field(0.01, gt=0, le=3, description="Standard deviation of the random initial coefficients.")
     loss_weights: LossWeights = Field(LossWeights(), description="The weights of Eq. S19.")
-    cap_attacker: bool = Field(True, description="Give the optics nothing for an attacker's loss beyond chance.")
-    fft_norm: Literal["ortho", "none"] = Field("ortho", description="`none` makes Eq. S18 height × width times larger.")
-    min_light: float = Field(0.1, ge=0, le=1, description="Share of the light that must reach the frame.")
+    cap_attacker: bool = Field(True, description="For the optics, limit the attacker's loss to its value at chance.")
+    fft_norm: Literal["ortho", "none"] = Field("ortho", description="'none' multiplies Eq. S18 by height × width.")
+    min_light: float = Field(0.1, ge=0, le=1, description="Fraction of the light that must reach the frame.")
 
 
 class CodesignSettings(Codesign, Classification):
-    baseline_epochs: int = Field(5, ge=0, le=10_000, description="Epochs of a baseline that has to be trained first.")
+    """Settings for `train_codesign`."""
+
+    baseline_epochs: int = Field(
+        5, ge=0, le=10_000, description="Epochs for a baseline model that must be trained first."
+    )
     sensor: SensorSettings = Field(SensorSettings(), description="The camera's noise.")
 
 
 class ReconstructSettings(Schedule):
-    epochs: int = Field(20, ge=0, le=10_000, description="Passes over the training split; 0 for Wiener alone.")
-    batch_size: int = Field(16, ge=1, le=65_536, description="Images in one step, over all processes together.")
-    learning_rate: float = Field(1e-3, gt=0, le=1, description="AdamW's peak learning rate.")
+    """Settings for `train_reconstruction`."""
+
+    epochs: int = Field(20, ge=0, le=10_000, description="Passes over the training split. 0: Wiener filter only.")
+    batch_size: int = Field(16, ge=1, le=65_536, description="Images per step, summed over all processes.")
+    learning_rate: float = Field(1e-3, gt=0, le=1, description="Peak learning rate of the AdamW optimiser.")
     width: int = Field(32, ge=4, le=256, description="Channels in the U-Net's first level.")
 
 
 def with_options(kind: type[S], file: Path | None, **options: object) -> S:
-    """The settings in `file`, or the defaults, changed by each option that is not None."""
+    """The settings in `file`, or the defaults, overridden by each option that is not None."""
     given = {name: value for name, value in options.items() if value is not None}
     try:
         return kind(**{**dict(read_settings(file, kind) if file else kind()), **given})

@@ -1,4 +1,4 @@
-# The whole protocol in minutes on a laptop, with the simulated bench as its lab. It suits a set of some hundred images,
+# The whole protocol in minutes on a laptop, with the simulated bench as its lab. It suits a set of a few hundred images,
 # and cannot reproduce the paper's accuracies.
 #   labcapture study small --dataset SET --out DIR
 version: 1
@@ -7,12 +7,12 @@ classifier:
   backbone: resnet18
   input_px: 128
   frozen_stages: 3     # the stem and the first two stages
-  learning_rate: 0.0005   # large, since there are only some dozen steps
+  learning_rate: 0.0005   # large, since there are only a few dozen steps
   epochs: 2
 codesign:
   epochs: 3
-  optics_learning_rate: 0.008   # any faster, and the classifiers cannot follow
-defocus_px: [8, 16, 32, 64]    # diameters of the blur's disc
+  optics_learning_rate: 0.008   # at a higher rate, the classifiers cannot adapt in time
+defocus_px: [8, 16, 32, 64]    # diameters of the blur disc
 reconstruct:
   epochs: 2
   width: 8
@@ -20,4 +20,4 @@ reconstruct:
 lab:
   bench: simulated
   sequence: fast
-  accept: [leak]       # so short a co-design can leave a sharp core in its PSF, which would stop the capture
+  accept: [leak]       # a short co-design can leave a sharp peak in the PSF, which would stop the capture

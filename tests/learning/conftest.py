@@ -7,7 +7,7 @@ from learning.toys import TINY, save_set, toy_images
 
 @pytest.fixture(scope="package", autouse=True)
 def own_capture_lock(tmp_path_factory):
-    """A capture in another test's process must not hold these trainings up."""
+    """A capture in another test's process must not pause these trainings."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         yield

@@ -1,4 +1,4 @@
-"""Run alone or under torchrun: a few steps of each training, on batches that two processes cannot share evenly."""
+"""Run alone or under torchrun: a few steps of each training, on batches that two processes cannot split evenly."""
 
 import sys
 from pathlib import Path
@@ -17,7 +17,7 @@ def train_all(root, out):
     """Return each training's summed gradients at its first step, and its weights after its last."""
     kept, step = {}, torch.optim.AdamW.step
 
-    def watched(optimiser):
+    def recording_step(optimiser):
         for number, group in enumerate(optimiser.param_groups):
             kept.setdefault(f"{name} {number} gradient", torch.cat([p.grad.flatten() for p in group["params"]]))
             kept.setdefault(f"{name} {number} start", torch.cat([p.detach().flatten() for p in group["params"]]))
@@ -26,7 +26,7 @@ def train_all(root, out):
             kept[f"{name} {number} end"] = torch.cat([p.detach().flatten() for p in group["params"]])
 
     shared = {"batch_size": 11, "epochs": 1, "precision": "float32"}
-    torch.optim.AdamW.step = watched
+    torch.optim.AdamW.step = recording_step
     try:
         name = "classifier"
         settings = ClassifierSettings(**shared, task="attacker", backbone="tiny")

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import threading
 
 import numpy as np
@@ -11,9 +12,11 @@ from sklearn.metrics import accuracy_score, average_precision_score
 
 from labcapture.data.imageset import open_set
 from labcapture.learning.classifier import ClassifierTask, evaluate_classifier, train_classifier
-from labcapture.learning.inputs.batches import augment, fixed_rng, is_sharp
+from labcapture.learning.history import is_loss, is_validation
+from labcapture.learning.inputs.augmentation import augment, is_sharp
+from labcapture.learning.inputs.batches import fixed_rng
 from labcapture.learning.models.backbones import create_backbone
-from labcapture.learning.models.network import Classifier, ModelCard, load_classifier
+from labcapture.learning.models.classifier import Classifier, ModelCard, load_classifier
 from labcapture.learning.models.weights import load_tensors, save_tensors
 from labcapture.learning.rehearsal import rehearse
 from labcapture.learning.settings import ClassifierSettings
@@ -35,7 +38,7 @@ def same_result(a, b):
     return all((a / name).read_bytes() == (b / name).read_bytes() for name in files)
 
 
-def test_the_task_is_learnt_and_scored_as_scikit_learn_scores_it(baselines, toy_set):
+def test_the_task_is_learned_and_scored_as_scikit_learn_scores_it(baselines, toy_set):
     found, rows = result(baselines["person"])
     images = open_set(toy_set)
     assert [row["id"] for row in rows] == [i for i, s in zip(images.ids, images.splits, strict=True) if s == "test"]
@@ -53,7 +56,7 @@ def test_the_attacker_is_scored_without_persons_and_labels_stay_text(baselines):
     assert "<b>dog" not in (baselines["attacker"] / "report.html").read_text(encoding="utf-8")
 
 
-def test_the_test_split_has_no_say_in_the_model(baselines, tmp_path):
+def test_the_test_split_has_no_effect_on_the_model(baselines, tmp_path):
     rows, images = toy_images()
     images[4::5] = images[4::5, ::-1].mT / 2
     train_classifier(save_set(tmp_path / "other", rows, images), tmp_path / "out", SETTINGS)
@@ -75,7 +78,7 @@ def test_a_stopped_training_resumes_to_the_same_result(baselines, toy_set, tmp_p
     assert [path.name for path in tmp_path.iterdir()] == ["person"]
 
 
-def test_a_training_that_dies_resumes_from_its_last_checkpoint(baselines, toy_set, tmp_path, monkeypatch):
+def test_a_training_that_crashes_resumes_from_its_last_checkpoint(baselines, toy_set, tmp_path, monkeypatch):
     gradients, steps = ClassifierTask.gradients, iter(range(4))
     with monkeypatch.context() as patch:
         patch.setattr(loop, "CHECKPOINT_EVERY_S", 0)
@@ -105,23 +108,23 @@ def test_training_waits_while_a_capture_is_on(toy_set, tmp_path):
 def test_a_model_is_tested_on_a_darker_set_and_fine_tuned_on_it(baselines, tmp_path):
     rows, images = toy_images()
     dark = save_set(tmp_path / "dark", rows, images / 20, kind="lab", simulated_bench=True)
-    tested = evaluate_classifier(baselines["person"], dark, tmp_path / "tested")
+    tested = evaluate_classifier(str(baselines["person"]), str(dark), str(tmp_path / "tested"))
     assert tested["ap"] == pytest.approx(result(baselines["person"])[0]["ap"])
     assert (tested["simulated_bench"], tested["test_images_seen_in_training"]) == (True, 0)
     assert "Simulated bench" in (tmp_path / "tested/report.html").read_text(encoding="utf-8")
-    train_classifier(dark, tmp_path / "tuned", ClassifierSettings(epochs=0), start_from=baselines["person"])
+    train_classifier(str(dark), "tuned", ClassifierSettings(epochs=0), start_from=str(baselines["person"]))
     before, after = (load_classifier(folder).backbone.conv1[0] for folder in (baselines["person"], tmp_path / "tuned"))
     assert torch.equal(before.weight, after.weight)
     with pytest.raises(InputError, match="--task attacker"):
         train_classifier(dark, tmp_path / "wrong", SETTINGS, start_from=baselines["attacker"])
 
 
-def test_a_test_on_photographs_from_training_is_called_out(baselines, tmp_path, cli):
+def test_a_test_on_photographs_from_training_gives_a_warning(baselines, tmp_path, cli):
     rows, images = toy_images()
     resplit = save_set(tmp_path / "resplit", [row | {"split": "test"} for row in rows], images)
     status, printed = cli("train", "evaluate", baselines["person"], resplit, "--out", "out")
     assert status == 0
-    assert "had seen the photographs of 56" in printed
+    assert re.search(r"56 .* used in training", printed)
 
 
 def test_only_sharp_sets_are_flipped(tmp_path):
@@ -132,10 +135,10 @@ def test_only_sharp_sets_are_flipped(tmp_path):
         assert bool((varied[..., 0] > varied[..., -1]).any()) == flipped
 
 
-def test_the_rehearsal_takes_the_commonest_class_and_is_marked(tmp_path):
+def test_the_rehearsal_takes_the_most_common_class_and_is_marked(tmp_path):
     rows, images = toy_images()
     rows = [row | {"label": row["label"].replace("person", "zebra").replace("cat", " Cat")} for row in rows]
-    found = rehearse(save_set(tmp_path / "set", rows, images), tmp_path / "out")
+    found = rehearse(str(save_set(tmp_path / "set", rows, images)), str(tmp_path / "out"))
     assert (found["rehearsal"], found["task_class"]) == (True, "cat")
     assert "Rehearsal" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 
@@ -144,12 +147,12 @@ def test_the_rehearsal_takes_the_commonest_class_and_is_marked(tmp_path):
 def test_other_timm_families_give_their_inner_layers(name):
     card = ModelCard(task="person", task_class="a", classes=("b", "a"), backbone=name, input_px=32, colour=False)
     model, images = Classifier(card).eval(), torch.rand(2, 1, 48, 48)
-    responses = model.responses(images)
-    assert torch.equal(responses.logits, model(images))
-    assert torch.equal(responses.first, model.first_response(images))
+    activations = model.activations(images)
+    assert torch.equal(activations.logits, model(images))
+    assert torch.equal(activations.first, model.first_activation(images))
 
 
-def test_a_local_weights_file_must_fit_and_a_pickle_is_never_opened(tmp_path):
+def test_a_local_weights_file_must_match_the_backbone_and_a_pickle_is_never_opened(tmp_path):
     weights = timm.create_model("test_resnet").state_dict()
     safetensors.torch.save_file(weights, tmp_path / "good.safetensors")
     assert torch.equal(
@@ -158,11 +161,23 @@ def test_a_local_weights_file_must_fit_and_a_pickle_is_never_opened(tmp_path):
     with pytest.raises(InputError, match="does not fit tiny"):
         create_backbone("tiny", "good.safetensors", 32)
     torch.save(weights, tmp_path / "pickled.pth")
-    with pytest.raises(InputError, match="not a whole safetensors file"):
+    with pytest.raises(InputError, match="not a complete safetensors file"):
         create_backbone("test_resnet", "pickled.pth", 32)
     save_tensors(tmp_path / "new.safetensors", weights, {"version": 2})
     with pytest.raises(InputError, match="format version 2"):
         load_tensors(tmp_path / "new.safetensors")
+
+
+def test_a_trained_classifier_is_not_accepted_as_backbone_weights(baselines):
+    with pytest.raises(InputError, match="is a trained classifier") as raised:
+        create_backbone("tiny", str(baselines["person"] / "model.safetensors"), 32)
+    assert raised.value.command == "--start-from"
+
+
+def test_each_curve_has_its_chart():
+    names = ["train loss", "val loss", "train attacker loss", "train ssim", "val ap"]
+    assert [is_loss(name) for name in names] == [True, True, True, False, False]
+    assert [is_validation(name) for name in names] == [False, True, False, False, True]
 
 
 def test_with_no_network_the_missing_weights_are_named(monkeypatch, tmp_path):
@@ -175,7 +190,7 @@ def test_with_no_network_the_missing_weights_are_named(monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     ("options", "change", "cause"),
     [
-        (["--task-class", "horse"], {}, "commonest are: cat, person"),
+        (["--task-class", "horse"], {}, "most common labels are: cat, person"),
         (["--backbone", "resnet17"], {}, "no backbone named"),
         (["--epochs", "-1"], {}, "--epochs is -1"),
         (["--weights", "absent"], {}, "no file absent"),
@@ -184,7 +199,7 @@ def test_with_no_network_the_missing_weights_are_named(monkeypatch, tmp_path):
         ([], {"label": "person"}, "has only 'person'"),
     ],
 )
-def test_bad_input_is_named_and_leaves_nothing(cli, tmp_path, options, change, cause):
+def test_bad_input_is_reported_and_leaves_no_files(cli, tmp_path, options, change, cause):
     rows, images = toy_images()
     save_set(tmp_path / "set", [row | change for row in rows], images)
     status, printed = cli("train", "classifier", "set", "--backbone", "tiny", *options, "--out", "out")
@@ -201,7 +216,7 @@ def test_a_result_is_replaced_only_on_request(cli, toy_set, tmp_path):
     assert (used["epochs"], used["learning_rate"], used["seed"]) == (0, 1e-3, 3)
 
 
-def test_an_image_that_is_not_finite_is_named(tmp_path):
+def test_an_image_that_is_not_finite_is_reported(tmp_path):
     rows, images = toy_images()
     images[6, 3, 3] = np.nan
     with pytest.raises(InputError, match=r"i6 .* not finite"):

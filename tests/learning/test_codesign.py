@@ -12,7 +12,7 @@ from labcapture.learning.inputs.batches import Batch, fixed_rng, split_indices
 from labcapture.learning.inputs.camera import IdealCamera
 from labcapture.learning.inputs.loader import BatchLoader
 from labcapture.learning.inputs.targets import Targets
-from labcapture.learning.models.network import load_classifier
+from labcapture.learning.models.classifier import load_classifier
 from labcapture.learning.models.trainable_optics import TrainableOptics, sampling_for, starting_design
 from labcapture.learning.settings import CodesignSettings, LossWeights, SensorSettings
 from labcapture.learning.training.codesign_task import CodesignTask
@@ -31,9 +31,9 @@ def training_for(toy_set, baselines, **changes):
     loader = BatchLoader(open_set(toy_set), 16, compute, Progress())
     optics = TrainableOptics(starting_design(None, settings), (32, 32), 128)
     models = [load_classifier(folder) for folder in baselines.values()]
-    training = CodesignTask(optics, IdealCamera(settings.sensor), *models, loader, settings, compute)
+    training = CodesignTask(optics, IdealCamera(settings.sensor), models, loader, settings)
     training.model.train()
-    with torch.no_grad():  # or the baselines could stand in for the co-trained models unnoticed
+    with torch.no_grad():  # so that confusing a baseline with its co-trained model fails the test
         for parameter in (*training.task.parameters(), *training.attacker.parameters()):
             parameter.mul_(1 + 0.05 * torch.randn_like(parameter))
     return training, loader, compute
@@ -44,7 +44,7 @@ def batch_of(training, compute):
     return Batch(INDICES, images, fixed_rng(images))
 
 
-def transcription(training, loader, compute, fft_norm):
+def reference_terms(training, loader, compute, fft_norm):
     """The supplement's section 2, as it is written."""
     batch = batch_of(training, compute)
     scene = batch.images
@@ -58,16 +58,16 @@ def transcription(training, loader, compute, fft_norm):
 
     def cross_entropy(model, logits):
         targets = Targets.of(model.card, loader.images, split_indices(loader.images)["train"], True)
-        by_class = torch.zeros(logits.shape[1]).index_put_((targets.numbers,), targets.weights)
-        return functional.cross_entropy(logits.cpu(), targets.numbers[INDICES], weight=by_class)
+        by_class = torch.zeros(logits.shape[1]).index_put_((targets.classes,), targets.weights)
+        return functional.cross_entropy(logits.cpu(), targets.classes[INDICES], weight=by_class)
 
     def blur(planes):
-        bell = torch.exp(-((torch.arange(11, device=compute.device) - 5) ** 2) / (2 * 1.5**2))
-        return functional.conv2d(planes, (bell[:, None] * bell / bell.sum() ** 2)[None, None])
+        gaussian = torch.exp(-((torch.arange(11, device=compute.device) - 5) ** 2) / (2 * 1.5**2))
+        return functional.conv2d(planes, (gaussian[:, None] * gaussian / gaussian.sum() ** 2)[None, None])
 
     a, b = blur(scene), blur(obscured)
-    spread, together = blur(scene**2 + obscured**2) - a**2 - b**2, blur(scene * obscured) - a * b
-    ssim = ((2 * a * b + 1e-4) * (2 * together + 9e-4) / ((a**2 + b**2 + 1e-4) * (spread + 9e-4))).mean()
+    variances, covariance = blur(scene**2 + obscured**2) - a**2 - b**2, blur(scene * obscured) - a * b
+    ssim = ((2 * a * b + 1e-4) * (2 * covariance + 9e-4) / ((a**2 + b**2 + 1e-4) * (variances + 9e-4))).mean()
     cv, cv_base = layers(training.task, obscured), layers(training.task_baseline, scene)
     atk, atk_base = layers(training.attacker, obscured), layers(training.attacker_baseline, scene)
     noise = batch.rng.normal(*atk[1].shape[1:])
@@ -87,7 +87,7 @@ def test_each_term_matches_its_equation(toy_set, baselines, fft_norm):
     with torch.no_grad():
         obscured = training.camera(batch.images, batch.rng, training.optics())
         terms = training.terms(batch.images, obscured, batch)
-        for name, value in transcription(training, loader, compute, fft_norm).items():
+        for name, value in reference_terms(training, loader, compute, fft_norm).items():
             assert float(getattr(terms, name)) == pytest.approx(float(value), rel=1e-3), name
     options = {"gaussian_weights": True, "use_sample_covariance": False, "data_range": 1, "channel_axis": 0}
     pair = (images[:, 0].cpu().numpy() for images in (batch.images, obscured))
@@ -97,7 +97,7 @@ def test_each_term_matches_its_equation(toy_set, baselines, fft_norm):
 def test_each_model_gets_its_own_gradient_of_eq_s19_and_the_baselines_get_none(toy_set, baselines):
     training, loader, compute = training_for(toy_set, baselines, cap_attacker=False, min_light=0)
     training.gradients(batch_of(training, compute))
-    L = transcription(training, loader, compute, "ortho")
+    L = reference_terms(training, loader, compute, "ortho")
     rules = (
         0.7 * L["ssim"] + 0.2 * L["task"] - 0.1 * L["attacker"] + 0.1 * L["perceptual"] + 0.01 * L["frequency"]
         + 10 * training.optics.metasurface.aliasing_penalty(),
@@ -123,10 +123,8 @@ def test_the_optics_gain_nothing_from_an_attacker_that_is_worse_than_chance(toy_
 
 
 def test_darkness_changes_neither_the_image_nor_its_noise():
-    camera, grey = (
-        IdealCamera(SensorSettings(white_electrons=400, read_noise_electrons=5)),
-        torch.full((8, 1, 64, 64), 0.25),
-    )
+    camera = IdealCamera(SensorSettings(white_electrons=400, read_noise_electrons=5))
+    grey = torch.full((8, 1, 64, 64), 0.25)
     bright, dark = (camera(grey, fixed_rng(grey), torch.full((1, 1), light)) for light in (1.0, 0.001))
     assert torch.allclose(bright, dark, atol=1e-5)
     assert (float(dark.mean()), float(dark.std())) == pytest.approx((0.25, math.sqrt(100 + 25) / 400), rel=0.02)
@@ -141,16 +139,16 @@ def test_aliasing_and_lost_light_are_penalised():
 
     assert penalty(1, 1) == 0
     assert penalty(0.1, 1) > 1
-    assert penalty(1, 128 * math.pi / 2) > 1  # on this grid its light wraps round to the very centre
+    assert penalty(1, 128 * math.pi / 2) > 1  # on this grid its light aliases to the exact centre
     assert sampling_for(Design(profiles=(Profile(amplitude=1, zernike_rad=(300,)),))) == 1024
 
 
-def test_codesign_obscures_resumes_and_writes_a_design_that_simulate_takes(toy_set, tmp_path):
+def test_codesign_obscures_resumes_and_writes_a_design_that_simulate_accepts(toy_set, tmp_path):
     settings, out = CodesignSettings(**TINY, epochs=2, baseline_epochs=0, optics_learning_rate=0.1), tmp_path / "out"
     with pytest.raises(Cancelled):
         train_codesign(toy_set, out, settings, progress=Watcher("out: training", 2))
     watcher = Watcher()
-    found = train_codesign(toy_set, out, settings, progress=watcher)
+    found = train_codesign(str(toy_set), str(out), settings, progress=watcher)
     assert {point.run for point in watcher.views} == {"out"}  # the baselines were kept
     assert found["val_ssim"] < watcher.views[0].values["val ssim"] - 0.2
     assert found["rmse_at_twice_the_sampling"] < 2e-3
@@ -164,7 +162,7 @@ def test_a_colour_set_gets_a_gradient_through_the_broadband_model(baselines, tmp
     loader = BatchLoader(open_set(save_set(tmp_path / "set", *toy_images(colour=True))), 16, compute, Progress())
     optics = TrainableOptics(starting_design(None, settings), (32, 32, 3), 64)
     models = [load_classifier(folder) for folder in baselines.values()]
-    training = CodesignTask(optics, IdealCamera(settings.sensor), *models, loader, settings, compute)
+    training = CodesignTask(optics, IdealCamera(settings.sensor), models, loader, settings)
     training.gradients(batch_of(training, compute))
     assert optics().shape == (3, 3, 63, 63)
     assert (optics.metasurface.zernike_rad.grad.norm(dim=1) > 0).all()

@@ -8,7 +8,7 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from labcapture.learning.inputs.targets import class_weights
 from labcapture.learning.scoring import metrics
-from labcapture.learning.studies.tradeoff import accuracy_at, against_defocus
+from labcapture.learning.studies.verdict import accuracy_at, compare_with_defocus
 from labcapture.learning.training import linear_probe as probe
 
 
@@ -26,7 +26,7 @@ def test_the_interval_has_the_binomial_width_and_widens_when_crops_share_photogr
     hits, among = np.arange(400) < 200, np.ones(400, bool)
     for crops in (1, 4):
         counts = metrics.resample_counts([str(n // crops) for n in range(400)])
-        low, high = metrics.interval(metrics.share_of(hits, among, counts))
+        low, high = metrics.interval(metrics.hit_rate(hits, among, counts))
         assert high - low == pytest.approx(2 * 1.96 * np.sqrt(0.25 * crops / 400), rel=0.15)
 
 
@@ -50,7 +50,7 @@ def test_the_head_is_scikit_learns_logistic_regression(monkeypatch):
     assert torch.nn.functional.linear(split[0], **head).softmax(1).numpy() == pytest.approx(expected, abs=2e-3)
 
 
-def test_defocus_offers_its_best_at_the_designs_precision():
+def test_the_defocus_curve_gives_its_lowest_accuracy_at_the_designs_ap():
     ap, accuracy = np.array([0.9, 0.7, 0.5]), np.array([0.6, 0.4, 0.1])
     assert [accuracy_at(at, ap, accuracy) for at in (0.95, 0.8, 0.7, 0.6)] == pytest.approx([0.6, 0.5, 0.4, 0.25])
     assert accuracy_at(0.8, np.array([0.9, 0.7, 0.85]), accuracy) == pytest.approx(0.1)
@@ -60,7 +60,7 @@ def test_defocus_offers_its_best_at_the_designs_precision():
     ("design", "outcome"),
     [((0.8, 0.3), "better"), ((0.8, 0.7), "worse"), ((0.8, 0.49), "undecided"), ((0.3, 0.02), "out of range")],
 )
-def test_the_verdict_falls_either_way(design, outcome):
+def test_each_outcome_of_the_verdict(design, outcome):
     scatter = np.random.default_rng(0).normal(0, 0.02, (4, 2, 200)) * (np.arange(200) > 0)
     points = np.array([design, (0.9, 0.6), (0.7, 0.4), (0.5, 0.1)])[..., None] + scatter
-    assert against_defocus(points[0], points[1:]).outcome == outcome
+    assert compare_with_defocus(points[0], points[1:]).outcome == outcome

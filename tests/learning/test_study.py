@@ -31,10 +31,10 @@ def write_study(folder, text):
     return folder / "study.yaml"
 
 
-def test_a_study_resumes_takes_its_lab_later_and_draws_the_papers_figures(toy_set, tmp_path, cli):
+def test_a_study_resumes_adds_a_lab_later_and_draws_the_papers_figures(toy_set, tmp_path, cli):
     out, file = tmp_path / "out", write_study(tmp_path / "plan", f"{STUDY}reconstruct: {{epochs: 0, width: 4}}\n")
     with pytest.raises(Cancelled):
-        run_study(file, out, dataset=toy_set, progress=Watcher("defocus-12-attacker: preparing"))
+        run_study(file, out, dataset=str(toy_set), progress=Watcher("defocus-12-attacker: preparing"))
     finished = {path: path.stat().st_mtime_ns for path in out.rglob("metrics.json")}
     assert len(finished) == 6
 
@@ -64,13 +64,13 @@ def test_a_study_resumes_takes_its_lab_later_and_draws_the_papers_figures(toy_se
         run_study(file, out, dataset=toy_set)
 
 
-def test_a_colour_study_judges_a_given_design(tmp_path):
+def test_a_colour_study_evaluates_a_given_design(tmp_path):
     colour = save_set(tmp_path / "colour", *toy_images(colour=True))
     (tmp_path / "mine.yaml").write_text(
         "profiles: [{amplitude: 0.3}, {amplitude: 0.3}, {amplitude: 0.3}]", encoding="utf-8"
     )
     text = "dataset: colour\ndesign: mine.yaml\nclassifier: {backbone: tiny, epochs: 0}\ncodesign:\nreconstruct:\n"
-    found = run_study(write_study(tmp_path, text + "defocus_px: []"), tmp_path / "out")
+    found = run_study(str(write_study(tmp_path, text + "defocus_px: []")), "out")
     assert list(found["conditions"]) == ["unobscured", "simulated"]
     assert found["conditions"]["simulated"]["paper_ap"] == 0.859
     assert np.load(tmp_path / "out/sets/simulated/images.npy").shape == np.load(colour / "images.npy").shape
@@ -90,9 +90,9 @@ def test_defocus_is_a_disc_of_the_stated_diameter():
         ("codesign:", "name the `design`"),
         ("lab: {bench: simulated, set: lab}", "either `bench`, or `set`"),
         ("lab: {bench: simulated}", "shows images of 256 px"),
-        ("lab: {bench: lab}", "still to be found"),
+        ("lab: {bench: lab}", "not fabricated yet"),
         ("lab: {set: partial}", "a capture of every image"),
-        ("lab: {set: resplit}", "another split or label"),
+        ("lab: {set: resplit}", "a different split or label"),
         ("design: absent.yaml", "no design file"),
     ],
 )
@@ -123,6 +123,6 @@ def test_the_simulated_bench_is_given_the_design_and_captures_both_states(tmp_pa
     assert list(found["conditions"]) == ["unobscured", "reference", "simulated", "lab", "transfer"]
     folders = [tmp_path / "set", *(tmp_path / "out/sets" / name for name in ("simulated", "reference", "lab"))]
     detail = [np.diff(gaussian_filter(open_set(folder).read(range(30)), (0, 2, 2))).ravel() for folder in folders]
-    likeness = np.corrcoef(detail)
-    assert likeness[2, 0] > likeness[2, 1]  # the reference is like the source
-    assert likeness[3, 1] > likeness[3, 0]  # and the lab is like the simulation
+    correlation = np.corrcoef(detail)
+    assert correlation[2, 0] > correlation[2, 1]  # the reference is like the source
+    assert correlation[3, 1] > correlation[3, 0]  # and the lab is like the simulation

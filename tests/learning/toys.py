@@ -29,7 +29,7 @@ def save_set(path, rows, images, **provenance):
 
 
 class Watcher(Progress):
-    """Keeps what it is told, and cancels once a stage that ends in `stage` has done `steps`."""
+    """Records notes and views, and cancels once a stage that ends in `stage` has done `steps`."""
 
     def __init__(self, stage=None, steps=0):
         super().__init__()

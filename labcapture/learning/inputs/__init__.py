@@ -1,1 +1,1 @@
-"""From image sets to the batches and targets that a model is trained on."""
+"""The batches and targets that a model is trained on, made from image sets."""

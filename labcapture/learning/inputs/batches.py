@@ -1,4 +1,4 @@
-"""Batches of images, read ahead of the step that needs them, and their augmentation."""
+"""Batches of images, read ahead of the step that needs them, and their random numbers."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional
 
 from labcapture.data.imageset import ImageSet
 from labcapture.data.splits import SPLITS
@@ -21,27 +20,27 @@ from labcapture_hardware.base.progress import Progress
 
 @dataclass(frozen=True)
 class BatchRng:
-    """Random numbers for one batch. They are drawn for the whole batch, so the number of processes changes nothing."""
+    """Random numbers for one batch. They are drawn for the whole batch, so the number of processes has no effect."""
 
     generator: torch.Generator
     count: int
-    mine: slice
+    shard: slice
 
     @classmethod
-    def seeded(cls, device: torch.device, count: int, mine: slice, *seeds: int) -> "BatchRng":
+    def seeded(cls, device: torch.device, count: int, shard: slice, *seeds: int) -> "BatchRng":
         seed = int(np.random.SeedSequence(seeds).generate_state(1)[0])
-        return cls(torch.Generator(device).manual_seed(seed), count, mine)
+        return cls(torch.Generator(device).manual_seed(seed), count, shard)
 
     def normal(self, *shape: int) -> Tensor:
-        return torch.randn(self.count, *shape, generator=self.generator, device=self.generator.device)[self.mine]
+        return torch.randn(self.count, *shape, generator=self.generator, device=self.generator.device)[self.shard]
 
     def uniform(self, *shape: int) -> Tensor:
-        return torch.rand(self.count, *shape, generator=self.generator, device=self.generator.device)[self.mine]
+        return torch.rand(self.count, *shape, generator=self.generator, device=self.generator.device)[self.shard]
 
 
 @dataclass(frozen=True)
 class Batch:
-    """`whole` lists the images of all processes; `images` holds this process's part, (N, channels, H, W)."""
+    """`all_indices` lists the images of all processes; `images` holds this process's part, (N, channels, H, W)."""
 
     all_indices: Array
     images: Tensor
@@ -49,16 +48,16 @@ class Batch:
 
     @property
     def indices(self) -> Array:
-        return self.all_indices[self.rng.mine]
+        return self.all_indices[self.rng.shard]
 
     @property
     def fraction(self) -> float:
-        """A mean over this process's images, times this, adds up over the processes to the batch's mean."""
+        """This process's fraction of the batch. It weights a local mean in the sum over the processes."""
         return len(self.indices) / len(self.all_indices)
 
 
 def fixed_rng(images: Tensor, seed: int = 0) -> BatchRng:
-    """The same random numbers each time, for images that one process handles alone."""
+    """The same random numbers each time, for images that are not split among processes."""
     return BatchRng.seeded(images.device, len(images), slice(None), seed)
 
 
@@ -67,7 +66,7 @@ def split_indices(images: ImageSet, needed: Iterable[str] = SPLITS) -> dict[str,
     found = {split: np.flatnonzero(names == split) for split in SPLITS}
     for split in needed:
         if not len(found[split]):
-            raise InputError(f"{images.path} has no `{split}` split.", "`labcapture dataset` builds a set with splits.")
+            raise InputError(f"{images.path} has no `{split}` split.", "Build a set with splits.", "labcapture dataset")
     return found
 
 
@@ -81,7 +80,7 @@ def read_images(images: ImageSet, indices: Array) -> Tensor:
 
 
 def as_stored(images: Tensor) -> Array:
-    """The inverse of the layout that `read_images` gives."""
+    """Convert (N, channels, H, W) back to the array layout of an image set."""
     return (images[:, 0] if images.shape[1] == 1 else images.permute(0, 2, 3, 1)).float().cpu().numpy()
 
 
@@ -90,7 +89,7 @@ def evenly_spaced(indices: Array, at_most: int) -> Array:
 
 
 def read_ahead(read: Callable[[Array], Tensor], groups: list[Array], compute: Compute) -> Iterator[Tensor]:
-    """Read each group in a second thread while the caller works on the one before."""
+    """Read each group in a second thread while the caller works on the previous one."""
 
     def load(group: Array) -> Tensor:
         return read(group).pin_memory() if compute.device.type == "cuda" else read(group)
@@ -111,40 +110,13 @@ def map_batches(
     compute: Compute,
     progress: Progress,
 ) -> Tensor:
-    """`work` on all these images, shared among the processes, joined in order on the CPU. Its noise is repeatable."""
+    """Apply `work` to these images in all processes, with repeatable noise. Join the results in order, on the CPU."""
     groups = np.array_split(indices, math.ceil(len(indices) / max(1, batch_size // compute.size)))
-    mine = groups[compute.shard(len(groups))]
+    shard = groups[compute.shard(len(groups))]
     results = []
-    for group, images in zip(mine, read_ahead(read, mine, compute), strict=True):
+    for group, images in zip(shard, read_ahead(read, shard, compute), strict=True):
         wait_for_capture(progress)
-        if compute.size == 1:  # one of several must not leave the others waiting; they stop together at the next step
+        if compute.size == 1:  # several processes must stop together, which they do at the next training step
             progress.check()
         results.append(work(Batch(group, images, fixed_rng(images, int(group[0])))).float().cpu())
     return torch.cat([result for part in compute.gather(results) for result in part])
-
-
-def is_sharp(images: ImageSet) -> bool:
-    """Whether a mirrored or enlarged image could belong to this set. A PSF is not symmetric."""
-    provenance = images.provenance
-    return provenance.kind == "source" or bool(provenance.lab and provenance.lab.state == "reference")
-
-
-def augment(images: Tensor, rng: BatchRng, sharp: bool) -> Tensor:
-    """Vary position and brightness. Only sharp images are also flipped and enlarged."""
-    flip, zoom, x, y, gain = rng.uniform(5).unbind(1)
-    height, width = images.shape[-2:]
-    if sharp:
-        scale = 1 - 0.2 * zoom
-        across, shift_x, shift_y = scale * (flip - 0.5).sign(), (1 - scale) * (2 * x - 1), (1 - scale) * (2 * y - 1)
-    else:  # whole pixels, since interpolation would add blur and take away noise
-        across = scale = torch.ones_like(zoom)
-        shift_x, shift_y = (((u - 0.5) * size / 16).round() * 2 / size for u, size in ((x, width), (y, height)))
-    columns = across[:, None] * _centres(width, images) + shift_x[:, None]
-    rows = scale[:, None] * _centres(height, images) + shift_y[:, None]
-    grid = torch.stack(torch.broadcast_tensors(columns[:, None, :], rows[:, :, None]), dim=-1)
-    moved = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
-    return moved.mul_((0.9 + 0.2 * gain)[:, None, None, None])
-
-
-def _centres(size: int, like: Tensor) -> Tensor:
-    return (2 * torch.arange(size, device=like.device) + 1) / size - 1

@@ -1,4 +1,4 @@
-"""Writing what a model or a camera makes of a whole set, as a new set."""
+"""Writing the output of a model or a camera for every image of a set, as a new set."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -28,7 +28,7 @@ def write_set(
     compute: Compute,
     progress: Progress,
 ) -> None:
-    """This process does it alone. The set has 16 bits, so that rounding hides nothing from an attacker."""
+    """Only this process does the work. The set has 16 bits, so that rounding hides nothing from an attacker."""
     alone = Compute(compute.device, compute.bfloat16)
     with create_set(out, rows, shape, np.uint16, provenance) as images:
         for start in range(0, len(rows), _CHUNK):

@@ -1,4 +1,4 @@
-"""From a set's labels to what a classifier must answer, and how much each answer weighs."""
+"""A classifier's target classes and their weights in the loss, made from a set's labels."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from labcapture.data.imageset import ImageSet
-from labcapture.learning.models.network import ModelCard
+from labcapture.learning.models.classifier import ModelCard
 from labcapture.learning.settings import Task
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.errors import InputError
@@ -41,60 +41,57 @@ def classes_for(task: Task, task_class: str, images: ImageSet) -> tuple[str, ...
 
 
 def check_scorable(task: Task, task_class: str, images: ImageSet, splits: dict[str, Array]) -> None:
-    """Each split needs images outside the task's class and, for the task, inside it too."""
+    """Raise InputError unless each split has images outside the task class and, for the task, inside it too."""
     labels = labels_of(images)
     if task == "person" and task_class not in labels:
         names, counts = np.unique(labels, return_counts=True)
-        remedy = f"Name the class with --task-class. The commonest are: {', '.join(names[np.argsort(-counts)[:8]])}."
-        raise InputError(f"No image of {images.path} has the label {task_class!r}.", remedy)
+        remedy = f"Choose another task class. The most common labels are: {', '.join(names[np.argsort(-counts)[:8]])}."
+        raise InputError(f"No image of {images.path} has the label {task_class!r}.", remedy, "--task-class")
     for split, indices in splits.items():
         inside = labels[indices] == task_class
         if inside.all() or (task == "person" and not inside.any()):
-            cause = (
-                f"The `{split}` split of {images.path} has {'only' if inside.all() else 'no'} {task_class!r} images."
-            )
+            amount = "only" if inside.all() else "no"
+            cause = f"The `{split}` split of {images.path} has {amount} {task_class!r} images."
             raise InputError(cause, "Add images, or change `split` in its manifest.csv.")
 
 
-def class_numbers(task: Task, classes: tuple[str, ...], labels: Array) -> Array:
-    """The right answer for each label."""
+def class_indices(task: Task, classes: tuple[str, ...], labels: Array) -> Array:
     if task == "person":
         return np.asarray(labels == classes[1], np.int64)
-    numbers = {name: number for number, name in enumerate(classes)}
-    return np.array([numbers[label] for label in labels], np.int64)
+    index_of = {name: index for index, name in enumerate(classes)}
+    return np.array([index_of[label] for label in labels], np.int64)
 
 
-def class_weights(task: Task, counts: Array, task_class_number: int | None) -> Array:
-    """The task's two classes weigh the same in all. The attacker's classes weigh as the root of their size.
+def class_weights(task: Task, counts: Array, task_class_index: int | None) -> Array:
+    """The task's two classes get equal total weights. An attacker's class gets the square root of its size.
 
-    Full balance would cost the attacker accuracy, and a weak attacker overstates privacy. The task's class, which
-    its score leaves out, weighs as an average class however common it is.
+    Equal totals would lower the attacker's accuracy, and a weak attacker overstates privacy. The task class is not in
+    the attacker's score, and gets the average total however common it is.
     """
     totals = np.sign(counts) if task == "person" else np.sqrt(counts)
-    if task == "attacker" and task_class_number is not None and counts[task_class_number]:
-        others = np.delete(totals, task_class_number)
-        totals[task_class_number] = others[others > 0].mean()
+    if task == "attacker" and task_class_index is not None and counts[task_class_index]:
+        others = np.delete(totals, task_class_index)
+        totals[task_class_index] = others[others > 0].mean()
     return np.asarray(totals / np.maximum(counts, 1))
 
 
 @dataclass(frozen=True)
 class Targets:
-    """For every image of a set: its class's number, and its weight in the loss."""
+    """For every image of a set: its class index, and its weight in the loss."""
 
-    numbers: Tensor
+    classes: Tensor
     weights: Tensor
 
     @classmethod
     def of(cls, card: ModelCard, images: ImageSet, train: Array, weighted: bool) -> "Targets":
-        task, task_class, classes = card.task, card.task_class, card.classes
-        numbers = class_numbers(task, classes, labels_of(images))
-        counts = np.bincount(numbers[train], minlength=len(classes))
-        own = classes.index(task_class) if task_class in classes else None
-        weights = class_weights(task, counts, own) if weighted else np.sign(counts)
-        return cls(torch.from_numpy(numbers), torch.from_numpy(weights[numbers]).float())
+        classes = class_indices(card.task, card.classes, labels_of(images))
+        counts = np.bincount(classes[train], minlength=len(card.classes))
+        task_class_index = card.classes.index(card.task_class) if card.task_class in card.classes else None
+        weights = class_weights(card.task, counts, task_class_index) if weighted else np.sign(counts)
+        return cls(torch.from_numpy(classes), torch.from_numpy(weights[classes]).float())
 
-    def loss(self, logits: Tensor, indices: Array, whole: Array, cap: float | None = None) -> Tensor:
-        """The share that the images at `indices` have in the weighted mean cross-entropy of the `whole` batch."""
-        weights = self.weights[indices] / self.weights[whole].sum().clamp_min(1e-30)
-        each = functional.cross_entropy(logits, self.numbers[indices].to(logits.device), reduction="none")
-        return ((each if cap is None else each.clamp(max=cap)) * weights.to(logits.device)).sum()
+    def loss(self, logits: Tensor, indices: Array, all_indices: Array, cap: float | None = None) -> Tensor:
+        """The part of the weighted mean cross-entropy over `all_indices` that comes from the images at `indices`."""
+        weights = self.weights[indices] / self.weights[all_indices].sum().clamp_min(1e-30)
+        losses = functional.cross_entropy(logits, self.classes[indices].to(logits.device), reduction="none")
+        return ((losses if cap is None else losses.clamp(max=cap)) * weights.to(logits.device)).sum()

@@ -1,4 +1,4 @@
-"""Image backbones from timm, with ImageNet's weights or the user's."""
+"""Image backbones from timm, with ImageNet weights or the user's own."""
 
 from pathlib import Path
 from typing import Any
@@ -47,7 +47,9 @@ def _from_timm(name: str, pretrained: bool, size_px: int) -> nn.Module:
     except RuntimeError as error:
         raise InputError(f"timm has no backbone named {name!r}: {error}") from error
     if pretrained and not (config and config.hf_hub_id):
-        raise InputError(f"timm publishes no weights for {name}.", "Give --weights a file, or `random`.")
+        raise InputError(
+            f"timm publishes no weights for {name}.", "Use a weights file, or random weights.", "--weights"
+        )
     options: dict[str, Any] = {"img_size": size_px} if config and config.fixed_input_size else {}
     try:
         return timm.create_model(name, pretrained=pretrained, num_classes=0, **options)
@@ -55,24 +57,21 @@ def _from_timm(name: str, pretrained: bool, size_px: int) -> nn.Module:
         if not pretrained:
             raise InputError(f"timm cannot build {name} for images of {size_px} px: {error}") from error
         repository = config.hf_hub_id if config else name
-        raise LabError(
-            f"The ImageNet weights of {name} are not on this computer, and could not be downloaded.",
-            f"Connect once, or give --weights the model.safetensors of {repository} from Hugging Face.",
-        ) from error
+        cause = f"The ImageNet weights of {name} are not on this computer, and could not be downloaded."
+        remedy = f"Connect to the internet, or use model.safetensors of {repository} on Hugging Face as the weights."
+        raise LabError(cause, remedy, "--weights") from error
 
 
 def _load_weights(backbone: nn.Module, name: str, path: Path) -> None:
-    tensors, _ = load_tensors(path)
-    wanted = backbone.state_dict()
+    tensors, metadata = load_tensors(path)
+    if "classifier" in metadata:
+        raise InputError(f"{path} is a trained classifier, not a backbone.", "Fine-tune it instead.", "--start-from")
+    wanted, advice = backbone.state_dict(), ("Choose the backbone that these weights belong to.", "--backbone")
     for key, tensor in wanted.items():
         if not key.endswith("num_batches_tracked") and (key not in tensors or tensors[key].shape != tensor.shape):
-            remedy = "Name its backbone with --backbone. A model that labcapture trained goes to --start-from."
-            raise InputError(f"{path} does not fit {name}: it lacks a `{key}` of shape {tuple(tensor.shape)}.", remedy)
-    # Every key of a ResNet-18 is in a ResNet-34's file too.
+            raise InputError(f"{path} does not fit {name}: it has no `{key}` of shape {tuple(tensor.shape)}.", *advice)
+    # Extra keys matter too: every key of a ResNet-18 is also in a ResNet-34's file.
     classifier = getattr(backbone, "pretrained_cfg", {}).get("classifier") or "fc"
-    spare = [key for key in tensors if key not in wanted and not key.startswith(classifier)]
-    if spare:
-        raise InputError(
-            f"{path} does not fit {name}, which has no `{spare[0]}`.", "Name its backbone with --backbone."
-        )
+    if extra := [key for key in tensors if key not in wanted and not key.startswith(classifier)]:
+        raise InputError(f"{path} does not fit {name}, which has no `{extra[0]}`.", *advice)
     backbone.load_state_dict(tensors, strict=False)

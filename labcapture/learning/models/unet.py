@@ -1,4 +1,4 @@
-"""The network that cleans up after Wiener deconvolution."""
+"""The network that improves the result of Wiener deconvolution."""
 
 import itertools
 
@@ -10,9 +10,9 @@ _LEVELS = 4
 
 
 class UNet(nn.Module):
-    """Corrects an estimate, seeing the capture too. The correction starts at 0, so training can only add to Wiener.
+    """Corrects an estimate, using the capture too. The correction starts at 0, so training starts from Wiener.
 
-    Its first level takes 2 x 2 pixels as channels, which loses nothing and quarters the work.
+    Its first level takes 2 x 2 pixels as channels, which loses no information and needs a quarter of the work.
     """
 
     def __init__(self, channels: int, width: int) -> None:

@@ -1,4 +1,4 @@
-"""A study's report, and each of its figures as SVG with the numbers behind it as CSV."""
+"""A study's report, and each of its figures as SVG with the data as CSV."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,20 +8,16 @@ from labcapture.learning.reports import study_classes, study_reconstruction, stu
 from labcapture.learning.reports.study_chart import Chart
 from labcapture.learning.reports.training import REPORT
 from labcapture.learning.studies.results import StudyResults
-from labcapture.report.page import figure_svg, write_page
+from labcapture.report.page import ORANGE, figure_svg, write_page
 from labcapture_hardware.base.files import write_atomically
 from labcapture_hardware.base.tables import write_table
-
-_PAPER_IMAGES = 52_465
 
 
 def write_study_report(out: Path, results: StudyResults, summary: dict[str, Any]) -> None:
     charts = list(_charts(results))
     for chart in charts:
-        if summary["simulated_bench"]:  # a figure may travel without its page
-            chart.figure.suptitle(
-                "Lab: simulated bench, not real hardware", x=0.99, ha="right", size=8, color="#d9822b"
-            )
+        if summary["simulated_bench"]:  # a figure may be used without the report
+            chart.figure.suptitle("Lab: simulated bench, not real hardware", x=0.99, ha="right", size=8, color=ORANGE)
         write_atomically(out / "figures" / f"{chart.name}.svg", figure_svg(chart.figure))
         write_table(out / "figures" / f"{chart.name}.csv", chart.header, chart.rows)
     write_page(
@@ -32,18 +28,17 @@ def write_study_report(out: Path, results: StudyResults, summary: dict[str, Any]
         summary=summary,
         study=results.study,
         charts=charts,
-        small=summary["images"] < _PAPER_IMAGES / 2,
     )
 
 
 def _charts(results: StudyResults) -> Iterator[Chart]:
-    obscured = results.chosen("unobscured", "reference", "simulated", "lab")
+    obscured = results.select("unobscured", "reference", "simulated", "lab")
     yield study_tradeoff.tradeoff("fig4a", results, obscured)
     yield study_tradeoff.precision_recall("fig4b", obscured)
     yield study_reconstruction.gallery(results)
     if results.study.reconstruct:
         yield from study_reconstruction.similarity(results)
-        rebuilt = results.chosen("unobscured", "simulated", "simulated-reconstructed", "lab", "lab-reconstructed")
-        yield study_tradeoff.tradeoff("fig6a", results, rebuilt)
-        yield study_tradeoff.precision_recall("fig6b", rebuilt)
+        restored = results.select("unobscured", "simulated", "simulated-reconstructed", "lab", "lab-reconstructed")
+        yield study_tradeoff.tradeoff("fig6a", results, restored)
+        yield study_tradeoff.precision_recall("fig6b", restored)
     yield from study_classes.charts(results)

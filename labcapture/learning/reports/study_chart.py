@@ -1,4 +1,4 @@
-"""What a study's figures share."""
+"""The colours and the data type that a study's figures share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ COLOURS = {
 
 @dataclass(frozen=True)
 class Chart:
-    """`name` is that of the paper's figure, such as `fig4a`. `rows` hold what is drawn."""
+    """`name` is that of the paper's figure, such as `fig4a`. `rows` hold the plotted data."""
 
     name: str
     caption: str

@@ -1,4 +1,4 @@
-"""Fig. 5: what the obscured images look like, and how well they can be restored."""
+"""Fig. 5: what the obscured images look like, and how well they can be reconstructed."""
 
 from collections.abc import Iterator
 
@@ -22,13 +22,13 @@ def gallery(results: StudyResults) -> Chart:
     for row, name in enumerate(names):
         images = results.sets[name]
         stack = images.read([images.ids.index(test.ids[index]) for index in chosen])
-        own = axes[row * len(chosen) : (row + 1) * len(chosen)]
-        for one, image in zip(own, np.clip(stack / max(stack.max(), 1e-9), 0, 1), strict=True):
-            one.imshow(image, cmap="gray", vmin=0, vmax=1, interpolation="none")
-            one.set(xticks=[], yticks=[], frame_on=False)
-        own[0].set_ylabel(TITLES[name].replace(", ", ",\n"))
+        panels = axes[row * len(chosen) : (row + 1) * len(chosen)]
+        for panel, image in zip(panels, np.clip(stack / max(stack.max(), 1e-9), 0, 1), strict=True):
+            panel.imshow(image, cmap="gray", vmin=0, vmax=1, interpolation="none")
+            panel.set(xticks=[], yticks=[], frame_on=False)
+        panels[0].set_ylabel(TITLES[name].replace(", ", ",\n"))
     rows = [[column + 1, test.ids[index], str(test.labels[index])] for column, index in enumerate(chosen)]
-    caption = "Test images at even steps through the split. Each row is scaled to its brightest pixel."
+    caption = "Evenly spaced images of the test split. Each row is scaled to its brightest pixel."
     return Chart("fig5a", caption, figure, ("column", "id", "label"), rows)
 
 
@@ -45,12 +45,12 @@ def similarity(results: StudyResults) -> Iterator[Chart]:
 
 def _scatter(simulated: dict[str, float], lab: dict[str, float]) -> Chart:
     figure, (axes,) = new_figure(size_in=(4.6, 4.4))
-    ours, theirs = list(simulated.values()), [lab[name] for name in simulated]
+    x, y = list(simulated.values()), [lab[name] for name in simulated]
     axes.plot([0, 1], [0, 1], "--", color=GREY)
-    axes.plot(ours, theirs, ".", alpha=0.6, rasterized=len(ours) > 1000)
+    axes.plot(x, y, ".", alpha=0.6, rasterized=len(x) > 1000)
     axes.set(xlabel="SSIM, from the simulation", ylabel="SSIM, from the lab", xlim=(0, 1), ylim=(0, 1), aspect=1)
-    caption = "Each test image's two reconstructions, against its source. In the paper most lie below the line."
-    return Chart("fig5b", caption, figure, ("id", "simulated", "lab"), list(zip(simulated, ours, theirs, strict=True)))
+    caption = "SSIM of each test image's two reconstructions. In the paper, most points are below the line."
+    return Chart("fig5b", caption, figure, ("id", "simulated", "lab"), list(zip(simulated, x, y, strict=True)))
 
 
 def _distribution(scores: dict[str, dict[str, float]]) -> Chart:
@@ -60,6 +60,6 @@ def _distribution(scores: dict[str, dict[str, float]]) -> Chart:
         values = sorted(by_id.values())
         axes.ecdf(values, color=COLOURS[name], label=f"{TITLES[name]}: mean {np.mean(values):.3f}")
         rows += [[name, value, rank / len(values)] for rank, value in enumerate(values, 1)]
-    axes.set(xlabel="SSIM of the reconstruction to its source", ylabel="Share of test images below", xlim=(0, 1))
+    axes.set(xlabel="SSIM of the reconstruction to its source", ylabel="Fraction of test images below", xlim=(0, 1))
     figure.legend(loc="outside right center")
-    return Chart("fig5c", "How well the test images are restored.", figure, ("condition", "ssim", "share"), rows)
+    return Chart("fig5c", "How well the test images are reconstructed.", figure, ("condition", "ssim", "share"), rows)

@@ -9,60 +9,39 @@ from labcapture.learning.reports.training import draw_precision_recall
 from labcapture.learning.studies.results import Condition, StudyResults
 from labcapture.report.page import GREY, new_figure
 
-_HEADER = (
-    "condition",
-    "ap",
-    "ap_low",
-    "ap_high",
-    "accuracy",
-    "accuracy_low",
-    "accuracy_high",
-    "paper_ap",
-    "paper_accuracy",
-)
+_SCORES = ("ap", "ap_low", "ap_high", "accuracy", "accuracy_low", "accuracy_high")
+_CHANCE_STYLE = {"color": "black", "linestyle": ":", "linewidth": 1}
 
 
 def tradeoff(name: str, results: StudyResults, conditions: list[Condition]) -> Chart:
     figure, (axes,) = new_figure(size_in=(9, 4.8))
     sharp = results.conditions["unobscured"]
-    chance = sharp.attacker.chance(), sharp.task.chance()
+    chance_accuracy, chance_ap = sharp.attacker.chance(), sharp.task.chance()
     for condition in conditions:
         colour = COLOURS[condition.name]
         _draw_intervals(axes, condition, colour, 1.0)
-        axes.plot(
-            condition.row["accuracy"], condition.row["ap"], "o", color=colour, ms=8, label=condition.title, zorder=4
-        )
+        axes.plot(*_point(condition), "o", color=colour, ms=8, label=condition.title, zorder=4)
         if condition.paper:
             axes.plot(*condition.paper[::-1], "D", color=colour, fillstyle="none", ms=8)
     axes.plot([], [], "D", color="black", fillstyle="none", label="The paper, in the same colours")
     if results.defocus:
-        curve = [sharp, *results.defocus.values()]
-        axes.plot(
-            *([one.row[key] for one in curve] for key in ("accuracy", "ap")),
-            "s-",
-            color=GREY,
-            ms=4,
-            label="Plain defocus",
-        )
+        curve = [_point(condition) for condition in (sharp, *results.defocus.values())]
+        axes.plot(*zip(*curve, strict=True), "s-", color=GREY, ms=4, label="Plain defocus")
     for diameter_px, condition in results.defocus.items():
         _draw_intervals(axes, condition, GREY, 0.35)
-        at = condition.row["accuracy"], condition.row["ap"]
+        at = _point(condition)
         axes.annotate(f"{diameter_px:g} px", at, xytext=(4, -11), textcoords="offset points", color="#5c6773", size=8)
-    axes.axvline(chance[0], color="black", linestyle=":", linewidth=1, label="Chance")
-    axes.axhline(chance[1], color="black", linestyle=":", linewidth=1)
-    axes.set(
-        xlabel="Attacker's accuracy",
-        ylabel="Task's average precision",
-        xlim=(0, 1),
-        ylim=(max(0, chance[1] - 0.1), 1.02),
-    )
+    axes.axvline(chance_accuracy, label="Chance", **_CHANCE_STYLE)
+    axes.axhline(chance_ap, **_CHANCE_STYLE)
+    axes.set(xlabel="Attacker's accuracy", xlim=(0, 1))
+    axes.set(ylabel="Task's average precision", ylim=(max(0, chance_ap - 0.1), 1.02))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside right center")
     rows = [_row(condition) for condition in (*conditions, *results.defocus.values())]
-    rows.append(["chance", chance[1], "", "", chance[0], "", "", "", ""])
-    caption = "The trade-off: up and to the left is better. Bars are 95% intervals. Defocus is a disc's diameter."
-    return Chart(name, caption, figure, _HEADER, rows)
+    rows.append(["chance", chance_ap, "", "", chance_accuracy, "", "", "", ""])
+    caption = "The trade-off: top left is best. Bars are 95% intervals. Defocus is given as the blur's diameter."
+    return Chart(name, caption, figure, ("condition", *_SCORES, "paper_ap", "paper_accuracy"), rows)
 
 
 def precision_recall(name: str, conditions: list[Condition]) -> Chart:
@@ -73,10 +52,14 @@ def precision_recall(name: str, conditions: list[Condition]) -> Chart:
         label = f"{condition.title}: {condition.row['ap']:.1%}{paper}"
         precision, recall = draw_precision_recall(axes, condition.task, color=COLOURS[condition.name], label=label)
         rows += [[condition.name, *point] for point in zip(recall.tolist(), precision.tolist(), strict=True)]
-    axes.axhline(conditions[0].task.chance(), color="black", linestyle=":", linewidth=1, label="Chance")
+    axes.axhline(conditions[0].task.chance(), label="Chance", **_CHANCE_STYLE)
     figure.legend(loc="outside right center")
     caption = "The task's precision against its recall. The area under a curve is its AP."
     return Chart(name, caption, figure, ("condition", "recall", "precision"), rows)
+
+
+def _point(condition: Condition) -> tuple[float, float]:
+    return condition.row["accuracy"], condition.row["ap"]
 
 
 def _draw_intervals(axes: Any, condition: Condition, colour: str, alpha: float) -> None:
@@ -87,5 +70,5 @@ def _draw_intervals(axes: Any, condition: Condition, colour: str, alpha: float) 
 
 def _row(condition: Condition) -> list[object]:
     row = condition.row
-    ours = [row["ap"], *row["ap_interval"], row["accuracy"], *row["accuracy_interval"]]
-    return [condition.name, *ours, *(condition.paper or ("", ""))]
+    scores = [row["ap"], *row["ap_interval"], row["accuracy"], *row["accuracy_interval"]]
+    return [condition.name, *scores, *(condition.paper or ("", ""))]

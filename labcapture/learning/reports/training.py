@@ -20,19 +20,13 @@ _CLASSES_LISTED = 100
 
 
 def write_classifier_report(
-    folder: Path, summary: dict[str, Any], found: Predictions, history: Sequence[CurvePoint]
+    folder: Path, summary: dict[str, Any], result: Predictions, history: Sequence[CurvePoint]
 ) -> None:
-    is_task = found.task == "person"
-    _write(
-        folder,
-        "training_classifier.html",
-        f"The task: is it a {found.task_class}?" if is_task else "The attacker: what is it?",
-        summary,
-        history,
-        score=summary[found.metric],
-        curve=_precision_recall(found) if is_task else None,
-        classes=[] if is_task else _class_rows(found),
-    )
+    is_task = result.task == "person"
+    title = f"Task model: detecting {result.task_class}" if is_task else "Attacker: predicting every class"
+    curve, classes = (_precision_recall(result), []) if is_task else (None, _class_rows(result))
+    score = summary[result.metric]
+    _write(folder, "training_classifier.html", title, summary, history, score=score, curve=curve, classes=classes)
 
 
 def write_codesign_report(
@@ -49,8 +43,8 @@ def write_reconstruction_report(
     _write(folder, "training_reconstruction.html", "Reconstruction attack", summary, history, stages=stages)
 
 
-def draw_precision_recall(axes: Any, found: Predictions, **style: object) -> tuple[Array, Array]:
-    precision, recall = precision_recall(found.positive, found.scores)
+def draw_precision_recall(axes: Any, result: Predictions, **style: object) -> tuple[Array, Array]:
+    precision, recall = precision_recall(result.positive, result.scores)
     axes.step(np.append(0, recall), np.append(precision[0], precision), where="pre", **style)
     axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1), ylim=(0, 1.02))
     return precision, recall
@@ -75,31 +69,31 @@ def _curves(history: Sequence[CurvePoint]) -> Figure:
     return figure
 
 
-def _precision_recall(found: Predictions) -> Figure:
+def _precision_recall(result: Predictions) -> Figure:
     figure, (axes,) = new_figure(size_in=(4.6, 3.4))
-    draw_precision_recall(axes, found, label="Test split")
-    axes.axhline(found.chance(), color=GREY, linestyle=":", label="Chance")
+    draw_precision_recall(axes, result, label="Test split")
+    axes.axhline(result.chance(), color=GREY, linestyle=":", label="Chance")
     axes.legend(loc="lower left")
     return figure
 
 
-def _class_rows(found: Predictions) -> list[tuple[str, int, int, float]]:
-    """The classes that the attacker recognises best: name, test images, those it named rightly, and AP."""
+def _class_rows(result: Predictions) -> list[tuple[str, int, int, float]]:
+    """The classes that the attacker recognises best: name, test images, correct predictions, and AP."""
     rows = []
-    for name, precision in found.class_precisions().items():
-        own = found.labels == name
-        rows.append((name, int(own.sum()), int((found.predicted[own] == name).sum()), precision))
+    for name, precision in result.class_precisions().items():
+        in_class = result.labels == name
+        rows.append((name, int(in_class.sum()), int((result.predicted[in_class] == name).sum()), precision))
     return sorted(rows, key=lambda row: (-row[3], -row[1]))[:_CLASSES_LISTED]
 
 
 def _psf(psf: Array) -> Figure:
-    """The square root shows the faint parts. The view holds 95% of the light."""
+    """The square root shows the faint parts. The axes cover 95% of the energy."""
     picture = np.sqrt(np.clip(np.moveaxis(psf.sum(axis=1), 0, -1) if psf.ndim == 4 else psf, 0, None))
     centre = len(picture) // 2
-    reach = min(centre, max(8, int(encircled_radius_px(np.atleast_3d(picture**2).sum(axis=2), 0.95)))) + 0.5
+    radius = min(centre, max(8, int(encircled_radius_px(np.atleast_3d(picture**2).sum(axis=2), 0.95)))) + 0.5
     figure, (axes,) = new_figure(size_in=(4.2, 4))
     edge = centre + 0.5
     axes.imshow(picture / picture.max(), cmap="magma", extent=(-edge, edge, edge, -edge))
-    axes.set(xlim=(-reach, reach), ylim=(reach, -reach), xlabel="x (image pixels)", ylabel="y (image pixels)")
+    axes.set(xlim=(-radius, radius), ylim=(radius, -radius), xlabel="x (image pixels)", ylabel="y (image pixels)")
     axes.grid(visible=False)
     return figure

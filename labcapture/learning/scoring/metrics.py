@@ -10,7 +10,7 @@ import numpy as np
 from labcapture_hardware.base.arrays import Array
 
 RESAMPLES = 1000
-_MAX_COUNTS = 20_000_000  # bounds the memory that a very large test split takes
+_MAX_COUNTS = 20_000_000  # limits the memory for a very large test split
 
 
 def precision_recall(positive: Array, scores: Array, counts: Array | None = None) -> tuple[Array, Array]:
@@ -18,10 +18,10 @@ def precision_recall(positive: Array, scores: Array, counts: Array | None = None
     order = np.argsort(-scores, kind="stable")
     weights = np.ones(len(scores)) if counts is None else counts[..., order]
     ends = np.append(np.flatnonzero(np.diff(scores[order])), len(scores) - 1)
-    found = np.cumsum(weights * positive[order], axis=-1)[..., ends]
-    called = np.cumsum(weights, axis=-1)[..., ends]
+    true_positives = np.cumsum(weights * positive[order], axis=-1)[..., ends]
+    predicted = np.cumsum(weights, axis=-1)[..., ends]
     with np.errstate(invalid="ignore"):  # with no positive image, recall is undefined
-        return found / np.maximum(called, 1), found / found[..., -1:]
+        return true_positives / np.maximum(predicted, 1), true_positives / true_positives[..., -1:]
 
 
 def average_precision(positive: Array, scores: Array, counts: Array | None = None) -> Array:
@@ -30,22 +30,22 @@ def average_precision(positive: Array, scores: Array, counts: Array | None = Non
     return np.asarray(np.sum(precision * np.diff(recall, prepend=0), axis=-1))
 
 
-def share_of(hits: Array, among: Array, counts: Array | None = None) -> Array:
-    """The share of the images in `among` that are also in `hits`."""
+def hit_rate(hits: Array, among: Array, counts: Array | None = None) -> Array:
+    """The fraction of the images in `among` that are also in `hits`."""
     weights = np.ones(len(hits)) if counts is None else counts
     with np.errstate(invalid="ignore"):
         return np.asarray((weights @ (hits & among)) / (weights @ among))
 
 
 def resample_counts(sources: Sequence[str]) -> Array:
-    """Draw photographs with replacement, since crops of one photograph are not independent.
+    """Sample photographs with replacement, since crops of one photograph are not independent.
 
-    The same photographs always get the same draws, so results on one split can be compared resample by resample.
+    The same photographs always get the same samples, so results on one split can be compared resample by resample.
     """
     names, photograph = np.unique(np.asarray(sources), return_inverse=True)
     resamples = min(RESAMPLES, max(200, _MAX_COUNTS // len(sources)))
-    draws = np.random.default_rng(0).multinomial(len(names), np.full(len(names), 1 / len(names)), size=resamples)
-    return draws[:, photograph].astype(np.float64)
+    counts = np.random.default_rng(0).multinomial(len(names), np.full(len(names), 1 / len(names)), size=resamples)
+    return counts[:, photograph].astype(np.float64)
 
 
 def interval(resampled: Array) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""A classifier's answers on one split, and the scores that follow from them."""
+"""A classifier's predictions on one split, and the scores computed from them."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,7 +18,7 @@ LOG_PROBABILITIES = "log_probabilities.npy"
 
 @dataclass(frozen=True)
 class Predictions:
-    """One row for each image. For the task, `classes` is (the rest, the task's class)."""
+    """One row for each image. For the task, `classes` is (all other classes, the task class)."""
 
     task: Task
     task_class: str
@@ -39,7 +39,7 @@ class Predictions:
 
     @property
     def scores(self) -> Array:
-        """The task's probability of its class."""
+        """The task model's probability of the task class."""
         return np.asarray(np.exp(self.log_probabilities[:, 1]))
 
     @cached_property
@@ -47,13 +47,13 @@ class Predictions:
         return np.asarray(np.array(self.classes)[self.log_probabilities.argmax(axis=1)])
 
     def score(self, counts: Array | None = None) -> Array:
-        """The task's average precision, or the attacker's accuracy on the images outside the task's class."""
+        """The task's average precision, or the attacker's accuracy on the images outside the task class."""
         if self.task == "person":
             return metrics.average_precision(self.positive, self.scores, counts)
-        return metrics.share_of(self.predicted == self.labels, ~self.positive, counts)
+        return metrics.hit_rate(self.predicted == self.labels, ~self.positive, counts)
 
     def chance(self) -> float:
-        """The best score without looking: a constant score for the task, the commonest class for the attacker."""
+        """The best score of a constant prediction. For the attacker, that is always the most common class."""
         if self.task == "person":
             return float(self.positive.mean())
         counts = np.unique(self.labels[~self.positive], return_counts=True)[1]
@@ -63,7 +63,7 @@ class Predictions:
         return self.score(metrics.resample_counts(self.sources))
 
     def class_precisions(self) -> dict[str, float]:
-        """The attacker's average precision for each class that the split holds, except the task's."""
+        """The attacker's average precision for each class in the split, except the task class."""
         return {
             name: float(metrics.average_precision(self.labels == name, column))
             for name, column in zip(self.classes, self.log_probabilities.T, strict=True)
@@ -86,11 +86,11 @@ class Predictions:
         }
 
 
-def write_predictions(folder: Path, found: Predictions) -> None:
-    name, answers = ("score", found.scores) if found.task == "person" else ("predicted", found.predicted)
-    columns = (found.ids, found.labels.tolist(), answers.tolist(), found.sources, found.categories.tolist())
+def write_predictions(folder: Path, result: Predictions) -> None:
+    name, values = ("score", result.scores) if result.task == "person" else ("predicted", result.predicted)
+    columns = (result.ids, result.labels.tolist(), values.tolist(), result.sources, result.categories.tolist())
     write_table(folder / PREDICTIONS, ["id", "label", name, "source", "category"], zip(*columns, strict=True))
-    np.save(folder / LOG_PROBABILITIES, found.log_probabilities)
+    np.save(folder / LOG_PROBABILITIES, result.log_probabilities)
 
 
 def read_predictions(folder: Path, summary: dict[str, Any]) -> Predictions:

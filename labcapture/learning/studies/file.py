@@ -1,4 +1,4 @@
-"""The study file: the whole protocol of the paper, from baselines to reconstructing attackers."""
+"""The study file: the paper's whole protocol, from the baselines to the reconstruction attack."""
 
 from pathlib import Path
 from typing import Annotated, Self
@@ -21,16 +21,18 @@ class LabSection(Settings):
     reference_set: Path | None = None
 
     @model_validator(mode="after")
-    def _has_one_origin(self) -> Self:
+    def _has_bench_or_set(self) -> Self:
         if (self.bench is None) == (self.set is None) or (self.bench and self.reference_set):
             raise ValueError("Give either `bench`, or `set` with an optional `reference_set`")
         return self
 
 
 class Study(SettingsFile):
+    """The settings in a study file, for `run_study`."""
+
     name: str = "study"
     dataset: Path | None = None
-    design: str | None = None  # where co-design starts or, with no co-design, the design to be judged
+    design: str | None = None  # where co-design starts or, with no co-design, the design to evaluate
     twin: Path | None = None  # co-design trains through it
     classifier: Classification = Classification()
     codesign: Codesign | None = Codesign()
@@ -42,20 +44,20 @@ class Study(SettingsFile):
     @model_validator(mode="after")
     def _has_a_design(self) -> Self:
         if self.codesign is None and self.design is None:
-            raise ValueError("With no `codesign`, name the `design` to be judged")
+            raise ValueError("With no `codesign`, name the `design` to evaluate")
         return self
 
 
 def load_study(path_or_name: str | Path) -> Study:
-    """Read a study file, or the shipped `small` or `paper`. Paths count from the file, and come back absolute."""
+    """Read a study file, or the shipped `small` or `paper`. Paths relative to the file are made absolute."""
     path = find_file("study", path_or_name)
     study = read_settings(path, Study)
-    lab = study.lab and _anchored(study.lab, path.parent, "bench", "sequence", "set", "reference_set")
-    return _anchored(study, path.parent, "dataset", "design", "twin").model_copy(update={"lab": lab})
+    lab = study.lab and _resolve_paths(study.lab, path.parent, "bench", "sequence", "set", "reference_set")
+    return _resolve_paths(study, path.parent, "dataset", "design", "twin").model_copy(update={"lab": lab})
 
 
-def _anchored(settings: S, folder: Path, *keys: str) -> S:
-    """Text that names no file here is left as it is: it may be the name of a shipped one."""
+def _resolve_paths(settings: S, folder: Path, *keys: str) -> S:
+    """Text that names no file in `folder` is left unchanged: it may be the name of a shipped file."""
     changes: dict[str, Path | str] = {}
     for key in keys:
         value = getattr(settings, key)

@@ -1,4 +1,4 @@
-"""What a study found, gathered from the folders of its steps, beside what the paper found."""
+"""A study's results, read from the folders of its steps, with the paper's results for comparison."""
 
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -11,7 +11,7 @@ from labcapture.data.imageset import open_set
 from labcapture.learning.models.backbones import TINY
 from labcapture.learning.scoring.predictions import Predictions, read_predictions
 from labcapture.learning.studies.file import Study
-from labcapture.learning.studies.tradeoff import Verdict, against_defocus
+from labcapture.learning.studies.verdict import Verdict, compare_with_defocus
 from labcapture.learning.training.output import METRICS, read_json
 from labcapture_hardware.base.arrays import Array
 
@@ -41,7 +41,7 @@ def defocus_name(diameter_px: float) -> str:
 
 @dataclass(frozen=True)
 class Condition:
-    """The task and the attacker on one kind of image."""
+    """The results of the task model and the attacker on one kind of image."""
 
     name: str
     title: str
@@ -50,9 +50,9 @@ class Condition:
     paper: tuple[float, float] | None
     row: dict[str, Any]
 
-    def draws(self) -> Array:
+    def resampled(self) -> Array:
         """AP and accuracy: on the test split, then on each resample."""
-        return np.array([[found.score(), *found.resampled()] for found in (self.task, self.attacker)])
+        return np.array([[model.score(), *model.resampled()] for model in (self.task, self.attacker)])
 
 
 class StudyResults:
@@ -64,21 +64,21 @@ class StudyResults:
         self.conditions = {name: self._read(name, title) for name, title in TITLES.items() if name in present}
         self.defocus = {px: self._read(defocus_name(px), f"Defocus, {px:g} px") for px in sorted(set(study.defocus_px))}
 
-    def chosen(self, *names: str) -> list[Condition]:
-        """Those of these conditions that the study has."""
+    def select(self, *names: str) -> list[Condition]:
+        """The named conditions that the study has."""
         return [self.conditions[name] for name in names if name in self.conditions]
 
     @cached_property
     def verdict(self) -> Verdict | None:
-        """Simulation against simulation, so that both have the same camera."""
+        """Compare the simulated design with simulated defocus, so that both have the same camera."""
         if not self.defocus:
             return None
-        curve = np.array([condition.draws() for condition in (self.conditions["unobscured"], *self.defocus.values())])
-        return against_defocus(self.conditions["simulated"].draws(), curve)
+        curve = np.array([point.resampled() for point in (self.conditions["unobscured"], *self.defocus.values())])
+        return compare_with_defocus(self.conditions["simulated"].resampled(), curve)
 
     def summary(self) -> dict[str, Any]:
         sharp, provenances = self.conditions["unobscured"], [images.provenance for images in self.sets.values()]
-        rebuilt = [name for name in self.sets if name.endswith("-reconstructed")]
+        restored = [name for name in self.sets if name.endswith("-reconstructed")]
         return {
             "name": self.study.name,
             "images": len(self.sets["unobscured"]),
@@ -86,7 +86,7 @@ class StudyResults:
             "colour": self.colour,
             "chance": {"ap": sharp.task.chance(), "accuracy": sharp.attacker.chance()},
             "conditions": {one.name: one.row for one in (*self.conditions.values(), *self.defocus.values())},
-            "reconstruction_ssim": {name: read_json(self.sets[name].path / METRICS)["ssim"] for name in rebuilt},
+            "reconstruction_ssim": {name: read_json(self.sets[name].path / METRICS)["ssim"] for name in restored},
             "against_defocus": self.verdict and {**asdict(self.verdict), "text": str(self.verdict)},
             "rehearsal": self.study.classifier.backbone == TINY,
             "simulated_bench": any(one.row["simulated_bench"] for one in self.conditions.values()),
@@ -109,6 +109,5 @@ class StudyResults:
             "simulated_bench": task["simulated_bench"],
             "test_images_seen_in_training": task["test_images_seen_in_training"],
         }
-        return Condition(
-            name, title, read_predictions(folders[0], task), read_predictions(folders[1], attacker), paper, row
-        )
+        predictions = read_predictions(folders[0], task), read_predictions(folders[1], attacker)
+        return Condition(name, title, *predictions, paper, row)

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from functools import partial
 from pathlib import Path
 
 from labcapture.bench import load_bench
@@ -26,8 +27,8 @@ _DEFOCUS_TERM = 4  # OSA j
 
 
 def defocus_design(like: Design, diameter_px: float) -> Design:
-    """A clear aperture, so far out of focus that its rays fill a disc of this diameter."""
-    # The unit-RMS term has a rim slope of 4√3 rad a radius, and a slope of π moves a ray by λf/D.
+    """A clear aperture, defocused so that its rays fill a disc of this diameter."""
+    # The unit-RMS term has an edge slope of 4√3 rad per radius, and a slope of π moves a ray by λf/D.
     coefficient_rad = diameter_px / 2 * like.pixel_pitch() * math.pi / (4 * math.sqrt(3))
     profile = Profile(amplitude=1, zernike_rad=(*[0.0] * (_DEFOCUS_TERM - 1), coefficient_rad))
     return like.model_copy(update={"profiles": (profile,), "stand_in": False})
@@ -40,48 +41,38 @@ def simulate_with_noise(
     out: Path,
     compute: Compute,
     progress: Progress,
-    plain: bool,
+    glass: bool,
 ) -> None:
-    """The camera of co-design. A set with no noise could be undone almost exactly, and would say nothing of privacy.
+    """Simulate with the camera of co-design. Without noise, a blur could be inverted almost exactly.
 
-    `plain` optics are glass, not pillars: every colour gets the design wavelength's PSF.
+    With `glass` (an ordinary lens, not pillars), every colour gets the PSF of the design wavelength.
     """
-    psf = fixed_psf(design, source.shape[:2] if plain else source.shape).to(compute.device)
+    psf = fixed_psf(design, source.shape[:2] if glass else source.shape).to(compute.device)
     details = {"source": str(source.path), **{name: f"{value:g}" for name, value in sensor}}
     provenance = Provenance(kind="simulation", stand_in_design=design.stand_in, details=details)
     camera, rows = IdealCamera(sensor), [source.rows(index) for index in range(len(source))]
+    read, shape = partial(read_images, source), source.shape
     progress.start(f"{out.name}: simulating", len(source))
-    write_set(
-        out,
-        rows,
-        source.shape,
-        provenance,
-        lambda indices: read_images(source, indices),
-        lambda batch: camera(batch.images, batch.rng, psf),
-        compute,
-        progress,
-    )
+    write_set(out, rows, shape, provenance, read, lambda batch: camera(batch.images, batch.rng, psf), compute, progress)
 
 
 def check_lab(study: Study, source: ImageSet) -> None:
-    """Find what would stop the lab's part before hours of training, not after."""
+    """Check the study's `lab` section now, before hours of training."""
     lab = study.lab
     if lab is None:
         return
     if len(source.shape) == 3:
-        raise InputError(
-            "The bench has one wavelength, so a colour study has no lab.", "Remove `lab`, or use a grey set."
-        )
+        raise InputError("The bench has one wavelength, and cannot capture colour.", "Remove `lab`, or use a grey set.")
     bench = load_bench(lab.bench) if lab.bench else None
     load_sequence(lab.sequence)
     if bench and bench.simulated is None and study.codesign:
         remedy = "Run the study without `lab`, fabricate its design, then add `lab: {set: ...}` and run it again."
-        raise InputError("A real bench cannot hold a design that is still to be found.", remedy)
+        raise InputError("A real bench cannot capture a design that is not fabricated yet.", remedy)
     if bench and source.shape != (bench.image_px, bench.image_px):
-        raise InputError(f"The bench shows images of {bench.image_px} px, and {source.path} has another size.")
+        raise InputError(f"The bench shows images of {bench.image_px} px, and {source.path} has a different size.")
     for path, state in ((lab.set, "obscured"), (lab.reference_set, "reference")):
         if path:
-            _check_ready_set(open_set(path), state, source)
+            _check_captured_set(open_set(path), state, source)
 
 
 def capture_lab(
@@ -93,9 +84,9 @@ def capture_lab(
     operator: Operator | None,
     progress: Progress,
 ) -> None:
-    """Capture and process one state into the set `out`. A simulated bench is given the design; a real one holds it."""
+    """Capture and process one state into the set `out`. Only a simulated bench uses `design`."""
     config = load_bench(lab.bench)
-    if config.simulated:  # another metasurface makes another bench, with calibrations of its own
+    if config.simulated:  # each design needs its own calibrations, and so its own bench name
         name = f"study-{hashlib.sha256(config.model_dump_json().encode() + design.read_bytes()).hexdigest()[:10]}"
         config = config.with_simulated(design=None).model_copy(update={"name": name, "design": str(design.resolve())})
     sequence, run = load_sequence(lab.sequence), out.parent.with_name("runs") / f"{config.name}-{out.name}"
@@ -105,18 +96,15 @@ def capture_lab(
     process_run(run, out, progress=progress)
 
 
-def _check_ready_set(captured: ImageSet, state: str, source: ImageSet) -> None:
+def _check_captured_set(captured: ImageSet, state: str, source: ImageSet) -> None:
     record = captured.provenance.lab
     if record and record.state != state:
-        raise InputError(f"{captured.path} was captured in the {record.state} state, where {state} is needed.")
+        raise InputError(f"{captured.path} was captured in the {record.state} state, not in the {state} state.")
     try:
         matched = zip(*pair_ids(source, captured), strict=True)
     except InputError as error:
-        raise InputError(
-            error.cause, "A study needs a capture of every image: resume the run, and process it again."
-        ) from None
-    for ours, theirs in matched:
-        if (source.splits[ours], source.labels[ours]) != (captured.splits[theirs], captured.labels[theirs]):
-            raise InputError(
-                f"{source.ids[ours]!r} has another split or label in {captured.path} than in {source.path}."
-            )
+        remedy = "A study needs a capture of every image. Resume the run, and process it again."
+        raise InputError(error.cause, remedy) from None
+    for i, j in matched:
+        if (source.splits[i], source.labels[i]) != (captured.splits[j], captured.labels[j]):
+            raise InputError(f"{source.ids[i]!r} has a different split or label in {captured.path} and {source.path}.")

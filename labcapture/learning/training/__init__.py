@@ -1,1 +1,1 @@
-"""The training loop, its losses, its device and its checkpoints."""
+"""The training loop, its losses, its compute device and its output folders."""

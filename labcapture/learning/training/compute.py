@@ -1,4 +1,4 @@
-"""Where a training runs: its device and number format and, under `torchrun`, its share of each batch."""
+"""Where a training runs: its device, its number format and, under `torchrun`, its part of each batch."""
 
 import atexit
 import os
@@ -15,20 +15,17 @@ from labcapture_hardware.base.errors import LabError
 
 T = TypeVar("T")
 
-_PATIENCE = timedelta(days=7)  # the others wait while the first process runs a study's capture
+_TIMEOUT = timedelta(days=7)  # the other processes wait while the first process runs a study's capture
 
 
 @dataclass(frozen=True)
 class Compute:
+    """`rank` is the number of this process, and `size` is the number of processes."""
+
     device: torch.device
     bfloat16: bool = False
     rank: int = 0
     size: int = 1
-
-    @property
-    def leads(self) -> bool:
-        """Only the first process writes files."""
-        return self.rank == 0
 
     def autocast(self) -> torch.autocast:
         # bfloat16 has the range of float32, so the three gradients of co-design need no loss scaling.
@@ -38,7 +35,7 @@ class Compute:
         """This process's part of `count` items."""
         return slice(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
-    def add_up(self, tensors: Sequence[Tensor]) -> None:
+    def sum_over_processes(self, tensors: Sequence[Tensor]) -> None:
         """Replace each tensor by its sum over the processes, in one exchange."""
         if self.size == 1:
             return
@@ -56,9 +53,9 @@ class Compute:
         return values
 
     def run_once(self, work: Callable[[], T]) -> T:
-        """Run `work` in the first process. All wait for it, and all get its result or its error."""
+        """Run `work` in the first process only. Every process waits for it, and gets its result or its error."""
         outcome: Any = None
-        if self.leads:
+        if self.rank == 0:
             try:
                 outcome = work()
             except LabError as error:
@@ -70,7 +67,7 @@ class Compute:
 
 
 def find_compute(precision: Precision = "auto") -> Compute:
-    """CUDA if there is any, else the CPU. Under `torchrun` this joins the other processes."""
+    """Use CUDA if it is available, else the CPU. Under `torchrun`, connect to the other processes."""
     if torch.cuda.is_available():
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
         torch.cuda.set_device(device)
@@ -84,8 +81,8 @@ def find_compute(precision: Precision = "auto") -> Compute:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         return Compute(device, bfloat16)
     if not distributed.is_initialized():
-        # Python objects travel by Gloo. Windows has no NCCL.
+        # Python objects are sent through Gloo. Windows has no NCCL.
         with_nccl = device.type == "cuda" and distributed.is_nccl_available()
-        distributed.init_process_group("cpu:gloo,cuda:nccl" if with_nccl else "gloo", timeout=_PATIENCE)
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if with_nccl else "gloo", timeout=_TIMEOUT)
         atexit.register(distributed.destroy_process_group)
     return Compute(device, bfloat16, distributed.get_rank(), distributed.get_world_size())

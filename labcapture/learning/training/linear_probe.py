@@ -1,20 +1,20 @@
-"""Fitting a classifier's head alone, before any step can disturb the backbone with a random head's gradients."""
+"""Fitting only a classifier's head first, since the gradients of a random head would damage the backbone."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-_PENALTIES = (300.0, 30.0, 3.0)  # as scikit-learn's 1/C; the strongest first, since each fit starts the next
+_PENALTIES = (300.0, 30.0, 3.0)  # as scikit-learn's 1/C; the strongest first, since each fit starts from the last
 _ITERATIONS = 60
 
-Split = tuple[Tensor, Tensor, Tensor]  # embeddings, class numbers, weights
+Split = tuple[Tensor, Tensor, Tensor]  # embeddings, class indices, weights
 
 
 def fit_head(classes: int, train: Split, val: Split) -> dict[str, Tensor]:
-    """The state of a linear layer, by logistic regression with the penalty that gives the least validation loss."""
+    """The state of a linear layer, by logistic regression with the penalty that gives the lowest validation loss."""
     mean, scale = train[0].mean(0), train[0].std(0, correction=0).mean().clamp_min(1e-12)
     weight, bias = torch.zeros(classes, len(mean), requires_grad=True), torch.zeros(classes, requires_grad=True)
-    train, val = (((embeddings - mean) / scale, numbers, weights) for embeddings, numbers, weights in (train, val))
+    train, val = (((embeddings - mean) / scale, indices, weights) for embeddings, indices, weights in (train, val))
     fits = []
     for penalty in _PENALTIES:
         _minimise(weight, bias, train, penalty / len(train[0]))
@@ -29,7 +29,7 @@ def _minimise(weight: Tensor, bias: Tensor, split: Split, penalty: float) -> Non
 
     def objective() -> Tensor:
         optimiser.zero_grad()
-        # The slight pull on the bias keeps it finite for a class that has no training image.
+        # The small penalty on the bias keeps it finite for a class that has no training image.
         loss = _loss(weight, bias, split) + penalty / 2 * weight.square().sum() + 1e-6 * bias.square().sum()
         loss.backward()
         return loss
@@ -38,6 +38,6 @@ def _minimise(weight: Tensor, bias: Tensor, split: Split, penalty: float) -> Non
 
 
 def _loss(weight: Tensor, bias: Tensor, split: Split) -> Tensor:
-    embeddings, numbers, weights = split
-    each = functional.cross_entropy(functional.linear(embeddings, weight, bias), numbers, reduction="none")
-    return each @ weights / weights.sum().clamp_min(1e-30)
+    embeddings, indices, weights = split
+    losses = functional.cross_entropy(functional.linear(embeddings, weight, bias), indices, reduction="none")
+    return losses @ weights / weights.sum().clamp_min(1e-30)

@@ -1,4 +1,4 @@
-"""The one training loop: order, learning rate, validation, the best model, checkpoints, and stopping cleanly."""
+"""The training loop: batch order, learning rate, validation, the best model, checkpoints and stopping."""
 
 import math
 import time
@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from labcapture.learning.history import CurvePoint, write_history
+from labcapture.learning.history import CurvePoint, is_validation, write_history
 from labcapture.learning.inputs.batches import Batch, BatchRng, read_ahead
-from labcapture.learning.models.weights import Tensors, load_tensors, save_tensors, under_prefix, with_prefix
+from labcapture.learning.models.weights import Tensors, add_prefix, load_tensors, save_tensors, strip_prefix
 from labcapture.learning.settings import Schedule
 from labcapture.learning.training.compute import Compute
 from labcapture.runtime.capture_lock import capture_is_on, wait_for_capture
@@ -23,12 +23,12 @@ from labcapture_hardware.base.progress import Progress
 
 CHECKPOINT = "checkpoint.safetensors"
 CHECKPOINT_EVERY_S = 60.0
-_POINTS_AN_EPOCH = 10
+_POINTS_PER_EPOCH = 10
 _MAX_GRADIENT_NORM = 5.0
 
 
 class TrainingTask(Protocol):
-    """What is being learnt."""
+    """What the loop trains: the model, its data, its gradients and its validation."""
 
     @property
     def model(self) -> nn.Module: ...
@@ -39,35 +39,35 @@ class TrainingTask(Protocol):
     def read(self, indices: Array) -> Tensor: ...
 
     def prepare(self) -> None:
-        """Bring a new model to its starting point. A resumed training skips this."""
+        """Initialise a new model. A resumed training skips this."""
 
     def gradients(self, batch: Batch) -> dict[str, Tensor]:
-        """Set this process's share of each `.grad`, and return its share of each loss."""
+        """Set this process's part of each `.grad`, and return its part of each loss."""
 
     def validate(self) -> tuple[dict[str, float], tuple[float, ...]]:
-        """Figures on the validation split, and a merit: the epoch with the highest is kept, the last among equals."""
+        """Return the validation scores and a figure of merit. The last epoch with the highest merit is kept."""
 
 
 class TrainingLoop:
-    """Runs a training. Each step depends only on the seed and its number, so a resumed training ends the same."""
+    """Each step depends only on the seed and the step's number, so a resumed training gives the same result."""
 
     def __init__(
         self,
         name: str,
-        training: TrainingTask,
+        task: TrainingTask,
         train: Array,
         schedule: Schedule,
-        work: Path,
+        folder: Path,
         compute: Compute,
         progress: Progress,
     ) -> None:
-        self._name, self._training, self._train, self._schedule = name, training, train, schedule
-        self._work, self._compute, self._progress = work, compute, progress
+        self._name, self._task, self._train, self._schedule = name, task, train, schedule
+        self._folder, self._compute, self._progress = folder, compute, progress
         self._per_epoch = math.ceil(len(train) / schedule.batch_size)
         self._total = schedule.epochs * self._per_epoch
         if len(train) // self._per_epoch < compute.size:
-            raise InputError(f"A batch is too small to share among {compute.size} processes.", "Raise the batch size.")
-        self._groups = training.parameter_groups()
+            raise InputError(f"A batch is too small to split among {compute.size} processes.", "Raise the batch size.")
+        self._groups = task.parameter_groups()
         groups = [{"params": parameters} for parameters, _ in self._groups]
         self._optimiser = torch.optim.AdamW(groups, weight_decay=0.01, fused=True)
         self._step = 0
@@ -79,10 +79,10 @@ class TrainingLoop:
         self.history: list[CurvePoint] = []
 
     def run(self) -> None:
-        """Train to the end, and leave the training's model at its best epoch."""
+        """Train to the end, and leave the model at its best epoch."""
         if not self._resume():
             self._progress.start(f"{self._name}: preparing")
-            self._training.prepare()
+            self._task.prepare()
             self._validate()
         self._progress.start(f"{self._name}: training", self._total, self._step)
         while self._step < self._total:
@@ -91,38 +91,36 @@ class TrainingLoop:
                 self._between_steps()
             self._validate()
         if time.monotonic() - self._saved_at > CHECKPOINT_EVERY_S / 2:
-            self._save()  # what follows can be stopped too
-        self._training.model.load_state_dict(self._best)
+            self._save()  # the test that follows can be stopped too
+        self._task.model.load_state_dict(self._best)
 
     def _rest_of_epoch(self) -> Iterator[Batch]:
         compute, seed = self._compute, self._schedule.seed
         epoch, done = divmod(self._step, self._per_epoch)
         order = np.random.default_rng([seed, epoch]).permutation(self._train)
-        wholes = [np.sort(group) for group in np.array_split(order, self._per_epoch)[done:]]
-        parts = [whole[compute.shard(len(whole))] for whole in wholes]
-        for whole, images in zip(wholes, read_ahead(self._training.read, parts, compute), strict=True):
-            yield Batch(
-                whole, images, BatchRng.seeded(compute.device, len(whole), compute.shard(len(whole)), seed, self._step)
-            )
+        batches = [np.sort(indices) for indices in np.array_split(order, self._per_epoch)[done:]]
+        shards = [indices[compute.shard(len(indices))] for indices in batches]
+        for indices, images in zip(batches, read_ahead(self._task.read, shards, compute), strict=True):
+            rng = BatchRng.seeded(compute.device, len(indices), compute.shard(len(indices)), seed, self._step)
+            yield Batch(indices, images, rng)
 
     def _take_step(self, batch: Batch) -> None:
         torch.manual_seed(self._schedule.seed + self._step)  # for a backbone with dropout
         self._optimiser.zero_grad()
-        losses = self._training.gradients(batch)
+        losses = self._task.gradients(batch)
         gradients = [p.grad for parameters, _ in self._groups for p in parameters if p.grad is not None]
-        self._compute.add_up([*gradients, *losses.values()])
-        rising = min(1.0, (self._step + 1) / (0.1 * self._total))
-        falling = (1 + math.cos(math.pi * self._step / self._total)) / 2
+        self._compute.sum_over_processes([*gradients, *losses.values()])
+        warm_up = min(1.0, (self._step + 1) / (0.1 * self._total))
+        cosine_decay = (1 + math.cos(math.pi * self._step / self._total)) / 2
         for group, (parameters, peak) in zip(self._optimiser.param_groups, self._groups, strict=True):
             nn.utils.clip_grad_norm_(parameters, _MAX_GRADIENT_NORM)
-            group["lr"] = peak * rising * falling
+            group["lr"] = peak * warm_up * cosine_decay
         self._optimiser.step()
         self._step += 1
         self._losses.append(losses)
-        if len(self._losses) * _POINTS_AN_EPOCH >= self._per_epoch or self._step % self._per_epoch == 0:
-            self._record(
-                {f"train {name}": float(sum(one[name] for one in self._losses)) / len(self._losses) for name in losses}
-            )
+        if len(self._losses) * _POINTS_PER_EPOCH >= self._per_epoch or self._step % self._per_epoch == 0:
+            totals = {name: float(sum(step[name] for step in self._losses)) for name in losses}
+            self._record({f"train {name}": total / len(self._losses) for name, total in totals.items()})
             self._losses = []
 
     def _between_steps(self) -> None:
@@ -130,26 +128,24 @@ class TrainingLoop:
         progress.done = self._step
         progress.changed()
         due = time.monotonic() - self._saved_at > CHECKPOINT_EVERY_S
-        wishes = self._compute.gather((progress.cancelled, due, capture_is_on()))
-        stop, save, wait = (any(wish) for wish in zip(*wishes, strict=True))
+        requests = self._compute.gather((progress.cancelled, due, capture_is_on()))
+        stop, save, wait = (any(flags) for flags in zip(*requests, strict=True))
         if stop or save or wait:
             self._save()
         if stop:
-            raise Cancelled(remedy="The same command resumes the training.")
+            raise Cancelled(remedy="To resume the training, start it again with the same inputs and settings.")
         if wait:
             wait_for_capture(progress)
 
     def _validate(self) -> None:
-        self._training.model.eval()
-        values, merit = self._training.validate()
+        self._task.model.eval()
+        values, merit = self._task.validate()
         self._record({f"val {name}": value for name, value in values.items()})
         if merit >= self._best_merit:
-            self._best = {
-                name: tensor.to("cpu", copy=True) for name, tensor in self._training.model.state_dict().items()
-            }
+            self._best = {name: tensor.to("cpu", copy=True) for name, tensor in self._task.model.state_dict().items()}
             self._best_merit, self.best_epoch = merit, self._step // self._per_epoch
-        self._compute.run_once(lambda: write_history(self._work, self.history))
-        self._training.model.train()
+        self._compute.run_once(lambda: write_history(self._folder, self.history))
+        self._task.model.train()
 
     def _record(self, values: dict[str, float]) -> None:
         if not all(map(math.isfinite, values.values())):
@@ -158,29 +154,33 @@ class TrainingLoop:
         self._progress.show(self.history[-1])
 
     def _save(self) -> None:
-        tensors = with_prefix("model.", self._training.model.state_dict()) | with_prefix("best.", self._best)
+        tensors = add_prefix("model.", self._task.model.state_dict()) | add_prefix("best.", self._best)
         for number, state in self._optimiser.state_dict()["state"].items():
-            tensors |= with_prefix(f"optimiser.{number}.", state)
+            tensors |= add_prefix(f"optimiser.{number}.", state)
         history = [asdict(point) for point in self.history]
-        facts = {"step": self._step, "merit": self._best_merit, "best_epoch": self.best_epoch, "history": history}
-        self._compute.run_once(lambda: save_tensors(self._work / CHECKPOINT, tensors, facts))
+        metadata = {"step": self._step, "merit": self._best_merit, "best_epoch": self.best_epoch, "history": history}
+        self._compute.run_once(lambda: save_tensors(self._folder / CHECKPOINT, tensors, metadata))
         self._saved_at = time.monotonic()
 
     def _resume(self) -> bool:
-        path = self._work / CHECKPOINT
+        path = self._folder / CHECKPOINT
         if not self._compute.run_once(path.exists):
             return False
-        tensors, facts = load_tensors(path)
-        self._training.model.load_state_dict(under_prefix("model.", tensors))
-        self._best = under_prefix("best.", tensors)
-        self._load_optimiser(under_prefix("optimiser.", tensors))
-        self._step, self._best_merit, self.best_epoch = facts["step"], tuple(facts["merit"]), facts["best_epoch"]
-        self.history = [CurvePoint(**point) for point in facts["history"]]
+        tensors, metadata = load_tensors(path)
+        self._task.model.load_state_dict(strip_prefix("model.", tensors))
+        self._best = strip_prefix("best.", tensors)
+        self._load_optimiser(strip_prefix("optimiser.", tensors))
+        self._step, self._best_merit, self.best_epoch = (
+            metadata["step"],
+            tuple(metadata["merit"]),
+            metadata["best_epoch"],
+        )
+        self.history = [CurvePoint(**point) for point in metadata["history"]]
         self._progress.note(f"Resuming {self._name} at step {self._step} of {self._total}.")
         for point in self.history:
             self._progress.show(point)
-        self._training.model.train()
-        if not any(name.startswith("val ") for name in self.history[-1].values) and self._step % self._per_epoch == 0:
+        self._task.model.train()
+        if not any(map(is_validation, self.history[-1].values)) and self._step % self._per_epoch == 0:
             self._validate()
         return True
 
@@ -189,11 +189,11 @@ class TrainingLoop:
         for name, tensor in tensors.items():
             number, key = name.split(".")
             # The fused step reads memory in order, so moments need their parameter's channels-last layout.
-            laid_out = torch.empty_like(parameters[int(number)]).copy_(tensor) if tensor.ndim else tensor
-            state["state"].setdefault(int(number), {})[key] = laid_out
+            moment = torch.empty_like(parameters[int(number)]).copy_(tensor) if tensor.ndim else tensor
+            state["state"].setdefault(int(number), {})[key] = moment
         self._optimiser.load_state_dict(state)
 
 
 def set_gradients(loss: Tensor, parameters: Sequence[nn.Parameter], keep_graph: bool = False) -> None:
-    """Give these parameters, and no others, the gradient of this loss."""
+    """Back-propagate `loss` into these parameters only."""
     torch.autograd.backward(loss, inputs=list(parameters), retain_graph=keep_graph)

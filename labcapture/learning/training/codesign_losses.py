@@ -1,4 +1,4 @@
-"""The terms of Eq. S17 to S19. Each is a mean over the images that it is given."""
+"""The loss terms of co-design, Eq. S17 to S19. Each is a mean over the images."""
 
 from dataclasses import dataclass
 
@@ -9,8 +9,8 @@ from labcapture.learning.settings import LossWeights
 
 
 @dataclass(frozen=True)
-class Terms:
-    """Eq. S17 and S18 are kept in halves, since the attacker's halves have no gradient in the task's model."""
+class LossTerms:
+    """Eq. S17 and S18 are split in two, since the attacker's halves have no gradient in the task model."""
 
     ssim: Tensor
     task: Tensor
@@ -48,5 +48,5 @@ def feature_distance(features: Tensor, target: Tensor) -> Tensor:
 
 
 def spectrum_distance(first: Tensor, target: Tensor, fft_norm: str) -> Tensor:
-    """One half of Eq. S18. By Parseval's theorem it needs no transform."""
+    """One half of Eq. S18. By Parseval's theorem it needs no Fourier transform."""
     return feature_distance(first, target) * (1 if fft_norm == "ortho" else first.shape[-2] * first.shape[-1])

@@ -1,4 +1,4 @@
-"""A classifier: a backbone and a linear head, with the two inner layers that Eq. S17 and S18 look at."""
+"""A classifier: a backbone and a linear head, with the two inner layers that Eq. S17 and S18 use."""
 
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -16,7 +16,7 @@ from labcapture_hardware.base.settings import Settings
 
 
 class ModelCard(Settings):
-    """What a stored model is, and what it was trained on."""
+    """A stored model's description, and the data that it was trained on."""
 
     task: Task
     task_class: str
@@ -25,24 +25,24 @@ class ModelCard(Settings):
     input_px: int
     colour: bool
     simulated_bench: bool = False
-    photographs: tuple[str, ...] = ()  # those that it was trained or chosen on, which cannot test it
+    photographs: tuple[str, ...] = ()  # used for training or validation, so not valid for testing
 
     @property
     def rehearsal(self) -> bool:
         return self.backbone == TINY
 
 
-class Responses(NamedTuple):
+class Activations(NamedTuple):
     first: Tensor
     features: Tensor
     logits: Tensor
 
 
 class Classifier(nn.Module):
-    """Takes grey or RGB images, (N, 1 or 3, H, W), at the level of photographs.
+    """Takes grey or RGB images, (N, 1 or 3, H, W), at the mean level of photographs.
 
     Batch normalisation keeps its stored statistics during training. An image's result then does not depend on its
-    batch, so small batches work and several processes take exactly the step that one takes.
+    batch, so small batches work and several processes compute exactly the same step as one.
     """
 
     mean: Tensor
@@ -64,33 +64,33 @@ class Classifier(nn.Module):
                 module.eval()
         return self
 
-    def placed(self, device: torch.device) -> Self:
+    def on_device(self, device: torch.device) -> Self:
         return self.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
 
-    def trained_parameters(self) -> list[nn.Parameter]:
+    def trainable_parameters(self) -> list[nn.Parameter]:
         return [parameter for parameter in self.parameters() if parameter.requires_grad]
 
     def forward(self, images: Tensor) -> Tensor:
         return self._logits(self.embed(images))
 
     def embed(self, images: Tensor) -> Tensor:
-        """What the head sees."""
+        """The input of the head."""
         embedding: Tensor = self.backbone(self.as_input(images))
         return embedding
 
-    def responses(self, images: Tensor) -> Responses:
+    def activations(self, images: Tensor) -> Activations:
         first: list[Tensor] = []
 
-        def keep(_module: nn.Module, _inputs: object, output: Tensor) -> Tensor:
+        def record(_module: nn.Module, _inputs: object, output: Tensor) -> Tensor:
             first.append(output)
             return output.clone()  # the next layer may work in place
 
-        with self._first_layer().register_forward_hook(keep):
+        with self._first_layer().register_forward_hook(record):
             features = self.backbone.forward_features(self.as_input(images))
-        return Responses(first[0], features, self._logits(self.backbone.forward_head(features)))
+        return Activations(first[0], features, self._logits(self.backbone.forward_head(features)))
 
-    def first_response(self, images: Tensor) -> Tensor:
-        """`responses(images).first`, at the cost of one layer."""
+    def first_activation(self, images: Tensor) -> Tensor:
+        """`activations(images).first`, computing only that layer."""
         first: Tensor = self._first_layer()(self.as_input(images))
         return first
 
@@ -101,7 +101,7 @@ class Classifier(nn.Module):
         return ((images - self.mean) / self.std).contiguous(memory_format=torch.channels_last)
 
     def _logits(self, embedding: Tensor) -> Tensor:
-        with torch.autocast(embedding.device.type, enabled=False):  # bfloat16's 8 bits would tie the scores
+        with torch.autocast(embedding.device.type, enabled=False):  # bfloat16's 8 bits would make many scores equal
             logits: Tensor = self.head(embedding.float())
         return logits
 
@@ -117,10 +117,10 @@ def save_classifier(folder: Path, model: Classifier) -> None:
 
 
 def load_classifier(folder: Path) -> Classifier:
-    """The model in a result folder of `train classifier`, or that model's file itself. It needs no download."""
-    tensors, facts = load_tensors(folder / MODEL if folder.is_dir() else folder)
+    """Load the model from a result folder of `train_classifier`, or from its model file. It needs no download."""
+    tensors, metadata = load_tensors(folder / MODEL if folder.is_dir() else folder)
     try:
-        model = Classifier(ModelCard.model_validate(facts.get("classifier")))
+        model = Classifier(ModelCard.model_validate(metadata.get("classifier")))
         model.load_state_dict(tensors)
     except (ValidationError, RuntimeError) as error:
         raise InputError(f"{folder} is not a classifier that labcapture trained.") from error
