@@ -1,4 +1,4 @@
-"""The guided calibration against the hidden truth of 50 simulated benches, then faults, and what capture waits for."""
+"""The guided calibration against the hidden truth of 50 simulated benches, then faults and its duration."""
 
 import contextlib
 import sys
@@ -27,7 +27,7 @@ FAULTS: dict[str, dict[str, object]] = {
 
 
 class Idle:
-    """Says that it is done, and touches nothing."""
+    """An operator who confirms every request and does nothing."""
 
     def ask(self, request: Request) -> None:
         pass
@@ -53,13 +53,13 @@ def errors(seed: int) -> dict[str, float]:
         assert rig is not None
         assert match is not None
         assert found.leak is not None
-        miss_px = (found.geometry.image_to_camera(GRID) - rig.image_to_camera(GRID)) / found.geometry.scale
+        error_px = (found.geometry.image_to_camera(GRID) - rig.image_to_camera(GRID)) / found.geometry.scale
         curves = [(response.light, rig.response(mode)) for mode, response in found.response.items()]
         as_designed = rig.beams.as_designed > rig.beams.opposite
         if not outcome.passed:
             print(f"Seed {seed}:", *(result.detail for result in outcome.results if not result.passed))
         return {
-            "geometry, image px RMS (target: 0.1)": np.sqrt((miss_px**2).sum(axis=-1).mean()),
+            "geometry, image px RMS (target: 0.1)": np.sqrt((error_px**2).sum(axis=-1).mean()),
             "response, % of full scale (target: 1)": max(
                 100 * np.abs(light - (true - true[0]) / np.ptp(true)).max() for light, true in curves
             ),
@@ -68,14 +68,14 @@ def errors(seed: int) -> dict[str, float]:
             "handedness undecided (target: 0)": match.handedness is None,
             "manual turns (target: 40)": rig.operator.turns,
             "PSF mirroring wrong": match.mirrored != rig.hidden.psf_mirrored,
-            "PSF turn, degrees": abs((match.turn_deg - rig.hidden.psf_turn_deg + 180) % 360 - 180),
+            "PSF rotation, degrees": abs((match.turn_deg - rig.hidden.psf_turn_deg + 180) % 360 - 180),
             "PSF shift, px": np.hypot(*np.subtract(match.shift_px, rig.hidden.shift_px)),
             "leak, % of the light": 100 * abs(found.leak - rig.kernel.sharp_share),
             "steps failed": sum(not result.passed for result in outcome.results),
         }
 
 
-def is_named(cause: str, seed: int) -> bool:
+def is_reported(cause: str, seed: int) -> bool:
     """Odd seeds start in the reference state, except on the bench that stays blurred."""
     truths = FAULTS[cause]
     state = "reference" if truths and seed % 2 else "obscured"
@@ -103,9 +103,9 @@ def main() -> None:
     for name in rows[0]:
         column = np.array([row[name] for row in rows], float)
         print(f"  {name}: {column.max():.3g}, {np.median(column):.3g}", flush=True)
-    print(f"Benches on which the cause was named and nothing was stored (target: {len(seeds)}):")
+    print(f"Benches on which the cause was reported and nothing was stored (target: {len(seeds)}):")
     for cause in FAULTS:
-        print(f"  {cause}: {sum(is_named(cause, seed) for seed in seeds)}", flush=True)
+        print(f"  {cause}: {sum(is_reported(cause, seed) for seed in seeds)}", flush=True)
     first_s, again_s = np.min([waits_s() for _ in range(3)], axis=0)
     print(f"CPU time before a capture, simulated bench included: {first_s:.2f} s at first, {again_s:.2f} s to recheck")
 

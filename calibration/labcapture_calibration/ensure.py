@@ -1,17 +1,16 @@
-"""What a capture asks of calibration: a record that is complete for its state and mode, and still true."""
+"""Before a capture: check that the calibration is up to date, and complete it for the state and DMD mode."""
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
 from labcapture_calibration.measurements.match import design_digest
 from labcapture_calibration.measurements.response import step_name
-from labcapture_calibration.measurements.staleness import check_calibration, check_devices, check_place, devices_of
-from labcapture_calibration.probing.probe import PredictedPsf
+from labcapture_calibration.measurements.staleness import check_calibration, check_devices, check_rotation, devices_of
+from labcapture_calibration.probing.probe import PredictedPsf, Probe
 from labcapture_calibration.probing.states import state_of
 from labcapture_calibration.record import Calibration
 from labcapture_calibration.results import StepResult
-from labcapture_calibration.session import Session, open_session, stored_or_blank
-from labcapture_calibration.steps import STEPS
+from labcapture_calibration.session import Session, stored_or_blank
 from labcapture_hardware.base.errors import BenchError
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench import Bench
@@ -19,6 +18,8 @@ from labcapture_hardware.devices import BenchState, DmdMode
 
 
 class GateFailed(BenchError):
+    """`finding.code` is the name of the gate."""
+
     def __init__(self, finding: StepResult) -> None:
         super().__init__(finding.detail, finding.remedy, finding.command)
         self.finding = finding
@@ -36,9 +37,9 @@ def ensure_calibrated(
 ) -> Calibration:
     """Check the stored calibration, measure and store what it lacks, and leave the bench in `state`.
 
-    Raises `BenchError` if the bench cannot be measured, or if a gate fails that is not in `accept`: "stale" when the
+    Raise `BenchError` if the bench cannot be measured, or if a gate fails that is not in `accept`: "stale" when the
     bench or its devices have changed, and "leak" when too much of the obscured state's light is sharp.
-    `on_accepted` is told of each gate that fails and is passed.
+    `on_accepted` is called for each failed gate that is in `accept`.
     """
 
     def gate(name: str, result: StepResult) -> None:
@@ -46,28 +47,29 @@ def ensure_calibrated(
             finding = replace(result, code=name, title="Optics")
             if name not in accept:
                 raise GateFailed(finding)
-            session.probe.progress.note(f"Accepted: {result.detail}")
+            probe.progress.note(f"Accepted: {result.detail}")
             on_accepted(name, finding)
 
     stored = stored_or_blank(bench)
-    with open_session(bench, stored, predicted_psf, progress) as session:
+    with Probe(bench, stored, progress or Progress(), predicted_psf) as probe:
+        session = Session(probe)
         gate("stale", check_devices(stored.devices, devices_of(bench)))
-        session.probe.progress.start("Checking the bench")
+        probe.progress.start("Checking the bench")
         if stored.framing:
-            found = state_of(session.probe, session.seen)
+            found = state_of(probe, session.observed)
             if found and found != state and _missing(session, state, dmd_mode):
-                _check(session, found, dmd_mode, gate)  # what is added must not rest on a stale geometry
+                _check(session, found, dmd_mode, gate)  # new results must not depend on an outdated geometry
             session.enter(state)
             _check(session, state, dmd_mode, gate)
         session.run(_missing(session, state, dmd_mode))
         for result in session.done.values():
             if not result.passed and result.code != "leak":
-                session.probe.progress.note(f"{STEPS[result.code].title}: {result.detail} {result.remedy}")
+                probe.progress.note(f"{result.title}: {result.detail} {result.advice}")
         if session.done:
             session.store()
         if state == "obscured":
             if "leak" not in session.done:
-                session.run(["leak"])  # a dial may have been knocked since
+                session.run(["leak"])  # a dial may have moved since the last measurement
             gate("leak", session.calibration.results["leak"])
         return session.calibration
 
@@ -88,6 +90,6 @@ def _missing(session: Session, state: BenchState, dmd_mode: DmdMode) -> list[str
 
 def _check(session: Session, state: BenchState, dmd_mode: DmdMode, gate: Callable[[str, StepResult], None]) -> None:
     if state in session.calibration.light:
-        gate("stale", check_calibration(session.probe, session.seen, state, dmd_mode))
+        gate("stale", check_calibration(session.probe, session.observed, state, dmd_mode).result)
     elif session.calibration.framing and not session.calibration.framing.manual:
-        gate("stale", check_place(session.probe, session.seen))
+        gate("stale", check_rotation(session.probe, session.observed))

@@ -1,4 +1,4 @@
-"""Where the shown image lies on the sensor.
+"""Where the shown image is on the sensor.
 
 Points are (x, y), with pixel centres at whole numbers. Camera points are in full-sensor pixels, so the red site at
 [row, column] of a ROI's red plane is the point (roi.x + 2 column, roi.y + 2 row).
@@ -16,7 +16,7 @@ from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.settings import Settings
 from labcapture_hardware.devices import Roi
 
-# Powers of (u, v). The first three are an affine map; all ten also hold keystone and radial distortion.
+# Powers of (u, v). The first three are an affine map; all ten also model keystone and radial distortion.
 _POWERS = ((0, 0), (1, 0), (0, 1), (1, 1), (2, 0), (0, 2), (3, 0), (2, 1), (1, 2), (0, 3))
 AFFINE, BILINEAR, CUBIC = 3, 4, 10
 MIN_SIDE_PX = 16
@@ -41,11 +41,11 @@ class Geometry(Settings):
         if points.shape != (4, 2) or not np.isfinite(points).all():
             raise InputError("A manual ROI needs four corners, each with an x and a y.")
         sides = np.roll(points, -1, axis=0) - points
-        turns = np.linalg.det(np.stack([sides, np.roll(sides, -1, axis=0)], axis=1))
-        if np.hypot(*sides.T).min() < MIN_SIDE_PX or not ((turns > 0).all() or (turns < 0).all()):
+        bends = np.linalg.det(np.stack([sides, np.roll(sides, -1, axis=0)], axis=1))
+        if np.hypot(*sides.T).min() < MIN_SIDE_PX or not ((bends > 0).all() or (bends < 0).all()):
             raise InputError(
-                f"These corners do not enclose an image of at least {MIN_SIDE_PX} camera pixels a side.",
-                "Give them in order round the image: top left, top right, bottom right, bottom left.",
+                f"These corners do not enclose an image of at least {MIN_SIDE_PX} camera pixels per side.",
+                "Give them in order around the image: top left, top right, bottom right, bottom left.",
             )
         return cls.fit(image_px, _corners(image_px), points, BILINEAR)
 
@@ -60,7 +60,7 @@ class Geometry(Settings):
         return camera
 
     def crop_points(self, samples: int, halo_px: int = 0, shift_px: tuple[float, float] = (0.0, 0.0)) -> Floats:
-        """Camera points of a square grid of pixel centres over the image, grown by `halo_px` a side and shifted."""
+        """Camera points of a square grid of pixel centres over the image, plus `halo_px` per side, and shifted."""
         axis = (np.arange(samples) + 0.5) * (self.image_px + 2 * halo_px) / samples - 0.5 - halo_px
         return self.image_to_camera(np.stack(np.meshgrid(axis + shift_px[0], axis + shift_px[1]), axis=-1))
 
@@ -97,18 +97,18 @@ class Geometry(Settings):
 
     @property
     def rotation_deg(self) -> float:
-        """The turn from x towards y, after any mirroring in x."""
+        """The rotation from x towards y, after any mirroring in x."""
         (a, b), (c, d) = self.jacobian * (-1 if self.mirrored else 1, 1)
         return round(math.degrees(math.atan2(c - b, a + d)), 3) % 360
 
     def roi(self, margin_px: float, sensor_px: tuple[int, int]) -> Roi:
-        """The smallest ROI with all that lies within `margin_px` image pixels of the image, cut to the sensor."""
+        """The smallest ROI that holds the image and a margin of `margin_px` image pixels, clipped to the sensor."""
         margin = margin_px * self.scale
         return roi_between(self.corners.min(axis=0) - margin, self.corners.max(axis=0) + margin, sensor_px)
 
 
 def roi_between(low: ArrayLike, high: ArrayLike, sensor_px: tuple[int, int]) -> Roi:
-    """The ROI from one camera point to another, grown to steps of four pixels and cut to the sensor."""
+    """The ROI from one camera point to another, enlarged to multiples of four pixels and clipped to the sensor."""
     limit = np.array(sensor_px) // 4 * 4
     x, y = start = np.clip(np.floor(np.divide(low, 4)) * 4, 0, limit - 4).astype(int)
     right, bottom = np.clip(np.ceil(np.divide(high, 4)) * 4, start + 4, limit).astype(int)

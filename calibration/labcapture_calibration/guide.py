@@ -5,41 +5,38 @@ from dataclasses import dataclass
 
 from labcapture_calibration.geometry import Geometry
 from labcapture_calibration.measurements.response import step_name
-from labcapture_calibration.measurements.staleness import check_calibration, check_devices, devices_of, optics_changed
-from labcapture_calibration.probing.probe import PredictedPsf
+from labcapture_calibration.measurements.staleness import RECALIBRATE, check_calibration, check_devices, devices_of
+from labcapture_calibration.probing.probe import PredictedPsf, Probe
 from labcapture_calibration.probing.states import state_of
 from labcapture_calibration.record import Calibration
-from labcapture_calibration.results import StepResult, Value
-from labcapture_calibration.session import Session, blank_calibration, open_session, stored_or_blank
+from labcapture_calibration.results import STEP_TITLES, StepResult, Value
+from labcapture_calibration.session import Session, blank_calibration, stored_or_blank
 from labcapture_calibration.steps import STEPS
 from labcapture_hardware.base.errors import BenchError, InputError
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench import Bench
 from labcapture_hardware.devices import BenchState
 
-GROUPS = {
+TITLES = STEP_TITLES | {
     "all": "The whole guided calibration",
-    "auto": "Every step that needs no hand on a knob",
+    "auto": "Every step that needs no manual adjustment",
     "exposure": "Exposure in the present state",
     "response": "Response in each DMD mode",
     "roi": "Manual ROI",
-    "state": "Bench state",
-    "check": "Staleness check",
 }
-TITLES = {name: step.title for name, step in STEPS.items()} | GROUPS
 
 
 @dataclass(frozen=True)
 class Outcome:
-    results: tuple[StepResult, ...]  # of the steps that ran, those that the chosen one needed included
+    results: tuple[StepResult, ...]  # of every step that ran, including those that the chosen step needed
     calibration: Calibration
     stored: bool
 
     def __str__(self) -> str:
         lines = ["Simulated bench: these results did not come from real hardware."] * self.calibration.simulated
         for result in self.results:
-            lines.append(f"{'pass' if result.passed else 'FAIL'}  {TITLES[result.code]}: {result.detail}")
-            lines += [f"      {result.remedy}"] * bool(result.remedy)
+            lines.append(f"{'pass' if result.passed else 'FAIL'}  {result.title}: {result.detail}")
+            lines += [f"      {result.advice}"] * bool(result.remedy)
         return "\n".join(lines)
 
     @property
@@ -62,23 +59,25 @@ def run_step(
     predicted_psf: PredictedPsf | None = None,
     progress: Progress | None = None,
 ) -> Outcome:
-    """Run one of `TITLES`, with whatever it needs, and store a new calibration. "roi" takes a manual `geometry`.
+    """Run one of `TITLES`, and the steps that it needs, and store a new calibration. "roi" takes a manual `geometry`.
 
     `progress.show` is given a `Plot` or `Picture` while a step works, and its `StepResult` when it ends. A bench that
-    cannot be measured raises `BenchError`, and nothing is stored. "state" and "check" store nothing in any case.
+    cannot be measured raises `BenchError`, and nothing is stored. "state" and "check" never store anything.
     """
     require_step(name)
     if (name == "roi") != (geometry is not None):
-        raise InputError("A manual ROI goes with the step `roi`.", "Run `calibrate roi` with --box or --corners.")
+        cause = "The step `roi` needs a manual ROI, and no other step takes one."
+        raise InputError(cause, "Run `calibrate roi` with --box or --corners.")
     earlier = stored_or_blank(bench)
-    with open_session(bench, earlier, predicted_psf, progress) as session:
+    with Probe(bench, earlier, progress or Progress(), predicted_psf) as probe:
+        session = Session(probe)
         if name in ("state", "check"):
-            session.probe.progress.start(TITLES[name])
-            result = _tell_state(session) if name == "state" else _check(session)
-            session.probe.progress.show(result)
+            probe.progress.start(TITLES[name])
+            result = _detect_state(session) if name == "state" else _check(session)
+            probe.progress.show(result)
             return Outcome((result,), earlier, stored=False)
         if name in ("all", "auto") or earlier.devices != devices_of(bench):
-            session.probe.calibration = blank_calibration(bench, earlier)
+            probe.calibration = blank_calibration(bench, earlier)
         if geometry:
             session.adopt(geometry)
         else:
@@ -89,8 +88,8 @@ def run_step(
 def _steps_of(name: str, session: Session) -> list[str]:
     responses = [step_name(mode) for mode in session.probe.bench.dmd.modes]
     if name == "exposure":
-        session.seen.require_light()
-        return [f"exposure-{'reference' if session.seen.sharp else 'obscured'}"]
+        session.observed.require_light()
+        return [f"exposure-{'reference' if session.observed.sharp else 'obscured'}"]
     if name == "response":
         return responses
     if name not in ("all", "auto"):
@@ -108,8 +107,8 @@ def _steps_of(name: str, session: Session) -> list[str]:
 def _run(session: Session, names: list[str]) -> None:
     if "geometry" not in names and any(STEPS[name].needs for name in names):
         _drop_moved_geometry(session)
-    if {"warmup", "polarisation"} <= set(names) and not session.seen.lit:
-        names.remove("warmup")  # the dials happen to be crossed, so it cannot come first
+    if {"warmup", "polarisation"} <= set(names) and not session.observed.has_light:
+        names.remove("warmup")  # the polarisers are crossed, so there is no light for it yet
         session.run(["polarisation"])
         session.enter("reference")
         names[names.index("polarisation")] = "warmup"
@@ -119,26 +118,26 @@ def _run(session: Session, names: list[str]) -> None:
 
 
 def _drop_moved_geometry(session: Session) -> None:
-    """A single step must not make a stale geometry look fresh."""
-    state: BenchState = "reference" if session.seen.sharp else "obscured"
-    if not session.seen.lit or state not in session.calibration.light:
+    """Otherwise a single step would store an outdated geometry as part of a new calibration."""
+    state: BenchState = "reference" if session.observed.sharp else "obscured"
+    if not session.observed.has_light or state not in session.calibration.light:
         return
-    if optics_changed(check_calibration(session.probe, session.seen, state)):
+    if check_calibration(session.probe, session.observed, state).optics_changed:
         session.probe.progress.note("The optics have changed since the image was located, so it is located again.")
         session.forget(["geometry"])
 
 
-def _tell_state(session: Session) -> StepResult:
-    seen = session.seen
-    seen.require_light()
+def _detect_state(session: Session) -> StepResult:
+    observed = session.observed
+    observed.require_light()
     summary = {
-        "reference": "The picture is sharp: the bench is in the reference state.",
-        "obscured": "The picture is blurred: the bench is in the obscured state, or out of focus.",
-        None: "The picture is sharp but dim: the light is weak, or only one of LP2 and the metasurface is in place.",
-    }[state_of(session.probe, seen)]
+        "reference": "The image is sharp: the bench is in the reference state.",
+        "obscured": "The image is blurred: the bench is in the obscured state, or out of focus.",
+        None: "The image is sharp but dim: the light is weak, or only one of LP2 and the metasurface is in place.",
+    }[state_of(session.probe, observed)]
     values = (
-        Value(name="contrast of a fine pattern", value=seen.contrast),
-        Value(name="exposure", value=seen.view.periods, unit="DMD periods"),
+        Value(name="contrast of a fine pattern", value=observed.contrast),
+        Value(name="exposure", value=observed.view.periods, unit="DMD periods"),
     )
     return StepResult("state", "ok", detail=summary, values=values)
 
@@ -146,12 +145,12 @@ def _tell_state(session: Session) -> StepResult:
 def _check(session: Session) -> StepResult:
     calibration = session.calibration
     if not calibration.light:
-        raise BenchError("This bench has no calibration to check.", "Run `labcapture calibrate auto`.")
+        raise BenchError("This bench has no calibration to check.", *RECALIBRATE)
     devices = check_devices(calibration.devices, devices_of(session.probe.bench))
     if not devices.passed:
         return devices
-    state = state_of(session.probe, session.seen)
+    state = state_of(session.probe, session.observed)
     if state is None or state not in calibration.light:
         state = next(iter(calibration.light))
         session.enter(state)
-    return check_calibration(session.probe, session.seen, state)
+    return check_calibration(session.probe, session.observed, state).result

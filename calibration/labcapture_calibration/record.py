@@ -1,4 +1,4 @@
-"""A calibration: all that is known about one bench, and its folder on disk."""
+"""A calibration: everything that was measured on one bench, and how it is saved and loaded."""
 
 import zipfile
 from collections.abc import Callable
@@ -27,7 +27,7 @@ Stored = Annotated[Array, PlainValidator(np.asarray), Field(exclude=True, repr=F
 
 
 class Devices(Settings):
-    """What a calibration is tied to. It is stale once any of these differs."""
+    """The devices and settings of a calibration. It is outdated if any of them changes."""
 
     camera: str
     gain_db: float
@@ -48,18 +48,18 @@ class Halo(Settings):
     """How far the obscured state spreads the light of a white image, in image pixels."""
 
     width_px: int
-    shift_px: tuple[float, float]  # of the light's centre, against the reference state
-    outside_share: float  # of the light, beyond the source's frame
+    shift_px: tuple[float, float]  # of the light's centroid, relative to the reference state
+    outside_share: float  # of the light, outside the source image's border
 
 
 class Light(Settings):
-    """One bench state, in video mode. `roi` equals the calibration's for the state that was last ensured."""
+    """One bench state, in video mode. `roi` equals the calibration's for the state of the last capture."""
 
     exposure_periods: int = Field(ge=1)
     white_dn_per_s: float  # at the brightest part of a white image, dark subtracted
     roi: Roi
     dark: Stored = np.empty(0)  # the mean raw mosaic over `roi` while black is shown, float32
-    witness: Stored = np.empty(0)  # how a fixed pattern looked, for the staleness check
+    witness: Stored = np.empty(0)  # the reference image: a fixed pattern, which the "check" step measures again
 
 
 class Response(Settings):
@@ -70,35 +70,35 @@ class Response(Settings):
 
     @property
     def inverse(self) -> Bytes:
-        """The level to show for each dataset value, so that the light is linear in that value."""
+        """The level to show for each image value, so that the intensity is linear in that value."""
         levels = np.abs(self.light - np.linspace(0, 1, 256)[:, None]).argmin(axis=1)
         levels[0], levels[-1] = 0, 255
         return np.asarray(levels, np.uint8)
 
     @property
     def levels_left(self) -> int:
-        """Grey levels that stay distinct through the inverse curve."""
+        """The number of grey levels that stay distinct after the inverse curve."""
         return len(np.unique(self.inverse))
 
 
 class Timing(Settings):
     delay_s: float  # from a buffer swap to the mirrors
-    settle_s: float  # from a buffer swap until the picture is surely steady
+    settle_s: float  # from a buffer swap until the image is certain to be steady
 
 
 class PsfMatch(Settings):
-    """The bench's PSF in the upright image is the design's, mirrored in x if so, turned from x towards y, shifted."""
+    """From the design's PSF to the measured one: mirror in x if `mirrored`, rotate from x towards y, then shift."""
 
     turn_deg: float
     mirrored: bool
     shift_px: tuple[float, float]
     correlation: float = 1.0
-    handedness: int | None = None  # +1 as designed, -1 with the phases negated, None if it cannot be told
-    design: str = ""  # a digest of the predicted PSF, so that another design is noticed
+    handedness: int | None = None  # +1 as designed, -1 with the phases negated, None if it cannot be determined
+    design: str = ""  # a digest of the predicted PSF, to detect a change of design
 
 
 class Calibration(SettingsFile):
-    """Steps fill it in one by one. `roi`, `geometry` and `timing` raise `BenchError` until they are measured."""
+    """All measurements of one bench. `roi`, `geometry` and `timing` raise `BenchError` until they are measured."""
 
     version: int = 2
     bench: str
@@ -112,7 +112,7 @@ class Calibration(SettingsFile):
     video_timing: Timing | None = None
     leak: float | None = None  # the share of sharp light in the obscured state
     psf_match: PsfMatch | None = None
-    superposition_error: float | None = None  # how far two complementary patterns miss white, as a share of it
+    superposition_error: float | None = None  # two complementary patterns minus white, RMS, as a share of white
     polarisation: Polarisation | None = None
     hot_pixels: Stored = np.empty((0, 2), int)  # full-sensor (x, y)
     illumination: Stored = np.empty(0)  # over the image on a coarse grid, with a mean of 1
@@ -122,7 +122,7 @@ class Calibration(SettingsFile):
     @model_validator(mode="before")
     @classmethod
     def _from_version_1(cls, stored: dict[str, Any]) -> dict[str, Any]:
-        """Its results were not findings yet."""
+        """Version 1 has other names for a result's code, status and detail, and stores no limits."""
         if stored.get("version") != "1":
             return stored
         for result in stored.get("results", {}).values():
@@ -168,7 +168,7 @@ class Calibration(SettingsFile):
 
 
 def save_calibration(folder: Path, calibration: Calibration) -> None:
-    """The record is written last, so a folder that has one is whole."""
+    """The record is written last, so a folder that has one is complete."""
     arrays: dict[str, Any] = {}
     _map_arrays(calibration, "", arrays.setdefault)
     with atomic_file(folder / PSF_FILE) as file:
@@ -178,15 +178,17 @@ def save_calibration(folder: Path, calibration: Calibration) -> None:
     write_settings(folder / RECORD_FILE, calibration)
 
 
-def load_calibration(folder: Path) -> Calibration:
+def load_calibration(folder: Path | str) -> Calibration:
+    """Read the calibration in `folder`. Raise `InputError` if it is missing or damaged."""
+    folder = Path(folder)
     if not (folder / RECORD_FILE).is_file():
-        raise InputError(f"{folder} holds no calibration.", f"Give the folder that has {RECORD_FILE}.")
+        raise InputError(f"{folder} contains no calibration.", f"Give the folder that has {RECORD_FILE}.")
     calibration = read_settings(folder / RECORD_FILE, Calibration)
     try:
         with (folder / ARRAYS_FILE).open("rb") as file, np.load(file) as stored:
             arrays = {**stored, "psf": np.load(folder / PSF_FILE)}
-        whole: Calibration = _map_arrays(calibration, "", lambda name, _: arrays[name])
-        return whole
+        complete: Calibration = _map_arrays(calibration, "", lambda name, _: arrays[name])
+        return complete
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         cause = f"The calibration in {folder} is damaged: its arrays cannot be read."
         raise InputError(cause, "Restore that folder, or delete it and calibrate again.") from error
@@ -204,5 +206,6 @@ def _map_arrays(node: Any, path: str, change: Callable[[str, Array], Array]) -> 
 
 def _measured(part: T | None, step: str) -> T:
     if part is None:
-        raise BenchError(f"This calibration has no {step} yet.", f"Run `labcapture calibrate {step}`.")
+        cause = f"This calibration has no {step} yet."
+        raise BenchError(cause, f"Run the {step} calibration step.", f"labcapture calibrate {step}")
     return part

@@ -1,4 +1,4 @@
-"""From the red sites of a raw frame to an upright picture, in one resampling."""
+"""From the red sites of a raw frame to an upright image, in one resampling."""
 
 import math
 
@@ -13,7 +13,7 @@ _NEIGHBOURS = np.array([(-1, 0), (1, 0), (0, -1), (0, 1)])
 
 
 class HotPixelMask:
-    """Replaces each hot red site of a ROI by the mean of its sound neighbours."""
+    """Replaces each hot red site of a ROI by the mean of its neighbours that are not hot."""
 
     def __init__(self, roi: Roi, hot_pixels: Array) -> None:
         size = np.array([roi.width, roi.height]) // 2
@@ -21,22 +21,22 @@ class HotPixelMask:
         sites = offsets[((offsets % 2 == 0) & (offsets >= 0) & (offsets < 2 * size)).all(axis=1)] // 2
         self._hot = sites @ (1, size[0])
         self._around = np.clip(sites[:, None] + _NEIGHBOURS, 0, size - 1) @ (1, size[0])
-        sound = ~np.isin(self._around, self._hot)
-        self._weights = (sound / np.maximum(sound.sum(axis=1, keepdims=True), 1)).astype(np.float32)
+        valid = ~np.isin(self._around, self._hot)
+        self._weights = (valid / np.maximum(valid.sum(axis=1, keepdims=True), 1)).astype(np.float32)
 
     def __call__(self, red_plane: Array) -> Floats:
-        """A mended float32 copy."""
-        mended = np.array(red_plane, np.float32, order="C")
-        flat = mended.reshape(-1)
+        """A corrected float32 copy."""
+        corrected = np.array(red_plane, np.float32, order="C")
+        flat = corrected.reshape(-1)
         flat[self._hot] = (flat[self._around] * self._weights).sum(axis=1)
-        return mended
+        return corrected
 
 
 class Rectifier:
-    """Crops the source's frame, grown by `halo_px` image pixels a side, to `size_px` square. Beyond the ROI is zero.
+    """Resamples a red plane to an upright square of `size_px`: the source image plus `halo_px` image pixels per side.
 
-    `shift_px` is how far the picture has drifted, in image pixels; it is undone. Interpolation is bilinear. An output
-    coarser than the red sites is averaged over each of its pixels, so that it neither aliases nor wastes light.
+    Points outside the ROI are zero. `shift_px` is the drift to undo, in image pixels. Interpolation is bilinear. An
+    output coarser than the red sites is averaged over each of its pixels, which avoids aliasing and uses all the light.
     """
 
     def __init__(
@@ -56,7 +56,7 @@ class Rectifier:
         self._mask = HotPixelMask(roi, hot_pixels)
 
     def __call__(self, red_plane: Array) -> Floats:
-        picture = cv2.remap(self._mask(red_plane), self._columns, self._rows, cv2.INTER_LINEAR)
-        if len(picture) != self._size_px:
-            picture = cv2.resize(picture, (self._size_px, self._size_px), interpolation=cv2.INTER_AREA)
-        return np.asarray(picture, np.float32)
+        image = cv2.remap(self._mask(red_plane), self._columns, self._rows, cv2.INTER_LINEAR)
+        if len(image) != self._size_px:
+            image = cv2.resize(image, (self._size_px, self._size_px), interpolation=cv2.INTER_AREA)
+        return np.asarray(image, np.float32)

@@ -1,7 +1,8 @@
-"""What a calibration step hands back: figures, a verdict with its remedy, and plots as plain data."""
+"""The result of a calibration step: a finding, its measured values, and its plots as plain data."""
 
 import base64
-from typing import Literal, Self
+from math import inf
+from typing import Any, Literal, NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -9,14 +10,37 @@ from numpy.typing import ArrayLike
 from pydantic.dataclasses import dataclass
 
 from labcapture_hardware.base.arrays import Array, Bytes
-from labcapture_hardware.base.findings import Finding
+from labcapture_hardware.base.findings import Finding, status_of
 from labcapture_hardware.base.settings import Settings
 
 PICTURE_PX = 288
+STEP_TITLES = {
+    "warmup": "LED warm-up",
+    "polarisation": "Polarisation",
+    "focus": "Focus",
+    "geometry": "Geometry and ROI",
+    "dark": "Hot pixels",
+    "illumination": "Illumination",
+    "exposure-reference": "Exposure, reference state",
+    "centring": "Centring the metasurface",
+    "halo": "Halo and shift",
+    "exposure-obscured": "Exposure, obscured state",
+    "timing": "Video delay",
+    "psf": "Point-spread function",
+    "match": "Match to the design",
+    "handedness": "Handedness",
+    "leak": "Sharp leak",
+    "superposition": "Superposition",
+    "linearity": "Camera linearity",
+    "response-video": "Response, video mode",
+    "response-video-pattern": "Response, video pattern mode",
+    "state": "Bench state",
+    "check": "Calibration check",
+}
 
 
 class Value(Settings):
-    """A measured figure. `uncertainty` is one standard error, in the same unit."""
+    """A measured number. `uncertainty` is one standard error, in the same unit."""
 
     name: str
     value: float
@@ -28,6 +52,21 @@ class Value(Settings):
             return f"{self.value:.4g} {self.unit}".strip()
         decimals = int(np.clip(1 - np.floor(np.log10(self.uncertainty * 4)), 0, 8))
         return f"{self.value:.{decimals}f} ± {self.uncertainty:.{decimals}f} {self.unit}".strip()
+
+    def check(self, remedy: str, command: str = "", *, low: float = -inf, high: float = inf) -> "Check":
+        """Passes from `low` to `high`. The nearer of the two is reported as the limit."""
+        limit = low if self.value - low < high - self.value else high
+        return Check(self, limit, True) if low <= self.value <= high else Check(self, limit, False, remedy, command)
+
+
+class Check(NamedTuple):
+    """A value compared with its limit."""
+
+    measured: Value
+    limit: float
+    passed: bool
+    remedy: str = ""
+    command: str = ""
 
 
 class Series(Settings):
@@ -52,7 +91,7 @@ class Plot(Settings):
 
 
 class Picture(Settings):
-    """A small grey picture to look at, not to measure from."""
+    """A small grey picture for display only. It is compressed, so do not measure from it."""
 
     title: str
     jpeg_base64: str
@@ -74,7 +113,7 @@ class Picture(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class StepResult(Finding):
-    """A step's finding, with all its values and plots. Its `code` is the name of the step.
+    """The finding of one calibration step, with all its values and plots. Its `code` is the name of the step.
 
     A step that cannot measure at all raises `BenchError` instead.
     """
@@ -82,5 +121,21 @@ class StepResult(Finding):
     values: tuple[Value, ...] = ()
     plots: tuple[Plot | Picture, ...] = ()
 
-    def measured(self, name: str) -> float:
-        return {value.name: value.value for value in self.values}[name]
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "title", self.title or STEP_TITLES.get(self.code, self.code))
+
+    @classmethod
+    def of(
+        cls,
+        code: str,
+        detail: str,
+        *values: Value | Check,
+        main: Check | None = None,
+        plots: tuple[Plot | Picture, ...] = (),
+    ) -> Self:
+        """The first failed check gives the number, limit and remedy. If all passed, `main` or the first one does."""
+        checks = [item for item in values if isinstance(item, Check)]
+        measured, limit, passed, remedy, command = next((c for c in checks if not c.passed), main or checks[0])
+        shown = tuple(item.measured if isinstance(item, Check) else item for item in values)
+        numbers: dict[str, Any] = measured.model_dump(exclude={"name"}) | {"limit": limit}
+        return cls(code, status_of(passed), "", detail, remedy, command=command, values=shown, plots=plots, **numbers)

@@ -1,146 +1,131 @@
-"""The calibration steps: what each needs, and what it leaves in the record."""
+"""The calibration steps: what each needs, and what it stores in the calibration."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
-from labcapture_calibration.measurements import adjust, dials, field, locate, match, psf, response, sensor, timing
+from labcapture_calibration.measurements import match, psf, response, sensor, timing
+from labcapture_calibration.measurements.flat_field import measure_halo, measure_illumination, measure_superposition
+from labcapture_calibration.measurements.image_position import measure_geometry
+from labcapture_calibration.measurements.live_adjustment import adjust_centring, adjust_focus, wait_for_warm_up
+from labcapture_calibration.measurements.polarisation_steps import align_dials, check_handedness
+from labcapture_calibration.probing.observation import Observation
 from labcapture_calibration.probing.probe import Probe
-from labcapture_calibration.probing.survey import Survey
 from labcapture_calibration.record import Calibration
-from labcapture_calibration.results import StepResult
-from labcapture_hardware.devices import BenchState
+from labcapture_calibration.results import STEP_TITLES, StepResult
+from labcapture_hardware.devices import BenchState, DmdMode
+
+_LOCATED = ("geometry",)
 
 
 @dataclass(frozen=True)
 class Step:
-    """`needs` run first if they are missing. Running a step drops what it `spoils`, and all that needs either."""
+    """Missing `needs` run first. Running a step drops the results that it `invalidates`, and their dependants."""
 
-    title: str
     guidance: str
-    measure: Callable[[Probe, Survey], StepResult]
-    state: BenchState | None = None  # None: either will do
+    measure: Callable[[Probe, Observation], StepResult]
+    state: BenchState | None = None  # None: either state
     needs: tuple[str, ...] = ()
     fills: str = ""  # a field of the calibration, or `field.key`
-    brings: tuple[str, ...] = ()  # later steps that go with it: an exposure stores what the staleness check compares
-    spoils: tuple[str, ...] = ()
+    followed_by: tuple[str, ...] = ()  # always run with it: an exposure step stores what the "check" step compares with
+    invalidates: tuple[str, ...] = ()
     by_hand: bool = False  # the operator works or waits, and the light changes meanwhile
+    title: str = ""  # from `STEP_TITLES`, which stored results need too
 
 
-_LOCATED = ("geometry",)
-_EXPOSURE = "Whole DMD periods bring white to about 80% of full scale. The dark frame is taken at that exposure."
-_RESPONSE = "The light of all 256 grey levels is measured, so that capture can show images through the inverse curve."
+def _exposure_step(state: BenchState, needs: tuple[str, ...]) -> Step:
+    guidance = "The exposure is set in whole DMD periods, for white near 80% of full scale. A dark frame is taken too."
+    return Step(guidance, partial(sensor.measure_exposure, state=state), state, needs, fills=f"light.{state}")
+
+
+def _response_step(mode: DmdMode) -> Step:
+    guidance = "The intensity of all 256 grey levels is measured, so that a capture can apply the inverse curve."
+    return Step(guidance, partial(response.measure_response, mode=mode), needs=_LOCATED, fills=f"response.{mode}")
+
 
 # In the order of a guided calibration, which changes state twice.
-STEPS: dict[str, Step] = {
+_STEPS = {
     "warmup": Step(
-        "LED warm-up",
-        "Switch the LED on and wait. White is watched until its drift over a minute is small.",
-        adjust.wait_for_warm_up,
+        "Switch the LED on and wait. A white pattern is measured until its drift per minute is small.",
+        wait_for_warm_up,
         by_hand=True,
     ),
     "polarisation": Step(
-        "Polarisation",
         "Place and turn LP1, QWP1, QWP2 and LP2 as asked, about 32 turns in all. The camera is the power meter.",
-        dials.align_dials,
+        align_dials,
         fills="polarisation",
-        spoils=_LOCATED,
+        invalidates=_LOCATED,
         by_hand=True,
     ),
     "focus": Step(
-        "Focus",
         "Focus while watching the contrast of a fine checkerboard, in the middle and in the worst corner.",
-        adjust.adjust_focus,
+        adjust_focus,
         state="reference",
-        spoils=_LOCATED,
+        invalidates=_LOCATED,
         by_hand=True,
     ),
     "geometry": Step(
-        "Geometry and ROI",
         "Squares and fringes locate the image on the sensor, at any rotation, mirrored or not.",
-        locate.measure_geometry,
+        measure_geometry,
         state="reference",
         fills="framing",
-        brings=("dark", "illumination", "exposure-reference"),
+        followed_by=("dark", "illumination", "exposure-reference"),
     ),
     "dark": Step(
-        "Hot pixels",
-        "A long exposure of black shows the pixels that are too bright to use.",
+        "A long exposure of a black pattern shows the pixels that are too bright to use.",
         sensor.find_hot_pixels,
         fills="hot_pixels",
     ),
     "illumination": Step(
-        "Illumination",
         "A sharp white image shows how evenly the LED lights the DMD.",
-        field.measure_illumination,
+        measure_illumination,
         state="reference",
         needs=_LOCATED,
         fills="illumination",
     ),
-    "exposure-reference": Step(
-        "Exposure, reference state",
-        _EXPOSURE,
-        partial(sensor.measure_exposure, state="reference"),
-        state="reference",
-        needs=_LOCATED,
-        fills="light.reference",
-    ),
+    "exposure-reference": _exposure_step("reference", needs=_LOCATED),
     "centring": Step(
-        "Centring the metasurface",
         "Slide the metasurface across the beam until the most light gets through.",
-        adjust.adjust_centring,
+        adjust_centring,
         state="obscured",
-        spoils=("halo",),
+        invalidates=("halo",),
         by_hand=True,
     ),
     "halo": Step(
-        "Halo and shift",
         "A blurred white image shows how far the light spreads, and so how large the ROI must be.",
-        field.measure_halo,
+        measure_halo,
         state="obscured",
         needs=_LOCATED,
         fills="halo",
-        brings=("exposure-obscured",),
+        followed_by=("exposure-obscured",),
     ),
-    "exposure-obscured": Step(
-        "Exposure, obscured state",
-        _EXPOSURE,
-        partial(sensor.measure_exposure, state="obscured"),
-        state="obscured",
-        needs=("halo",),
-        fills="light.obscured",
-    ),
+    "exposure-obscured": _exposure_step("obscured", needs=("halo",)),
     "timing": Step(
-        "Video delay",
-        "Exposures across a change from black to white show when a picture reaches the mirrors.",
+        "Exposures across a change from black to white show when an image reaches the mirrors.",
         timing.measure_timing,
         needs=_LOCATED,
         fills="video_timing",
     ),
     "psf": Step(
-        "Point-spread function",
-        "Random patterns give the bench's own PSF, which `simulate --psf` takes in place of a design.",
+        "The bench's PSF is measured with random patterns. A simulation can use it in place of a design.",
         psf.measure_psf,
         state="obscured",
         needs=("halo",),
         fills="psf",
     ),
     "match": Step(
-        "Match to the design",
-        "The design's PSF is mirrored, turned and shifted to lie on the measured one, for `simulate --like`.",
+        "The design's PSF is mirrored, rotated and shifted to match the measured one, for use in simulations.",
         match.measure_match,
         needs=("psf",),
         fills="psf_match",
     ),
     "handedness": Step(
-        "Handedness",
         "If the PSF is that of the opposite circular polarisation, you are asked to turn both wave plates by 90°.",
-        dials.judge_handedness,
+        check_handedness,
         state="obscured",
         needs=("psf",),
     ),
     "leak": Step(
-        "Sharp leak",
         "Light that passes the metasurface unconverted is a sharp point in the PSF, and shows the scene.",
         psf.measure_leak,
         state="obscured",
@@ -148,48 +133,31 @@ STEPS: dict[str, Step] = {
         fills="leak",
     ),
     "superposition": Step(
-        "Superposition",
         "A checkerboard and its complement add up to white unless the light is partly coherent.",
-        field.measure_superposition,
+        measure_superposition,
         state="obscured",
         needs=("halo",),
         fills="superposition_error",
     ),
-    "linearity": Step(
-        "Camera linearity",
-        "The signal must grow in proportion to the exposure.",
-        sensor.measure_linearity,
-        needs=_LOCATED,
-    ),
-    "response-video": Step(
-        "Response, video mode",
-        _RESPONSE,
-        partial(response.measure_response, mode="video"),
-        needs=_LOCATED,
-        fills="response.video",
-    ),
-    "response-video-pattern": Step(
-        "Response, video pattern mode",
-        _RESPONSE,
-        partial(response.measure_response, mode="video_pattern"),
-        needs=_LOCATED,
-        fills="response.video_pattern",
-    ),
+    "linearity": Step("The signal must grow in proportion to the exposure.", sensor.measure_linearity, needs=_LOCATED),
+    "response-video": _response_step("video"),
+    "response-video-pattern": _response_step("video_pattern"),
 }
+STEPS = {name: replace(step, title=STEP_TITLES[name]) for name, step in _STEPS.items()}
 
 
 def with_needs(names: Iterable[str], calibration: Calibration) -> list[str]:
-    """These steps with the missing ones that they need and those that they bring, in the order of `STEPS`."""
+    """These steps, their missing `needs` and the steps that they are `followed_by`, in the order of `STEPS`."""
     wanted = set(names)
     for name in reversed(STEPS):
         if name in wanted:
             wanted |= set(STEPS[name].needs) - set(calibration.results)
-    wanted.update(*(STEPS[name].brings for name in wanted))
+    wanted.update(*(STEPS[name].followed_by for name in wanted))
     return [name for name in STEPS if name in wanted]
 
 
 def forget(calibration: Calibration, names: Iterable[str]) -> Calibration:
-    """Without these steps' results, nor those of the steps that build on them."""
+    """A copy without the results of these steps and of the steps that depend on them."""
     dropped = set(names)
     for name, step in STEPS.items():
         if name in dropped or dropped.intersection(step.needs):
@@ -200,6 +168,5 @@ def forget(calibration: Calibration, names: Iterable[str]) -> Calibration:
                 calibration = calibration.replace(**{field_name: kept})
             elif field_name:
                 calibration = calibration.replace(**{field_name: Calibration.model_fields[field_name].default})
-    return calibration.replace(
-        results={name: kept for name, kept in calibration.results.items() if name not in dropped}
-    )
+    results = {name: result for name, result in calibration.results.items() if name not in dropped}
+    return calibration.replace(results=results)

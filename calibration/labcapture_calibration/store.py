@@ -9,19 +9,20 @@ from labcapture_calibration.record import RECORD_FILE, Calibration, load_calibra
 _NAME = re.compile(r"(\d+)_\d{4}-\d\d-\d\d_\d{6}")
 
 
-def latest_folder(bench_folder: Path) -> Path | None:
+def latest_folder(bench_folder: Path | str) -> Path | None:
     """Folders are ordered by their serial number, since a lab PC's clock may be set back."""
-    whole = [folder for _, folder in _numbered(bench_folder) if (folder / RECORD_FILE).is_file()]
-    return whole[-1] if whole else None
+    complete = [folder for _, folder in _numbered(Path(bench_folder)) if (folder / RECORD_FILE).is_file()]
+    return complete[-1] if complete else None
 
 
-def latest_calibration(bench_folder: Path) -> Calibration | None:
+def latest_calibration(bench_folder: Path | str) -> Calibration | None:
+    """Load the newest calibration in a bench's folder, or return None if it has none."""
     folder = latest_folder(bench_folder)
     return load_calibration(folder) if folder else None
 
 
 def store_calibration(bench_folder: Path, calibration: Calibration) -> Calibration:
-    """Keep it as the bench's newest, and return it with today's date."""
+    """Save it as the bench's newest, and return it with today's date."""
     dated = calibration.replace(created=datetime.now(UTC).astimezone().replace(microsecond=0))
     serial = 1 + max((number for number, _ in _numbered(bench_folder)), default=0)
     save_calibration(bench_folder / "calibrations" / f"{serial:04d}_{dated.created:%Y-%m-%d_%H%M%S}", dated)

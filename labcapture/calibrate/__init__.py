@@ -1,4 +1,4 @@
-"""Calibrating a bench: hands the steps the PSFs that its design predicts, and keeps the report up to date."""
+"""Calibrating a bench: runs the steps with the PSFs that its design predicts, and writes the report."""
 
 import functools
 from pathlib import Path
@@ -29,19 +29,19 @@ def predicted_psf(config: BenchFile) -> PredictedPsf | None:
 def calibrate(
     bench: Bench, step: str = "all", *, geometry: Geometry | None = None, progress: Progress | None = None
 ) -> Outcome:
-    """Run a step or group from `labcapture_calibration.guide.TITLES`, and store the result as a new calibration.
+    """Run one calibration step, or a group such as "all" or "auto", and store the result as a new calibration.
 
     The step "roi" takes a manual `geometry`. `progress.show` is given `Plot`, `Picture` and `StepResult` objects.
     """
     return run_step(step, bench, geometry=geometry, predicted_psf=predicted_psf(bench.config), progress=progress)
 
 
-def calibration_report(bench_folder: Path) -> Path:
+def calibration_report(bench_folder: Path | str) -> Path:
     """Write the report of the bench's newest calibration into that calibration's folder, and return its path."""
     from labcapture.calibrate.report import write_calibration_report
 
     folder = latest_folder(bench_folder)
     if folder is None:
-        raise InputError(f"There is no calibration in {bench_folder}.", "Run `labcapture calibrate` first.")
+        raise InputError(f"There is no calibration in {bench_folder}.", "Calibrate the bench.", "labcapture calibrate")
     write_calibration_report(folder / REPORT_FILE, load_calibration(folder))
     return folder / REPORT_FILE

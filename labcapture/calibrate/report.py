@@ -1,4 +1,4 @@
-"""The calibration report: each step's verdict, figures and plots on one page."""
+"""The calibration report: each step's status, values and plots on one page."""
 
 from pathlib import Path
 
@@ -6,31 +6,20 @@ from matplotlib.figure import Figure
 
 from labcapture.report.page import new_figure, write_page
 from labcapture_calibration.record import Calibration
-from labcapture_calibration.results import Picture, Plot
+from labcapture_calibration.results import Plot
 from labcapture_calibration.steps import STEPS
 
 
 def write_calibration_report(path: Path, calibration: Calibration) -> None:
-    measured = {name: calibration.results[name] for name in STEPS if name in calibration.results}
-    sections = [
-        {
-            "title": STEPS[name].title,
-            "guidance": STEPS[name].guidance,
-            "result": result,
-            "figures": [_draw(plot) for plot in result.plots if isinstance(plot, Plot)],
-            "pictures": [plot for plot in result.plots if isinstance(plot, Picture)],
-        }
-        for name, result in measured.items()
-    ]
     write_page(
         path,
         "calibrate/report.html",
         title=f"Calibration of {calibration.bench}",
         simulated=calibration.simulated,
         calibration=calibration,
-        sections=sections,
-        failed=[STEPS[name].title for name, result in measured.items() if not result.passed],
-        absent=[name for name in STEPS if name not in measured],
+        results=[calibration.results[name] for name in STEPS if name in calibration.results],
+        steps=STEPS,
+        draw=_draw,
     )
 
 

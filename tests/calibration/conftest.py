@@ -5,7 +5,7 @@ from labcapture.bench import load_bench
 
 @pytest.fixture(scope="session")
 def bench_file():
-    """The shipped simulated bench with other hidden truths, and with `file` changing its bench file."""
+    """The shipped simulated bench with other simulated settings, and with the changes in `file` to its bench file."""
 
     def make(file=None, **simulated):
         config = load_bench("simulated").with_simulated(**simulated)

@@ -7,21 +7,21 @@ from skimage.registration import phase_cross_correlation
 
 from labcapture.bench import connect
 from labcapture.calibrate import predicted_psf
-from labcapture_calibration.ensure import ensure_calibrated
+from labcapture_calibration.ensure import GateFailed, ensure_calibrated
 from labcapture_calibration.fitting.registration import Pose
 from labcapture_calibration.rectify import Rectifier
 from labcapture_calibration.store import latest_calibration, latest_folder
 from labcapture_hardware.base.errors import BenchError, Cancelled
 from labcapture_hardware.base.progress import Progress
-from labcapture_hardware.devices import CameraSettings
+from labcapture_hardware.devices import CLIPPING_DN, CameraSettings
 
 PHOTO = cv2.resize(data.gravel(), (256, 256), interpolation=cv2.INTER_AREA)
 GRID = np.stack(np.meshgrid(*[np.linspace(0, 255, 16)] * 2), axis=-1)
 
 
 def geometry_error_px(calibration, rig, shifted=False):
-    miss = calibration.geometry.image_to_camera(GRID) - rig.image_to_camera(GRID, shifted)
-    return np.sqrt((miss**2).sum(axis=-1).mean()) / calibration.geometry.scale
+    error = calibration.geometry.image_to_camera(GRID) - rig.image_to_camera(GRID, shifted)
+    return np.sqrt((error**2).sum(axis=-1).mean()) / calibration.geometry.scale
 
 
 def response_error(calibration, rig, mode):
@@ -63,7 +63,7 @@ def test_a_first_calibration_finds_the_hidden_truth(bench_file, mode, truths):
         scene = data.camera()[::2, ::2] / 255
         assert np.std(fftconvolve(scene, calibration.psf - _middle(true_psf, calibration.psf), "same")) < 0.005
         beyond = fftconvolve(np.ones((256, 256)), true_psf)[255:-255, : 255 - calibration.halo_px]
-        assert 0.002 < beyond.mean(axis=0).max() < 0.02  # the halo is held, and no more
+        assert 0.002 < beyond.mean(axis=0).max() < 0.02  # the ROI covers the halo, and no more
 
 
 def _middle(psf, like):
@@ -73,21 +73,21 @@ def _middle(psf, like):
 
 @pytest.mark.parametrize("mirrored", [False, True])
 @pytest.mark.parametrize("rotation_deg", [0, 45, 133])
-def test_a_reference_capture_lies_on_its_source(bench_file, rotation_deg, mirrored):
+def test_a_reference_capture_is_aligned_with_its_source(bench_file, rotation_deg, mirrored):
     with connect(bench_file(rotation_deg=rotation_deg, mirrored=mirrored, state="reference")) as bench:
         calibration = ensure_calibrated(bench, "reference", "video")
-        picture = capture(bench, calibration, "reference", PHOTO)
+        captured = capture(bench, calibration, "reference", PHOTO)
         assert bench.rig.operator.turns == 0
     window = np.outer(*[np.hanning(64)] * 2)
     for y, x in [(0, 0), (0, 192), (192, 0), (192, 192), (96, 96)]:
-        patches = [image[y : y + 64, x : x + 64].astype(float) for image in (PHOTO, picture)]
+        patches = [image[y : y + 64, x : x + 64].astype(float) for image in (PHOTO, captured)]
         patches = [(patch - patch.mean()) * window for patch in patches]
         shift = phase_cross_correlation(*patches, upsample_factor=50, normalization=None)[0]
         assert np.hypot(*shift) < 0.25
 
 
-def test_an_unkind_bench_calibrates(bench_file):
-    """No design, a hundredth of the light, a metasurface that stays, and a DMD with no USB."""
+def test_a_difficult_bench_calibrates(bench_file):
+    """No design, a hundredth of the light, a fixed metasurface, and a DMD with no USB."""
     file = {"design": None, "metasurface_fixed": True, "dmd": {"driver": "plain"}}
     with connect(bench_file(file, light=0.01)) as bench:
         calibration = ensure_calibrated(bench, "obscured", "video")
@@ -107,14 +107,14 @@ def test_a_small_image_on_the_sensor_is_located(bench_file, mirrors_per_pixel):
         assert geometry_error_px(ensure_calibrated(bench, "reference", "video"), bench.rig) < 0.1
 
 
-def test_light_that_saturates_only_the_reference_state_serves_the_obscured_one(bench_file):
+def test_light_that_saturates_only_the_reference_state_suits_the_obscured_one(bench_file):
     with connect(bench_file(light=3)) as bench:
         calibration = ensure_calibrated(bench, "obscured", "video")
         assert geometry_error_px(calibration, bench.rig) < 0.1
         assert {state: light.exposure_periods for state, light in calibration.light.items()} == {"obscured": 1}
 
 
-def test_a_stored_calibration_is_used_until_it_goes_stale(bench_file):
+def test_a_stored_calibration_is_used_until_it_is_outdated(bench_file):
     with connect(bench_file()) as bench:
         rig = bench.rig
         first = ensure_calibrated(bench, "obscured", "video")
@@ -123,20 +123,23 @@ def test_a_stored_calibration_is_used_until_it_goes_stale(bench_file):
         assert (latest_folder(bench.folder), rig.operator.turns) == (folder, 2)
 
         changes = [
-            ({"bump_px": (1.2, 0.0)}, r"moved by 1\.\d px"),
-            ({"bump_px": (90.0, 40.0)}, "moved"),
-            ({"defocus_px": 3.0}, "focus"),
-            ({"led": 0.3}, "light is 30%"),
-            ({"led": 1.6}, "saturated"),
+            ({"bump_px": (1.2, 0.0)}, r"moved by 1\.\d px", (0.5, "px")),
+            ({"bump_px": (90.0, 40.0)}, "moved", (0.95, "")),
+            ({"defocus_px": 3.0}, "focus", (0.88, "of the calibration's")),
+            ({"led": 0.3}, "light is 30%", (50, "% of the calibration's")),
+            ({"led": 1.6}, "saturated", (CLIPPING_DN, "DN")),
         ]
-        for change, cause in changes:
+        for change, cause, limit in changes:
             rig.change(**change)
-            with pytest.raises(BenchError, match=f"stale: .*{cause}"):
+            with pytest.raises(GateFailed, match=f"outdated: .*{cause}") as caught:
                 ensure_calibrated(bench, "obscured", "video")
+            finding = caught.value.finding
+            assert (finding.code, finding.status, (finding.limit, finding.unit)) == ("stale", "failed", limit)
+            assert caught.value.command == "labcapture calibrate auto"
             rig.mend()
             rig.change(defocus_px=0.0)
         rig.change(bump_px=(3.0, 0.0))
-        with pytest.raises(BenchError, match="stale"):
+        with pytest.raises(BenchError, match="outdated"):
             ensure_calibrated(bench, "reference", "video")
         assert ensure_calibrated(bench, "obscured", "video", accept=["stale"]).created == first.created
         rig.mend()
@@ -150,25 +153,33 @@ def test_a_stored_calibration_is_used_until_it_goes_stale(bench_file):
             ensure_calibrated(bench, "obscured", "video", accept=["stale"])
 
     for file, truths, cause in [({"camera": {"gain_db": 3}}, {}, "gain_db"), ({}, {"seed": 2}, "camera was")]:
-        with connect(bench_file(file, **truths)) as bench, pytest.raises(BenchError, match=f"stale: {cause}"):
+        with connect(bench_file(file, **truths)) as bench, pytest.raises(BenchError, match=f"outdated: {cause}"):
             ensure_calibrated(bench, "obscured", "video")
 
 
-def test_a_camera_that_was_turned_is_noticed_in_a_state_that_is_new(bench_file):
+def test_a_camera_that_was_rotated_is_detected_in_a_new_state(bench_file):
     with connect(bench_file(state="reference", rotation_deg=10)) as bench:
         ensure_calibrated(bench, "reference", "video")
-    with connect(bench_file(rotation_deg=14)) as bench, pytest.raises(BenchError, match=r"stale: .*turned by 4"):
+    with connect(bench_file(rotation_deg=14)) as bench, pytest.raises(BenchError, match=r"outdated: .*rotated by 4"):
         ensure_calibrated(bench, "obscured", "video")
 
 
 def test_a_leak_stops_a_capture_unless_it_is_accepted(bench_file):
     with connect(bench_file({"design": None}, leak=0.03)) as bench:
-        with pytest.raises(BenchError, match="privacy"):
+        with pytest.raises(GateFailed, match="privacy") as caught:
             ensure_calibrated(bench, "obscured", "video")
-        assert ensure_calibrated(bench, "obscured", "video", accept=["leak"]).leak == pytest.approx(0.03, abs=0.006)
+        accepted = {}
+        calibration = ensure_calibrated(bench, "obscured", "video", accept=["leak"], on_accepted=accepted.__setitem__)
+    assert calibration.leak == pytest.approx(0.03, abs=0.006)
+    assert list(accepted) == ["leak"]
+    for finding in (caught.value.finding, accepted["leak"]):
+        assert (finding.code, finding.status, finding.limit, finding.unit) == ("leak", "failed", 1, "% of the light")
+        assert finding.value == pytest.approx(3, abs=0.6)
+        assert 0 < finding.uncertainty < 0.6
+        assert finding.command == "labcapture calibrate polarisation"
 
 
-def test_a_strong_leak_does_not_mislead_the_match(bench_file):
+def test_a_strong_leak_does_not_bias_the_match(bench_file):
     config = bench_file(leak=0.2)
     with connect(config) as bench:
         found = ensure_calibrated(bench, "obscured", "video", accept=["leak"], predicted_psf=predicted_psf(config))
@@ -186,14 +197,14 @@ def test_a_strong_leak_does_not_mislead_the_match(bench_file):
         ({"defocus_px": 3}, "out of focus"),
     ],
 )
-def test_an_unfit_bench_is_named_and_never_calibrated(bench_file, state, truths, cause):
+def test_a_faulty_bench_is_reported_and_never_calibrated(bench_file, state, truths, cause):
     with connect(bench_file(state=state, **truths)) as bench:
         with pytest.raises(BenchError, match=cause):
             ensure_calibrated(bench, state, "video")
         assert latest_calibration(bench.folder) is None
 
 
-def test_a_bench_that_stays_blurred_is_named(bench_file):
+def test_a_bench_that_stays_blurred_is_reported(bench_file):
     class Idle:
         def ask(self, request):
             pass
@@ -204,20 +215,20 @@ def test_a_bench_that_stays_blurred_is_named(bench_file):
         assert latest_calibration(bench.folder) is None
 
 
-def test_crossed_polarisers_with_no_metasurface_are_not_taken_for_the_reference(bench_file):
+def test_crossed_polarisers_with_no_metasurface_are_not_mistaken_for_the_reference(bench_file):
     with connect(bench_file()) as bench:
         bench.rig.place("metasurface", False)
         assert ensure_calibrated(bench, "reference", "video").light["reference"].exposure_periods == 1
 
 
-def test_lost_frames_and_devices_are_survived_and_a_cancel_stores_nothing(bench_file):
-    class Mischief(Progress):
+def test_lost_frames_and_devices_are_recovered_and_a_cancel_stores_nothing(bench_file):
+    class CauseFaults(Progress):
         def start(self, stage, total=None, done=0):
             super().start(stage, total, done)
             if faults:
                 bench.rig.cause(faults.pop(), 2.0)
 
-    class Impatient(Progress):
+    class CancelAtResponse(Progress):
         def changed(self):
             if "Response" in self.stage:
                 self.cancel()
@@ -225,16 +236,16 @@ def test_lost_frames_and_devices_are_survived_and_a_cancel_stores_nothing(bench_
     faults = ["dropped_frame", "incomplete_frame", "lost_lock", "camera_unplugged", "dmd_unplugged", "ignored_trigger"]
     with connect(bench_file(state="reference")) as bench:
         with pytest.raises(Cancelled):
-            ensure_calibrated(bench, "reference", "video", progress=Impatient())
+            ensure_calibrated(bench, "reference", "video", progress=CancelAtResponse())
         assert latest_calibration(bench.folder) is None
-        calibration = ensure_calibrated(bench, "reference", "video", progress=Mischief())
+        calibration = ensure_calibrated(bench, "reference", "video", progress=CauseFaults())
         assert not faults
         assert geometry_error_px(calibration, bench.rig) < 0.1
         assert calibration.timing.delay_s == pytest.approx(bench.rig.hidden.delay_s, abs=2e-3)
 
 
 @pytest.mark.parametrize("state", ["obscured", "reference"])
-def test_a_change_of_state_that_failed_halfway_is_not_taken_for_a_stale_calibration(bench_file, state):
+def test_a_change_of_state_that_failed_halfway_is_not_mistaken_for_an_outdated_calibration(bench_file, state):
     with connect(bench_file()) as bench:
         ensure_calibrated(bench, "reference", "video_pattern")
         bench.rig.cause("dead_led", duration_s=1e6)

@@ -12,16 +12,16 @@ NO_HOT_PIXELS = np.empty((0, 2), int)
 GRID = np.stack(np.meshgrid(*[np.linspace(0, 255, 9)] * 2), axis=-1).reshape(-1, 2)
 
 
-def lens(turn_deg, mirrored, distortion=0.0):
+def lens(rotation_deg, mirrored, distortion=0.0):
     z = (GRID - 127.5) @ (-1 if mirrored else 1, 1j)
-    z = 900 + 600j + 1.17 * np.exp(1j * np.radians(turn_deg)) * z * (1 + distortion * np.abs(z / 128) ** 2)
+    z = 900 + 600j + 1.17 * np.exp(1j * np.radians(rotation_deg)) * z * (1 + distortion * np.abs(z / 128) ** 2)
     return Geometry.fit(256, GRID, np.column_stack([z.real, z.imag]), CUBIC)
 
 
 @given(st.floats(0.01, 359.99), st.booleans(), st.floats(-0.005, 0.005))
-def test_a_geometry_gives_back_its_turn_and_inverts(turn_deg, mirrored, distortion):
-    geometry = lens(turn_deg, mirrored, distortion)
-    assert geometry.rotation_deg == pytest.approx(turn_deg, abs=1e-2)
+def test_a_geometry_gives_its_rotation_and_can_be_inverted(rotation_deg, mirrored, distortion):
+    geometry = lens(rotation_deg, mirrored, distortion)
+    assert geometry.rotation_deg == pytest.approx(rotation_deg, abs=1e-2)
     assert geometry.mirrored == mirrored
     assert geometry.red_samples_across == pytest.approx(1.17 * 128)
     assert np.abs(geometry.camera_to_image(geometry.image_to_camera(GRID)) - GRID).max() < 1e-3
@@ -36,14 +36,14 @@ def test_a_box_maps_the_image_onto_its_pixels():
     "corners",
     [[(0, 0), (99, 99), (99, 0), (0, 99)], [(0, 0), (3, 0), (3, 3), (0, 3)], [(0, 0), (99, 0), (99, np.nan), (0, 99)]],
 )
-def test_corners_that_are_no_image_are_refused(corners):
+def test_corners_that_enclose_no_image_are_refused(corners):
     with pytest.raises(InputError, match="corners"):
         Geometry.from_corners(corners)
 
 
 @given(st.floats(0, 360), st.booleans(), st.floats(-3, 3))
-def test_the_rectifier_agrees_with_scipy(turn_deg, mirrored, shift):
-    geometry = lens(turn_deg, mirrored, 0.002)
+def test_the_rectifier_agrees_with_scipy(rotation_deg, mirrored, shift):
+    geometry = lens(rotation_deg, mirrored, 0.002)
     roi = geometry.roi(30, SENSOR_PX)
     x, y = np.moveaxis(red_sites(roi), -1, 0)
     red = (np.sin(x / 17) + np.cos(y / 23)).astype(np.float32)
@@ -53,7 +53,7 @@ def test_the_rectifier_agrees_with_scipy(turn_deg, mirrored, shift):
     assert np.abs(Rectifier(geometry, roi, NO_HOT_PIXELS, 272, 8, (shift, 0))(red) - expected).max() < 5e-3
 
 
-def test_hot_pixels_are_masked_and_the_frame_is_left_alone():
+def test_hot_pixels_are_masked_and_the_frame_is_unchanged():
     geometry = lens(30, False)
     roi = geometry.roi(6, SENSOR_PX)
     hot = np.array([(900, 600), (902, 600), (901, 640), (2, 2)])  # a red pair, a green one, one outside

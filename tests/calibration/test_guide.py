@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import yaml
 
 from labcapture.bench import connect
 from labcapture.calibrate import calibrate, calibration_report
@@ -11,7 +12,7 @@ from labcapture.optics.psf_file import read_psf
 from labcapture_calibration.ensure import ensure_calibrated
 from labcapture_calibration.geometry import Geometry
 from labcapture_calibration.record import load_calibration
-from labcapture_calibration.results import Picture, Plot, StepResult
+from labcapture_calibration.results import Picture, Plot, StepResult, Value
 from labcapture_calibration.steps import STEPS
 from labcapture_calibration.store import latest_calibration, latest_folder
 from labcapture_hardware.base.errors import BenchError, InputError
@@ -38,8 +39,9 @@ def test_the_guide_takes_an_unaligned_bench_to_a_checked_one(bench_file):
         assert outcome.passed, str(outcome)
         assert outcome.results == tuple(outcome.calibration.results[name] for name in STEPS)
         assert all(result.values and result.plots for result in outcome.results)
-        sure = [result.code for result in outcome.results if not any(value.uncertainty for value in result.values)]
-        assert sure == []
+        assert all(any(value.uncertainty for value in result.values) for result in outcome.results)
+        assert [result.code for result in outcome.results if None in (result.value, result.limit)] == ["handedness"]
+        assert not any(result.remedy or result.command for result in outcome.results)
         assert outcome.calibration.polarisation.handedness_swapped
         assert rig.beams.as_designed > 100 * rig.beams.opposite
         assert rig.operator.turns <= 40
@@ -55,23 +57,51 @@ def test_the_guide_takes_an_unaligned_bench_to_a_checked_one(bench_file):
     page = calibration_report(bench.folder).read_text(encoding="utf-8")
     assert "Simulated bench" in page
     assert all(step.title in page for step in STEPS.values())
+    assert "limit 1 % of the light" in page
+    assert page.count(">limit ") == len(STEPS) - 1
+    assert page.count("<img") == sum(len(result.plots) for result in outcome.results)
     assert read_psf(latest_folder(bench.folder) / "psf.npy") == pytest.approx(outcome.calibration.psf, abs=1e-6)
 
 
-def test_the_wrong_handedness_is_named_and_mended_without_dial_readings(bench_file):
+def test_the_first_failed_check_gives_a_result_its_number_and_remedy():
+    def result(drift, noise):
+        return StepResult.of(
+            "warmup",
+            "Measured.",
+            Value(name="minutes", value=3),
+            Value(name="drift", value=drift, uncertainty=0.1, unit="%").check("Wait.", "wait", low=-2, high=2),
+            Value(name="noise", value=noise).check("Add light.", high=5),
+        )
+
+    def summary(found):
+        return found.status, found.value, found.uncertainty, found.limit, found.unit, found.remedy, found.command
+
+    assert summary(result(1, 5)) == ("ok", 1, 0.1, 2, "%", "", "")
+    assert summary(result(1, 6)) == ("failed", 6, None, 5, "", "Add light.", "")
+    assert summary(result(-3, 6)) == ("failed", -3, 0.1, -2, "%", "Wait.", "wait")
+    assert [value.value for value in result(1, 6).values] == [3, 1, 6]
+
+
+def test_the_wrong_handedness_is_reported_and_corrected_without_dial_readings(bench_file):
     with connect(bench_file()) as bench:
         for dial in ("QWP1", "QWP2"):
             bench.rig.turn(dial, bench.rig.setup.dials_deg[dial] + 90)
-        match = calibrate(bench, "match").results[-1]
-        assert not match.passed
-        assert "calibrate handedness" in match.remedy
+        outcome = calibrate(bench, "match")
+        match = outcome.results[-1]
+        assert (match.passed, match.command) == (False, "labcapture calibrate handedness")
+        assert match.value > match.limit
+        assert f"FAIL  Match to the design: {match.detail}\n      {match.advice}" in str(outcome)
+        page = calibration_report(bench.folder).read_text(encoding="utf-8")
+        assert "Needs attention:</b> Match to the design." in page
+        assert match.command in page
+        assert "Not run: warmup, " in page
         assert calibrate(bench, "handedness").calibration.psf_match.handedness == 1
         assert bench.rig.beams.as_designed > 100 * bench.rig.beams.opposite
 
 
-def test_with_no_design_the_handedness_cannot_be_told(bench_file):
+def test_with_no_design_the_handedness_cannot_be_determined(bench_file):
     with connect(bench_file({"design": None})) as bench:
-        assert "cannot be told" in calibrate(bench, "handedness").results[-1].detail
+        assert "cannot be determined" in calibrate(bench, "handedness").results[-1].detail
         with pytest.raises(InputError, match="design"):
             calibrate(bench, "match")
 
@@ -90,11 +120,13 @@ def test_a_poor_measurement_fails_with_its_cause_and_remedy(bench_file, truths, 
         result = calibrate(bench, step).results[-1]
     assert (result.code, result.passed) == (step, False)
     assert result.remedy
+    assert "labcapture" not in result.remedy
+    assert result.value > result.limit
     assert named in result.detail + result.remedy
 
 
 @pytest.mark.parametrize("state", ["obscured", "reference"])
-def test_a_bench_far_from_focus_is_named_and_can_be_focused(bench_file, state):
+def test_a_bench_far_from_focus_is_reported_and_can_be_focused(bench_file, state):
     with connect(bench_file(defocus_px=-12, state=state)) as bench:
         with pytest.raises(BenchError, match="out of focus"):
             calibrate(bench, "geometry")
@@ -121,7 +153,7 @@ def test_a_manual_roi_needs_no_sharp_state_and_cannot_hide_a_leak(bench_file):
         assert bench.rig.operator.turns == 0
 
 
-def test_one_step_does_not_make_a_moved_geometry_look_fresh(bench_file):
+def test_one_step_measures_a_moved_geometry_again(bench_file):
     with connect(bench_file(state="reference")) as bench:
         calibrate(bench, "geometry")
         assert calibrate(bench, "check").passed
@@ -131,12 +163,15 @@ def test_one_step_does_not_make_a_moved_geometry_look_fresh(bench_file):
         assert calibration.geometry.corners == pytest.approx(bench.rig.image_to_camera(CORNERS), abs=0.1)
 
 
-def test_the_command_runs_steps_and_names_mistakes(cli):
+def test_the_command_runs_steps_and_reports_mistakes(cli):
     status, printed = cli("calibrate", "state", "--bench", "simulated")
     assert (status, "obscured state" in printed, "Simulated bench" in printed) == (0, True, True)
+    assert "pass  Bench state: " in printed
     status, printed = cli("calibrate", "timing", "--bench", "simulated", "--json")
     answer = json.loads(printed[printed.index("{") : printed.rindex("}") + 1])
     assert (status, answer["passed"], answer["steps"][-1]["step"]) == (0, True, "timing")
+    keys = "step passed summary remedy values status title command value uncertainty limit unit"
+    assert set(answer["steps"][-1]) == set(keys.split())
     assert Path(answer["report"]).is_file()
     assert cli("calibrate", "roi", "--box", 800, 500, 300, 300, "--bench", "simulated")[0] == 1
 
@@ -159,7 +194,7 @@ def test_the_command_fits_a_sweep(cli):
     assert (status, json.loads(printed)["null_deg"]) == (0, pytest.approx(31, abs=0.01))
 
 
-def test_a_version_1_calibration_opens_whole():
+def test_a_version_1_calibration_loads_completely():
     calibration = load_calibration(FIXTURE)
     assert (calibration.version, calibration.simulated, calibration.geometry.image_px) == (2, True, 64)
     assert len(calibration.results) == 19
@@ -178,7 +213,42 @@ def test_a_version_1_calibration_opens_whole():
     assert calibration.results["psf"].plots[0].pixels().shape == calibration.psf.shape
 
 
-def test_a_newer_damaged_or_half_written_calibration_is_noticed(working_folder):
+@pytest.mark.parametrize("failed", [False, True])
+@pytest.mark.parametrize("fixture", [FIXTURE, FIXTURE.with_name("run") / "calibration"])
+def test_every_version_1_result_is_migrated_completely(fixture, failed):
+    file = shutil.copytree(fixture, Path("copy")) / "calibration.yaml"
+    stored = yaml.load(file.read_bytes(), yaml.CSafeLoader)
+    if failed:  # every step of the fixtures passed
+        stored["results"]["leak"].update(passed=False, remedy="Align the polarisers.")
+        file.write_text(yaml.safe_dump(stored, sort_keys=False), encoding="utf-8")
+    results = load_calibration("copy").results
+    assert list(results) == list(stored["results"])
+    for name, old in stored["results"].items():
+        new = results[name]
+        assert (new.code, new.title, new.status) == (name, STEPS[name].title, "ok" if old["passed"] else "failed")
+        assert (new.detail, new.remedy) == (old["summary"], old["remedy"])
+        assert [value.model_dump() for value in new.values] == old["values"]
+        plots = [{key: part for key, part in plot.items() if key != "log_y"} for plot in old["plots"]]
+        assert [plot.model_dump(mode="json") for plot in new.plots] == plots
+
+
+def test_a_step_on_a_version_1_calibration_stores_version_2():
+    run = FIXTURE.with_name("run")
+    old = load_calibration(run / "calibration")
+    with connect(run / "bench.yaml") as bench:
+        shutil.copytree(run / "calibration", bench.folder / "calibrations" / "0001_2027-01-01_120000")
+        assert calibration_report(str(bench.folder)).is_file()
+        stored = calibrate(bench, "linearity").calibration
+    assert (latest_folder(bench.folder) / "calibration.yaml").read_text(encoding="utf-8").startswith("version: 2\n")
+    loaded = latest_calibration(str(bench.folder))
+    assert loaded.model_dump() == stored.model_dump()
+    assert loaded.results == stored.results == old.results | {"linearity": stored.results["linearity"]}
+    assert loaded.results["linearity"].limit == 1
+    np.testing.assert_array_equal(loaded.psf, old.psf)
+    np.testing.assert_array_equal(loaded.light["obscured"].witness, old.light["obscured"].witness)
+
+
+def test_a_newer_damaged_or_half_written_calibration_is_detected(working_folder):
     first = shutil.copytree(FIXTURE, working_folder / "calibrations" / "0001_2027-01-01_120000")
     second = shutil.copytree(FIXTURE, working_folder / "calibrations" / "0002_2020-01-01_120000")
     assert latest_folder(working_folder) == second

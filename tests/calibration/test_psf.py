@@ -4,7 +4,7 @@ from scipy import ndimage, signal
 
 from labcapture_calibration.fitting.deconvolve import denoise_psf, solve_psf
 from labcapture_calibration.fitting.registration import best_pose
-from labcapture_calibration.measurements.match import tell_handedness
+from labcapture_calibration.measurements.match import choose_handedness
 from labcapture_calibration.measurements.psf import sharpest_point
 from labcapture_calibration.probing.patterns import speckle
 
@@ -16,17 +16,17 @@ def blotches(seed, size_px=81):
     return (psf / psf.sum()).astype(np.float32)
 
 
-def test_a_psf_is_recovered_from_coarse_turned_samples():
+def test_a_psf_is_recovered_from_coarse_rotated_samples():
     psf = blotches(0, 33)
     scenes = np.array([2 * speckle(96, cell, seed) - 1 for seed, cell in enumerate((1, 1, 2, 2, 2, 4, 8, 200))])
     z = 48 + 48j + 1.7 * np.exp(0.4j) * (np.arange(-55, 55) + 1j * np.arange(-55, 55)[:, None]).ravel()
-    pictures = (signal.fftconvolve(scene, psf) for scene in scenes)
-    samples = np.array([ndimage.map_coordinates(p, [z.imag + 16, z.real + 16], order=1) for p in pictures])
+    images = (signal.fftconvolve(scene, psf) for scene in scenes)
+    samples = np.array([ndimage.map_coordinates(p, [z.imag + 16, z.real + 16], order=1) for p in images])
     found = solve_psf(scenes, np.column_stack([z.real, z.imag]), samples, 16, 12)
     assert np.abs(found - psf).sum() < 0.03
 
 
-def test_denoising_leaves_no_veil():
+def test_denoising_leaves_no_offset():
     psf = np.pad(blotches(1, 41), 40)
     noisy = psf + np.random.default_rng(0).normal(0, 3e-5, psf.shape).astype(np.float32)
     clean = denoise_psf(noisy)
@@ -35,24 +35,24 @@ def test_denoising_leaves_no_veil():
 
 
 @pytest.mark.parametrize(("turn_deg", "mirrored"), [(3, False), (133, True), (271.5, False)])
-def test_a_pose_is_mirror_then_turn_then_shift(turn_deg, mirrored):
+def test_a_pose_is_mirror_then_rotation_then_shift(turn_deg, mirrored):
     design = blotches(2)
-    turned = ndimage.rotate(design[:, ::-1] if mirrored else design, -turn_deg, reshape=False)
-    pose = best_pose(ndimage.shift(turned, (-2.3, 4.4)), np.pad(design, 20))
+    rotated = ndimage.rotate(design[:, ::-1] if mirrored else design, -turn_deg, reshape=False)
+    pose = best_pose(ndimage.shift(rotated, (-2.3, 4.4)), np.pad(design, 20))
     assert (pose.turn_deg, pose.mirrored) == (pytest.approx(turn_deg, abs=0.5), mirrored)
     assert pose.shift_px == pytest.approx((4.4, -2.3), abs=0.1)
 
 
-def test_handedness_is_not_told_from_a_symmetric_or_unrelated_design():
+def test_handedness_is_not_determined_from_a_symmetric_or_unrelated_design():
     design = blotches(3)
 
-    def told(measured, opposite):
-        return tell_handedness(best_pose(measured, design).correlation, best_pose(measured, opposite).correlation)
+    def chosen(measured, opposite):
+        return choose_handedness(best_pose(measured, design).correlation, best_pose(measured, opposite).correlation)
 
-    assert told(design, design[::-1, ::-1]) is None
-    assert told(blotches(4), blotches(5)) is None
-    assert told(design, blotches(5)) == 1
-    assert told(blotches(5), blotches(5)) == -1
+    assert chosen(design, design[::-1, ::-1]) is None
+    assert chosen(blotches(4), blotches(5)) is None
+    assert chosen(design, blotches(5)) == 1
+    assert chosen(blotches(5), blotches(5)) == -1
 
 
 @pytest.mark.parametrize("leak", [0.0, 0.01, 0.2])

@@ -33,17 +33,17 @@ def unaligned(changes=None, **simulated):
 
 
 def working_angle(rig):
-    """+45 or -45, after checking that both plates stand within 0.3° of it from their polarisers."""
+    """+45 or -45, after checking that both plates are within 0.3° of it from their polarisers."""
     axis = {dial: rig.hidden.axis_deg(dial, reading) for dial, reading in rig.setup.dials_deg.items()}
     first, second = (np.array([axis["QWP1"] - axis["LP1"], axis["QWP2"] - axis["LP2"]]) + 90) % 180 - 90
     assert (first, second) == pytest.approx([45 * np.sign(first)] * 2, abs=0.3)
     return 45 * np.sign(first)
 
 
-def meddle(rig, slip):
-    """Make the operator carry out `slip(request)` instead, or nothing if that is None."""
-    obey = rig.operator.ask
-    rig.operator.ask = lambda request: (done := slip(request)) and obey(done)
+def inject_mistake(rig, mistake):
+    """Make the operator carry out `mistake(request)` instead, or nothing if that is None."""
+    carry_out = rig.operator.ask
+    rig.operator.ask = lambda request: (done := mistake(request)) and carry_out(done)
 
 
 @pytest.mark.parametrize(("seed", "light"), [(101, 1.0), (102, 0.02), (103, 4.0)])
@@ -52,6 +52,7 @@ def test_an_unaligned_bench_ends_at_a_working_pair_of_either_handedness(seed, li
         found, result = align_polarisation(probe)
         first, hidden, dark = working_angle(rig), rig.hidden, rig.beams.sharp
         assert result.passed
+        assert (result.value, result.limit) == (found.leakage.value, 1e-3)
         assert found.readings("obscured") == rig.setup.dials_deg
         assert parse_settings(format_settings(found), type(found)) == found
         rig.turn("LP2", found.readings("reference")["LP2"])
@@ -74,7 +75,7 @@ def test_an_unaligned_bench_ends_at_a_working_pair_of_either_handedness(seed, li
         assert swapped.turns == rig.operator.turns <= 40
 
 
-def test_a_fixed_metasurface_is_never_moved_and_its_cost_is_stated():
+def test_a_fixed_metasurface_is_never_moved_and_its_limits_are_stated():
     with unaligned({"metasurface_fixed": True}, seed=104) as (probe, rig):
         found, result = align_polarisation(probe)
         first = working_angle(rig)
@@ -88,7 +89,7 @@ def test_a_fixed_metasurface_is_never_moved_and_its_cost_is_stated():
         assert rig.operator.turns <= 40
 
 
-def test_motorised_mounts_need_no_turn_by_hand():
+def test_motorised_mounts_need_no_manual_turns():
     with unaligned({"mounts": dict.fromkeys(DIALS, MountSection(driver="simulated"))}, seed=105) as (probe, rig):
         assert align_polarisation(probe)[1].passed
         assert abs(working_angle(rig)) == 45
@@ -104,15 +105,15 @@ def test_poor_plates_fail_with_their_cause(retardance_deg, cause):
 
 
 @pytest.mark.parametrize(
-    ("slip", "cause"),
+    ("mistake", "cause"),
     [
         (lambda request: None if request == Place("QWP2", True) else request, "Turning QWP2 hardly changes"),
         (lambda request: TurnTo("LP2", 70) if request == TurnTo("LP2", 60) else request, "do not lie on one curve"),
     ],
 )
-def test_an_operators_slip_is_noticed(slip, cause):
+def test_an_operators_mistake_is_detected(mistake, cause):
     with unaligned(seed=107) as (probe, rig):
-        meddle(rig, slip)
+        inject_mistake(rig, mistake)
         with pytest.raises(BenchError, match=cause):
             align_polarisation(probe)
 
@@ -120,20 +121,21 @@ def test_an_operators_slip_is_noticed(slip, cause):
 def test_a_plate_that_is_set_wrong_fails_although_its_null_is_deep():
     with unaligned(seed=107) as (probe, rig):
         last_of_qwp1 = iter([0, 0, 0, 0, 0, 2])
-        meddle(rig, lambda r: TurnTo("QWP1", r.angle_deg + next(last_of_qwp1)) if "Turn QWP1" in str(r) else r)
+        inject_mistake(rig, lambda r: TurnTo("QWP1", r.angle_deg + next(last_of_qwp1)) if "Turn QWP1" in str(r) else r)
         found, result = align_polarisation(probe)
     assert found.leakage.value < 1e-3
     assert found.qwp1.miss_deg.value == pytest.approx(2, abs=0.3)
     assert not result.passed
     assert "QWP1 is" in result.remedy
+    assert (result.value, result.unit) == (found.qwp1.miss_deg.value, "°")
 
 
-def test_a_blocked_beam_is_named():
+def test_a_blocked_beam_is_reported():
     with unaligned(light=0) as (probe, _), pytest.raises(BenchError, match="blocked"):
         align_polarisation(probe)
 
 
-def test_the_meter_brackets_a_null_and_refuses_a_clipped_reading():
+def test_the_meter_exposes_longer_near_a_null_and_refuses_a_clipped_reading():
     with unaligned(seed=108) as (probe, rig):
         rig.change(inserted=("LP1", "LP2"))
         meter, readings = PowerMeter(probe), []

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
@@ -22,7 +20,7 @@ def noisy(powers, seed=0, relative=0.01, floor=1e-5):
 
 def saved(*columns, header="angle,power"):
     np.savetxt("sweep.csv", np.column_stack(columns), "%.9g", ",", header=header, comments="")
-    return Path("sweep.csv")
+    return "sweep.csv"
 
 
 @given(
@@ -36,7 +34,7 @@ def test_an_exact_sweep_gives_its_null_and_depth(null_deg, extinction, kind):
 
 
 @pytest.mark.parametrize(("element", "per_turn"), [("polarizer", 2), ("waveplate", 4)])
-def test_uncertainties_are_honest_under_a_drifting_source(element, per_turn):
+def test_uncertainties_match_the_errors_with_a_drifting_source(element, per_turn):
     nulls = [
         fit_sweep(ANGLES, noisy(malus(ANGLES, 61.3, 500, per_turn), seed), element).curve.null() for seed in range(40)
     ]
@@ -45,7 +43,7 @@ def test_uncertainties_are_honest_under_a_drifting_source(element, per_turn):
     assert 0.6 < np.std(errors[:, 0] / errors[:, 1]) < 1.6
 
 
-def test_a_noisy_peak_does_not_drown_a_deep_null():
+def test_a_noisy_peak_does_not_hide_a_deep_null():
     report = fit_sweep_file(saved(ANGLES, noisy(malus(ANGLES, 118.4, 2000))), "polarizer")
     assert report.extinction == pytest.approx(2000, rel=0.15)
     assert not report.extinction_is_lower_bound
@@ -91,13 +89,13 @@ def test_small_unlabelled_angles_are_ambiguous_until_the_unit_is_given():
     assert fit_sweep_file(path, "polarizer", "rad").null_deg == pytest.approx(30, abs=0.2)
 
 
-def test_a_fine_sweep_in_degrees_is_not_taken_for_radians():
+def test_a_fine_sweep_in_degrees_is_not_mistaken_for_radians():
     angles = np.arange(0, 12.1, 0.5)
     report = fit_sweep_file(saved(angles, noisy(malus(angles, 5.3))), "polarizer")
     assert (report.angle_unit, report.null_deg) == ("deg", pytest.approx(5.3, abs=0.05))
 
 
-def test_clipped_and_mistyped_readings_are_left_out_and_named():
+def test_clipped_and_mistyped_readings_are_left_out_and_listed():
     powers = np.minimum(noisy(malus(ANGLES, 100), relative=0.003), 0.8)
     powers[11] *= 10 / 3
     report = fit_sweep_file(saved(ANGLES, powers), "polarizer")
@@ -112,10 +110,10 @@ def test_clipped_and_mistyped_readings_are_left_out_and_named():
         (ANGLES, np.ones(24), "polarizer", "never changes"),
         (ANGLES, noisy(np.ones(24)), "polarizer", "does not follow"),
         (ANGLES, malus(ANGLES, 10, per_turn=4), "polarizer", "does not follow"),
-        (ANGLES[::8], malus(ANGLES[::8], 10), "polarizer", "cannot fix"),
-        (np.arange(0, 360, 45), malus(np.arange(0, 360, 45), 10, per_turn=4), "waveplate", "cannot fix"),
+        (ANGLES[::8], malus(ANGLES[::8], 10), "polarizer", "cannot determine"),
+        (np.arange(0, 360, 45), malus(np.arange(0, 360, 45), 10, per_turn=4), "waveplate", "cannot determine"),
     ],
 )
-def test_a_sweep_that_tells_nothing_is_refused(angles, powers, element, cause):
+def test_an_unusable_sweep_is_refused(angles, powers, element, cause):
     with pytest.raises(InputError, match=cause):
         fit_sweep_file(saved(angles, powers), element)

@@ -9,52 +9,50 @@ import cv2
 import numpy as np
 from scipy import fft, sparse
 
-from labcapture_calibration.fitting.spread import robust_sigma
+from labcapture_calibration.fitting.noise import robust_sigma
 from labcapture_hardware.base.arrays import Array, Floats
 
 
 def solve_psf(scenes: Floats, points: Floats, samples: Floats, radius_px: int, iterations: int) -> Floats:
     """The centred kernel whose convolution with each of (K, S, S) `scenes`, at (N, 2) image `points`, is `samples`."""
+    from scipy.sparse.linalg import LinearOperator, cg  # slow to import
+
     size = fft.next_fast_len(scenes.shape[-1] + 2 * radius_px, real=True)
     shape, span = (size, size), 2 * radius_px + 1
-    # A kernel that starts at [0, 0] moves the picture by its radius.
+    # A kernel that starts at [0, 0] shifts the image by its radius.
     at = points + radius_px
     within = ((at >= 0) & (at < scenes.shape[-1] + 2 * radius_px - 1)).all(axis=1)
     sample = _bilinear(at[within], size)
-    spread = sample.T.tocsr()
+    adjoint = sample.T.tocsr()
     spectra = fft.rfft2(scenes.astype(np.float32), shape)
     power = (np.abs(spectra) ** 2).sum(axis=0)
     weight = 1 / (power + 0.1 * np.median(power))
 
     def kernel_of(spectrum: Array) -> Floats:
-        return np.asarray(fft.irfft2(spectrum, shape)[:span, :span], np.float32)
+        return np.asarray(fft.irfft2(spectrum, shape)[:span, :span], np.float32).ravel()
 
     def correlate(frames: Iterable[Floats]) -> Floats:
         total = np.zeros_like(spectra[0])
         for spectrum, frame in zip(spectra, frames, strict=True):
-            total += spectrum.conj() * fft.rfft2((spread @ frame).reshape(shape))
+            total += spectrum.conj() * fft.rfft2((adjoint @ frame).reshape(shape))
         return kernel_of(total)
 
     def normal(kernel: Floats) -> Floats:
-        transfer = fft.rfft2(kernel, shape)
+        transfer = fft.rfft2(kernel.reshape(span, span), shape)
         return correlate(sample @ fft.irfft2(spectrum * transfer, shape).ravel() for spectrum in spectra)
 
-    # Preconditioned conjugate gradients. Stopping early keeps noise out of the finest detail.
-    residual = correlate(frame[within] for frame in samples.astype(np.float32))
-    kernel, direction, previous = np.zeros_like(residual), np.zeros_like(residual), 1.0
-    for _ in range(iterations):
-        guided = kernel_of(weight * fft.rfft2(residual, shape))
-        size_now = float(np.vdot(residual, guided))
-        direction, previous = guided + size_now / previous * direction, size_now
-        change = normal(direction)
-        length = size_now / float(np.vdot(direction, change))
-        kernel += length * direction
-        residual -= length * change
-    return kernel
+    def precondition(residual: Floats) -> Floats:
+        return kernel_of(weight * fft.rfft2(residual.reshape(span, span), shape))
+
+    target = correlate(frame[within] for frame in samples.astype(np.float32))
+    matrix, preconditioner = (LinearOperator((span**2, span**2), f, dtype=np.float32) for f in (normal, precondition))
+    # Stopping after a fixed number of iterations keeps noise out of the finest detail.
+    kernel, _ = cg(matrix, target, rtol=0, maxiter=iterations, M=preconditioner)
+    return np.asarray(kernel.reshape(span, span))
 
 
 def denoise_psf(psf: Floats) -> Floats:
-    """Non-negative and summing to 1. Clipping alone would turn the noise of the wide, empty surround into a veil."""
+    """Non-negative and summing to 1. Clipping alone would turn the noise of the wide, empty surround into an offset."""
     rim = np.ones(psf.shape, bool)
     rim[len(psf) // 8 : -len(psf) // 8, len(psf) // 8 : -len(psf) // 8] = False
     kept = np.zeros_like(psf)

@@ -8,7 +8,7 @@ from labcapture_hardware.base.arrays import Floats
 
 
 def transform_psf(psf: Floats, turn_deg: float, mirrored: bool, shift_px: ArrayLike, size_px: int) -> Floats:
-    """Mirror in x if so, rotate from x towards y, then shift, onto a centred square of `size_px`."""
+    """Mirror in x if `mirrored`, rotate from x towards y, then shift, onto a centred square of `size_px`."""
     cos, sin = np.cos(np.radians(turn_deg)), np.sin(np.radians(turn_deg))
     linear = np.array([[cos, -sin], [sin, cos]]) * (-1 if mirrored else 1, 1)
     offset = (size_px - 1) / 2 + np.asarray(shift_px) - linear @ (np.array(psf.shape[::-1]) - 1) / 2
@@ -25,6 +25,6 @@ def encircled_radius_px(psf: Floats, shares: ArrayLike) -> Floats:
 
 
 def distance_px(size_px: int, offset_px: tuple[float, float] = (0.0, 0.0)) -> Floats:
-    """Of each pixel, from the point that is `offset_px` from the centre."""
+    """The distance of each pixel from the point that is `offset_px` from the centre."""
     at = np.arange(size_px) - size_px // 2
     return np.asarray(np.hypot(at - offset_px[0], at[:, None] - offset_px[1]))

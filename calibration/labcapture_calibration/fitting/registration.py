@@ -1,4 +1,4 @@
-"""Registration: how one picture lies against another, and how a measured PSF lies against its design."""
+"""Registration: aligning one image with another, and a design's PSF with a measured one."""
 
 import itertools
 from dataclasses import dataclass
@@ -9,9 +9,9 @@ import numpy as np
 from labcapture_calibration.fitting.psf_shape import transform_psf
 from labcapture_hardware.base.arrays import Floats
 
-LEAST_CORRELATION = 0.4  # below this, a PSF is not its design's in any pose
+LEAST_CORRELATION = 0.4  # below this, a PSF does not match its design in any pose
 _SEARCH_PX = 80
-_TURN_STEP_DEG = 5
+_ROTATION_STEP_DEG = 5
 _FINEST_PX = 0.8
 _ECC_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-6)
 
@@ -27,16 +27,14 @@ class Pose:
         return transform_psf(psf, self.turn_deg, self.mirrored, self.shift_px, size_px)
 
 
-def register(
-    reference: Floats, picture: Floats, motion: int, search_px: int, margin_px: int = 0
-) -> tuple[float, Floats]:
-    """The correlation, 0 for unrelated pictures, and the 2 x 3 warp from `reference` less its margin to `picture`."""
-    scores = cv2.matchTemplate(picture, reference[search_px:-search_px, search_px:-search_px], cv2.TM_CCOEFF_NORMED)
+def register(reference: Floats, image: Floats, motion: int, search_px: int, margin_px: int = 0) -> tuple[float, Floats]:
+    """The correlation, 0 for unrelated images, and the 2 x 3 warp from `reference` without its margin to `image`."""
+    scores = cv2.matchTemplate(image, reference[search_px:-search_px, search_px:-search_px], cv2.TM_CCOEFF_NORMED)
     x, y = np.add(cv2.minMaxLoc(scores)[3], margin_px - search_px)
     inner = reference[margin_px : len(reference) - margin_px, margin_px : len(reference) - margin_px]
     try:
         correlation, warp = cv2.findTransformECC(
-            inner, picture, np.array([[1, 0, x], [0, 1, y]], np.float32), motion, _ECC_STOP
+            inner, image, np.array([[1, 0, x], [0, 1, y]], np.float32), motion, _ECC_STOP
         )
     except cv2.error:  # it did not converge
         return 0.0, np.eye(2, 3)
@@ -44,12 +42,12 @@ def register(
 
 
 def best_pose(measured: Floats, design: Floats) -> Pose:
-    """Every turn is tried on a coarse grid, and the best few are refined on the image's own."""
+    """Every rotation is tried at low resolution, and the best three are refined at full resolution."""
     scale = min(_SEARCH_PX / len(measured), 1.0)
     measured, design = measured.astype(np.float32), design.astype(np.float32)
     coarse_measured, coarse_design = (_shrunk(_detail(psf, 0.7 / scale), scale) for psf in (measured, design))
-    turns = itertools.product(range(0, 360, _TURN_STEP_DEG), (False, True))
-    coarse = [_shifted_best(coarse_measured, coarse_design, turn_deg, mirrored) for turn_deg, mirrored in turns]
+    trials = itertools.product(range(0, 360, _ROTATION_STEP_DEG), (False, True))
+    coarse = [_shifted_best(coarse_measured, coarse_design, turn_deg, mirrored) for turn_deg, mirrored in trials]
     measured, design = _detail(measured, _FINEST_PX), _detail(design, _FINEST_PX)
     starts = sorted(coarse, key=lambda pose: -pose.correlation)[:3]
     return max((_refined(measured, design, start) for start in starts), key=lambda pose: pose.correlation)
@@ -64,9 +62,9 @@ def _refined(measured: Floats, design: Floats, start: Pose) -> Pose:
 
 
 def pose_uncertainty(measured: Floats, design: Floats, pose: Pose) -> Floats:
-    """Of turn, shift in x and y, and correlation, from the spread of fits to opposite quarters of the PSF."""
+    """Of rotation, shift in x and y, and correlation, from the spread of fits to opposite quadrants of the PSF."""
     at = np.arange(len(measured)) - len(measured) // 2
-    masks = [side * np.sin(2 * np.arctan2(at[:, None], at) + turn) > 0 for turn in (0, np.pi / 2) for side in (1, -1)]
+    masks = [side * np.sin(2 * np.arctan2(at[:, None], at) + start) > 0 for start in (0, np.pi / 2) for side in (1, -1)]
     measured, design = _detail(measured, _FINEST_PX), _detail(design, _FINEST_PX)
     fits = [_refined(measured * mask, design, pose) for mask in masks]
     poses = [((fit.turn_deg - pose.turn_deg + 180) % 360, *fit.shift_px) for fit in fits]
@@ -76,7 +74,7 @@ def pose_uncertainty(measured: Floats, design: Floats, pose: Pose) -> Floats:
 
 
 def _detail(psf: Floats, sigma_px: float) -> Floats:
-    """Without the envelope, which is much the same at any turn and for either handedness."""
+    """A band-pass filter. The envelope is nearly the same at any rotation and for either handedness."""
     return np.asarray(cv2.GaussianBlur(psf, (0, 0), sigma_px) - cv2.GaussianBlur(psf, (0, 0), 4 * sigma_px), np.float32)
 
 
@@ -88,11 +86,11 @@ def _shrunk(psf: Floats, scale: float) -> Floats:
 
 
 def _shifted_best(measured: Floats, design: Floats, turn_deg: float, mirrored: bool) -> Pose:
-    """The best shift at one turn, from the peak of the cross-correlation."""
+    """The best shift at one rotation, from the peak of the cross-correlation."""
     size_px = len(measured)
-    turned = transform_psf(design, turn_deg, mirrored, (0, 0), size_px)
+    rotated = transform_psf(design, turn_deg, mirrored, (0, 0), size_px)
     padded = cv2.getOptimalDFTSize(size_px)
-    fixed, moved = (cv2.dft(np.pad(picture, (0, padded - size_px))) for picture in (measured, turned))
+    fixed, moved = (cv2.dft(np.pad(image, (0, padded - size_px))) for image in (measured, rotated))
     scores = cv2.idft(cv2.mulSpectrums(fixed, moved, 0, conjB=True), flags=cv2.DFT_SCALE | cv2.DFT_REAL_OUTPUT)
     _, peak, _, (x, y) = cv2.minMaxLoc(scores)
     shift = []
@@ -101,5 +99,5 @@ def _shifted_best(measured: Floats, design: Floats, turn_deg: float, mirrored: b
         between = (after - before) / max(2 * (2 * peak - before - after), 1e-30)
         peak += between * (after - before) / 4
         shift.append((at + padded // 2) % padded - padded // 2 + between)
-    norm = float(np.linalg.norm(measured) * np.linalg.norm(turned))
+    norm = float(np.linalg.norm(measured) * np.linalg.norm(rotated))
     return Pose(peak / max(norm, 1e-30), turn_deg % 360, mirrored, (shift[0], shift[1]))

@@ -1,4 +1,4 @@
-"""How a measured PSF lies against its design: turn, mirroring, shift and handedness."""
+"""Matching the design's PSF to the measured one: rotation, mirroring, shift and handedness."""
 
 import hashlib
 
@@ -6,14 +6,13 @@ import numpy as np
 
 from labcapture_calibration.fitting.registration import LEAST_CORRELATION, best_pose, pose_uncertainty
 from labcapture_calibration.measurements.psf import without_leak
+from labcapture_calibration.probing.observation import Observation
 from labcapture_calibration.probing.probe import PredictedPsf, Probe
-from labcapture_calibration.probing.survey import Survey
 from labcapture_calibration.record import PsfMatch
 from labcapture_calibration.results import Picture, StepResult, Value
 from labcapture_hardware.base.errors import InputError
-from labcapture_hardware.base.findings import status_of
 
-_DECISIVE_LEAD = 0.12
+_MIN_LEAD = 0.12
 
 
 def design_digest(predicted_psf: PredictedPsf) -> str:
@@ -22,7 +21,7 @@ def design_digest(predicted_psf: PredictedPsf) -> str:
     return hashlib.sha256(np.rint(psf / psf.max() * 100).astype(np.uint8).tobytes()).hexdigest()[:16]
 
 
-def measure_match(probe: Probe, _: Survey) -> StepResult:
+def measure_match(probe: Probe, _: Observation) -> StepResult:
     if probe.predicted_psf is None:
         raise InputError("This step needs the metasurface's design.", "Name it under `design` in the bench file.")
     psf, halo = probe.calibration.psf, probe.calibration.halo
@@ -30,39 +29,39 @@ def measure_match(probe: Probe, _: Survey) -> StepResult:
     designs = [probe.predicted_psf(hand) for hand in (1, -1)]
     blurs = [without_leak(psf, halo.shift_px, design) for design in designs]
     pose, opposite = map(best_pose, blurs, designs)
-    handedness = tell_handedness(pose.correlation, opposite.correlation)
+    handedness = choose_handedness(pose.correlation, opposite.correlation)
     match = PsfMatch(**vars(pose), handedness=handedness, design=design_digest(probe.predicted_psf))
     probe.record(psf_match=match)
 
-    turn_error, x_error, y_error, correlation_error = pose_uncertainty(blurs[0], designs[0], pose)
-    mirrored = "mirrored and " if pose.mirrored else ""
-    summary, remedy = f"The PSF is the design's, {mirrored}turned by {pose.turn_deg:.1f}°.", ""
+    rotation_error, x_error, y_error, correlation_error = pose_uncertainty(blurs[0], designs[0], pose)
+    designed = Value(name="correlation", value=pose.correlation, uncertainty=correlation_error).check(
+        "Check the bench file's design and the centring, or simulate with the measured psf.npy.", low=LEAST_CORRELATION
+    )
+    swapped = Value(name="correlation, opposite handedness", value=opposite.correlation).check(
+        "Run the handedness calibration step, which turns both wave plates by 90°.",
+        "labcapture calibrate handedness",
+        high=pose.correlation + _MIN_LEAD,
+    )
+    summary = f"The PSF matches the design, {'mirrored and ' if pose.mirrored else ''}rotated by {pose.turn_deg:.1f}°."
     if handedness == -1:
         summary = "The PSF is that of the opposite handedness, so the metasurface does not act as designed."
-        remedy = "Run `labcapture calibrate handedness`, which turns both wave plates by 90°."
-    elif pose.correlation < LEAST_CORRELATION:
-        summary = "The PSF is unlike the design's at any turn, so a simulation of that design will not match."
-        remedy = "Check the bench file's design and the centring, or simulate with the measured psf.npy."
-    return StepResult(
+    elif not designed.passed:
+        summary = "The PSF differs from the design's at every rotation, so a simulation of that design will not match."
+    return StepResult.of(
         "match",
-        status_of(not remedy),
-        detail=summary,
-        remedy=remedy,
-        values=(
-            Value(name="turn", value=pose.turn_deg, uncertainty=turn_error, unit="°"),
-            Value(name="shift in x", value=pose.shift_px[0], uncertainty=x_error, unit="px"),
-            Value(name="shift in y", value=pose.shift_px[1], uncertainty=y_error, unit="px"),
-            Value(name="correlation", value=pose.correlation, uncertainty=correlation_error),
-            Value(name="correlation, opposite handedness", value=opposite.correlation),
-        ),
+        summary,
+        Value(name="rotation", value=pose.turn_deg, uncertainty=rotation_error, unit="°"),
+        Value(name="shift in x", value=pose.shift_px[0], uncertainty=x_error, unit="px"),
+        Value(name="shift in y", value=pose.shift_px[1], uncertainty=y_error, unit="px"),
+        *((designed.measured, swapped) if handedness == -1 else (designed, swapped.measured)),
         plots=(
             Picture.of("Measured", np.sqrt(psf)),
-            Picture.of("Design, laid on it", np.sqrt(np.abs(pose.apply(designs[0], len(psf))))),
+            Picture.of("Design, aligned with it", np.sqrt(np.abs(pose.apply(designs[0], len(psf))))),
         ),
     )
 
 
-def tell_handedness(as_designed: float, opposite: float) -> int | None:
-    if max(as_designed, opposite) < LEAST_CORRELATION or abs(as_designed - opposite) < _DECISIVE_LEAD:
+def choose_handedness(as_designed: float, opposite: float) -> int | None:
+    if max(as_designed, opposite) < LEAST_CORRELATION or abs(as_designed - opposite) < _MIN_LEAD:
         return None
     return 1 if as_designed > opposite else -1

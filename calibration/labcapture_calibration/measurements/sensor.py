@@ -1,57 +1,54 @@
-"""The camera's own steps: hot pixels, linearity, and each state's exposure and dark frame."""
+"""The camera steps: hot pixels, linearity, and each state's exposure and dark frame."""
 
 from dataclasses import replace
 
 import cv2
 import numpy as np
 
-from labcapture_calibration.fitting.spread import robust_sigma
-from labcapture_calibration.measurements.staleness import take_witness
+from labcapture_calibration.fitting.noise import robust_sigma
+from labcapture_calibration.measurements.staleness import take_reference_image
+from labcapture_calibration.probing.observation import Observation, smooth
 from labcapture_calibration.probing.probe import Probe, View
-from labcapture_calibration.probing.survey import Survey, smooth
 from labcapture_calibration.record import Light
 from labcapture_calibration.results import Picture, Plot, Series, StepResult, Value
 from labcapture_hardware.base.arrays import Array, Floats
-from labcapture_hardware.base.findings import status_of
 from labcapture_hardware.devices import FULL_SCALE_DN, BenchState
 
-_MOST_HOT_SHARE = 1e-3
-_MOST_NONLINEARITY = 0.01
+_MAX_HOT_SHARE = 1e-3
+_MAX_NONLINEARITY = 0.01
+_MIN_WHITE_SHARE = 0.3  # of full scale
 _DARK_FRAMES = 9
 _SWEEP_POINTS = 8
 
 
-def find_hot_pixels(probe: Probe, seen: Survey) -> StepResult:
+def find_hot_pixels(probe: Probe, observed: Observation) -> StepResult:
     """A long exposure of black over the whole sensor, as long as stray light allows."""
-    factor = np.clip(0.25 * FULL_SCALE_DN / max(seen.black_dn, 1.0), 1, 30)
-    view = View(probe.sensor, min(int(seen.view.periods * factor), probe.most_periods))
+    factor = np.clip(0.25 * FULL_SCALE_DN / max(observed.black_dn, 1.0), 1, 30)
+    view = View(probe.sensor, min(int(observed.view.periods * factor), probe.max_periods))
     first, second = probe.mosaics(view, probe.black, 2)
     hot = np.zeros(first.shape, bool)
     for y, x in np.ndindex(2, 2):
-        hot[y::2, x::2] = _stands_out(first[y::2, x::2].astype(np.float32), second[y::2, x::2].astype(np.float32))
+        hot[y::2, x::2] = _is_hot(first[y::2, x::2].astype(np.float32), second[y::2, x::2].astype(np.float32))
     points = np.argwhere(hot)[:, ::-1]
     probe.record(hot_pixels=points)
-    passed = len(points) <= _MOST_HOT_SHARE * hot.size
     exposure_s = view.periods * probe.period_s
     levels_dn = np.array([frame[::8, ::8].mean() for frame in (first, second)])
     xs, ys = points[:: len(points) // 500 + 1].T
     series = (Series.of("hot pixels", xs, ys, "points"),)
-    return StepResult(
+    return StepResult.of(
         "dark",
-        status_of(passed),
-        detail=f"{len(points):,} hot pixels in {exposure_s:.2g} s. Those on red sites are masked.",
-        remedy="" if passed else "Let the camera cool, lower its gain, or give it more light for shorter exposures.",
-        values=(
-            Value(name="hot pixels", value=len(points)),
-            Value(name="dark level", value=levels_dn.mean(), uncertainty=np.ptp(levels_dn) / 2, unit="DN"),
+        f"{len(points):,} hot pixels in {exposure_s:.2g} s. Those on red sites are masked.",
+        Value(name="hot pixels", value=len(points)).check(
+            "Let the camera cool, lower its gain, or add light for shorter exposures.", high=_MAX_HOT_SHARE * hot.size
         ),
+        Value(name="dark level", value=levels_dn.mean(), uncertainty=np.ptp(levels_dn) / 2, unit="DN"),
         plots=(Plot(title="Hot pixels", x_label="x (px)", y_label="y (px)", series=series, on_sensor=True),),
     )
 
 
-def measure_exposure(probe: Probe, seen: Survey, state: BenchState) -> StepResult:
-    seen.require_unsaturated()
-    view = seen.over(probe.calibration.roi)
+def measure_exposure(probe: Probe, observed: Observation, state: BenchState) -> StepResult:
+    observed.require_unsaturated()
+    view = observed.over(probe.calibration.roi)
     frames = np.array(probe.mosaics(view, probe.black, _DARK_FRAMES))
     levels_dn = frames[:, 0::2, 0::2].mean(axis=(1, 2))
     frames.sort(axis=0)
@@ -63,32 +60,29 @@ def measure_exposure(probe: Probe, seen: Survey, state: BenchState) -> StepResul
         white_dn_per_s=white_dn / exposure_s,
         roi=view.roi,
         dark=dark,
-        witness=take_witness(probe, view),
+        witness=take_reference_image(probe, view),
     )
     probe.record(light=probe.calibration.light | {state: light})
     share = white_dn / FULL_SCALE_DN
     noise = robust_sigma((white - smooth(white))[white > white_dn / 2]) / FULL_SCALE_DN
     black_error_dn = levels_dn.std(ddof=1) / np.sqrt(_DARK_FRAMES)
-    passed = share > 0.3
     periods = "one DMD period" if view.periods == 1 else f"{view.periods} DMD periods"
-    return StepResult(
+    return StepResult.of(
         f"exposure-{state}",
-        status_of(passed),
-        detail=f"White reaches {share:.0%} of full scale in {exposure_s * 1e3:,.1f} ms, {periods}.",
-        remedy="" if passed else "Add light or gain, and keep room light out. Until then captures are slow and noisy.",
-        values=(
-            Value(name="DMD periods exposed", value=view.periods),
-            Value(name="white", value=100 * share, uncertainty=100 * noise / 5, unit="% of full scale"),
-            Value(name="black", value=levels_dn.mean(), uncertainty=black_error_dn, unit="DN"),
+        f"White reaches {share:.0%} of full scale in {exposure_s * 1e3:,.1f} ms, {periods}.",
+        Value(name="DMD periods exposed", value=view.periods),
+        Value(name="white", value=100 * share, uncertainty=100 * noise / 5, unit="% of full scale").check(
+            "Add light or gain, and keep room light out, or captures are slow and noisy.", low=100 * _MIN_WHITE_SHARE
         ),
+        Value(name="black", value=levels_dn.mean(), uncertainty=black_error_dn, unit="DN"),
         plots=(Picture.of(f"White, {state}", white),),
     )
 
 
-def measure_linearity(probe: Probe, seen: Survey) -> StepResult:
+def measure_linearity(probe: Probe, observed: Observation) -> StepResult:
     """An exposure sweep in whole periods, of a grey that is dim enough to allow several."""
-    seen.require_unsaturated()
-    view = seen.over(probe.calibration.geometry.roi(-probe.size_px * 0.35, probe.sensor_px))
+    observed.require_unsaturated()
+    view = observed.over(probe.calibration.geometry.roi(-probe.size_px * 0.35, probe.sensor_px))
     longest = max(view.periods, _SWEEP_POINTS)
     white_dn = _signal_dn(probe, view)
     while view.level > 20 and _signal_dn(probe, replace(view, periods=longest)) > 1.05 * white_dn:
@@ -96,30 +90,30 @@ def measure_linearity(probe: Probe, seen: Survey) -> StepResult:
     periods = np.unique(np.linspace(0, longest, _SWEEP_POINTS + 1)[1:].round().astype(int))
     signal = np.array([_signal_dn(probe, replace(view, periods=int(count))) for count in periods])
     line = periods * (signal @ periods) / (periods @ periods)
-    noise = np.diff(signal - line, 2).std() / np.sqrt(6) / FULL_SCALE_DN  # second differences leave out a smooth bend
+    noise = np.diff(signal - line, 2).std() / np.sqrt(6) / FULL_SCALE_DN  # second differences remove smooth curvature
     error = float(np.abs(signal - line).max() / FULL_SCALE_DN)
     (exponent, _), covariance = np.polyfit(np.log(periods), np.log(np.maximum(signal, 1.0)), 1, cov=True)
-    passed = error < _MOST_NONLINEARITY
+    check = Value(name="largest deviation", value=100 * error, uncertainty=100 * noise, unit="% of full scale").check(
+        "The LED may flicker, or the camera's sRGB or gamma may be on. Check the devices.",
+        "labcapture doctor",
+        high=100 * _MAX_NONLINEARITY,
+    )
     exposure_ms = periods * probe.period_s * 1e3
     series = (Series.of("measured", exposure_ms, signal, "points"), Series.of("proportional", exposure_ms, line))
-    return StepResult(
+    return StepResult.of(
         "linearity",
-        status_of(passed),
-        detail=f"The camera is {'' if passed else 'not '}linear: it departs by {error:.2%} of full scale at most.",
-        remedy="" if passed else "Run `labcapture doctor`: sRGB or gamma may be on. A flickering LED also does this.",
-        values=(
-            Value(name="largest departure", value=100 * error, uncertainty=100 * noise, unit="% of full scale"),
-            Value(name="exponent", value=exponent, uncertainty=np.sqrt(covariance[0, 0])),
-        ),
+        f"The camera is {'' if check.passed else 'not '}linear: it deviates by {error:.2%} of full scale at most.",
+        check,
+        Value(name="exponent", value=exponent, uncertainty=np.sqrt(covariance[0, 0])),
         plots=(Plot(title="Exposure sweep", x_label="exposure (ms)", y_label="signal (DN)", series=series),),
     )
 
 
 def _signal_dn(probe: Probe, view: View) -> float:
-    return float(probe.contrast(view, probe.white).mean())
+    return float(probe.difference(view, probe.white).mean())
 
 
-def _stands_out(first: Floats, second: Floats) -> Array:
+def _is_hot(first: Floats, second: Floats) -> Array:
     """Sites of one colour that exceed their neighbours in both frames, by more than noise and uneven gain."""
     around = cv2.medianBlur((first + second) / 2, 3)
     noise = np.sqrt(np.maximum(cv2.blur((first - second) ** 2 / 2, (15, 15)), 0))

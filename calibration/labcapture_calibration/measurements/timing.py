@@ -1,27 +1,26 @@
-"""How long a picture takes from its buffer swap to the mirrors."""
+"""How long an image takes from its buffer swap to the mirrors."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from labcapture_calibration.fitting.spread import robust_sigma
+from labcapture_calibration.fitting.noise import robust_sigma
 from labcapture_calibration.measurements.response import meter_view
-from labcapture_calibration.probing.probe import LONGEST_DELAY_S, Probe, View
-from labcapture_calibration.probing.survey import Survey
+from labcapture_calibration.probing.observation import Observation
+from labcapture_calibration.probing.probe import MAX_DELAY_S, Probe, View
 from labcapture_calibration.record import Timing
 from labcapture_calibration.results import Plot, Series, StepResult, Value
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import BenchError, DeviceLost, FrameDamaged, FrameTimeout
-from labcapture_hardware.base.findings import status_of
 
 _REPEATS = 7
 _SETTLED = 0.98
 
 
-def measure_timing(probe: Probe, seen: Survey) -> StepResult:
-    """An exposure that spans the change from black to white is lit for a share that tells when it came."""
-    seen.require_unsaturated()
-    view = meter_view(probe, seen)
+def measure_timing(probe: Probe, observed: Observation) -> StepResult:
+    """If an exposure spans the change from black to white, its signal shows when the change happened."""
+    observed.require_unsaturated()
+    view = meter_view(probe, observed)
     view = replace(view, periods=min(view.periods, 4))
     exposure_s = view.periods * probe.period_s
     black_dn, white_dn = (float(probe.red(view, pattern, 4).mean()) for pattern in (probe.black, probe.white))
@@ -32,9 +31,9 @@ def measure_timing(probe: Probe, seen: Survey) -> StepResult:
 
     curve = [sample(0.0)]
     while min(share for _, share in curve[-3:]) < 0.9:
-        if curve[-1][0] > LONGEST_DELAY_S:
+        if curve[-1][0] > MAX_DELAY_S:
             raise BenchError(
-                f"A new picture does not reach the mirrors within {LONGEST_DELAY_S} s.",
+                f"A new image does not reach the mirrors within {MAX_DELAY_S} s.",
                 "Turn off frame buffering in the graphics driver, and connect the DMD without a dock or a scaler.",
             )
         curve.append(sample(len(curve) * exposure_s / 3))
@@ -48,28 +47,24 @@ def measure_timing(probe: Probe, seen: Survey) -> StepResult:
     settle_s = max(delay_s + 3 * jitter_s, float(started_s[unsettled].max(initial=0))) + probe.period_s / 2
     probe.record(video_timing=Timing(delay_s=delay_s, settle_s=settle_s))
 
-    passed = jitter_s < probe.period_s / 4
-    line: Floats = np.clip((started_s + exposure_s - delay_s) / exposure_s, 0, 1)
-    series = (
-        Series.of("measured", started_s * 1e3, shares, "points"),
-        Series.of("a clean step", started_s * 1e3, line),
+    jitter = Value(name="jitter", value=jitter_s * 1e3, unit="ms").check(
+        "Close other programs, and turn vertical sync on in the graphics driver.", high=probe.period_s * 1e3 / 4
     )
-    return StepResult(
+    line: Floats = np.clip((started_s + exposure_s - delay_s) / exposure_s, 0, 1)
+    series = (Series.of("measured", started_s * 1e3, shares, "points"), Series.of("ideal step", started_s * 1e3, line))
+    return StepResult.of(
         "timing",
-        status_of(passed),
-        detail=f"A picture reaches the mirrors {delay_s * 1e3:.1f} ms after its swap"
-        + ("." if passed else ", but the delay is unsteady."),
-        remedy="" if passed else "Close other programs, and turn vertical sync on in the graphics driver.",
-        values=(
-            Value(name="delay", value=delay_s * 1e3, uncertainty=jitter_s * 1e3 / np.sqrt(_REPEATS), unit="ms"),
-            Value(name="settle time", value=settle_s * 1e3, unit="ms"),
-        ),
-        plots=(Plot(title="Black to white", x_label="start of exposure (ms)", y_label="share lit", series=series),),
+        f"An image reaches the mirrors {delay_s * 1e3:.1f} ms after its buffer swap"
+        + ("." if jitter.passed else ", but the delay is unsteady."),
+        Value(name="delay", value=delay_s * 1e3, uncertainty=jitter_s * 1e3 / np.sqrt(_REPEATS), unit="ms"),
+        Value(name="settle time", value=settle_s * 1e3, unit="ms"),
+        jitter,
+        plots=(Plot(title="Black to white", x_label="start of exposure (ms)", y_label="intensity", series=series),),
     )
 
 
 def _after_swap(probe: Probe, view: View, wait_s: float, attempts: int = 6) -> tuple[float, float]:
-    """When the exposure began after the swap, and its mean red."""
+    """The time from the swap to the start of the exposure, and the frame's mean red level in DN."""
     clock = probe.bench.clock
     try:
         probe.progress.check()
@@ -82,5 +77,5 @@ def _after_swap(probe: Probe, view: View, wait_s: float, attempts: int = 6) -> t
     except (FrameTimeout, FrameDamaged, DeviceLost) as fault:
         if attempts == 1:
             raise
-        probe.survive(fault)
+        probe.recover_from(fault)
         return _after_swap(probe, view, wait_s, attempts - 1)

@@ -1,7 +1,7 @@
-"""Aligning LP1, QWP1, QWP2 and LP2 in as few turns as will do.
+"""Aligning LP1, QWP1, QWP2 and LP2 with as few dial turns as possible.
 
-Every angle is found from a null of its own dial and set 45° or 90° from it, so neither a dial's zero nor its
-direction can mislead. Each plate is set alone between crossed polarisers. Through a fixed metasurface the meter
+Every angle is found from a null of its own dial and set 45° or 90° from it, so a dial's zero and direction do
+not matter. Each plate is set alone between crossed polarisers. Through a fixed metasurface the meter
 reads only the sharp light, which has the same nulls: total power would lead to the wrong setting there.
 """
 
@@ -10,11 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from labcapture_calibration.polarisation.curve import Curve, ratio
+from labcapture_calibration.polarisation.evaluate import evaluate_alignment
 from labcapture_calibration.polarisation.meter import Clipped
 from labcapture_calibration.polarisation.plate import describe_plate
 from labcapture_calibration.polarisation.record import Estimate, Plate, Polarisation
 from labcapture_calibration.polarisation.sweep import Dials, Sweep
-from labcapture_calibration.polarisation.verdict import judge
 from labcapture_calibration.probing.probe import Probe
 from labcapture_calibration.results import StepResult
 from labcapture_hardware.base.errors import BenchError
@@ -22,17 +22,17 @@ from labcapture_hardware.base.operator import DIALS, Dial
 
 _BESIDE_NULL_DEG = 6.0
 _BESIDE_FILLED_NULL_DEG = 22.5  # through a metasurface, whose blurred light fills in the null
-_WORTH_TRIMMING_DEG = 0.4  # a smaller miss leaks under 5e-5, and is as likely QWP1's as QWP2's
-_LARGEST_TRIM_DEG = 5.0
-_LEAST_MODULATION = 0.05
-_WORST_MISFIT = 15.0
+_MIN_TRIM_DEG = 0.4  # a smaller error leaks under 5e-5, and is as likely QWP1's as QWP2's
+_MAX_TRIM_DEG = 5.0
+_MIN_MODULATION = 0.05
+_MAX_RESIDUAL_SIGMAS = 15.0
 
 
 def align_polarisation(probe: Probe) -> tuple[Polarisation, StepResult]:
     """Align all four from any start. It ends with them in the beam, in the obscured setting.
 
     The metasurface ends out of the beam, unless the bench file says that it is fixed. Each sweep goes to
-    `progress.show` as a `Plot`. The handedness is left to chance: see `swap_handedness`.
+    `progress.show` as a `Plot`. The handedness may be either: see `swap_handedness`.
     """
     dials, fixed = Dials(probe), probe.bench.config.metasurface_fixed
     probe.progress.start("Aligning the polarisation", 34 if fixed else 32)
@@ -64,7 +64,7 @@ def align_polarisation(probe: Probe) -> tuple[Polarisation, StepResult]:
         leakage=leakage,
         turns=dials.turns,
     )
-    return polarisation, judge(polarisation, dials.sweeps)
+    return polarisation, evaluate_alignment(polarisation, dials.sweeps)
 
 
 def swap_handedness(probe: Probe, polarisation: Polarisation) -> tuple[Polarisation, StepResult]:
@@ -92,12 +92,12 @@ def swap_handedness(probe: Probe, polarisation: Polarisation) -> tuple[Polarisat
             "handedness_swapped": not polarisation.handedness_swapped,
         }
     )
-    result, earlier = judge(swapped, dials.sweeps), probe.calibration.results.get("polarisation")
+    result, earlier = evaluate_alignment(swapped, dials.sweeps), probe.calibration.results.get("polarisation")
     return swapped, replace(result, plots=(*(earlier.plots if earlier else ()), *result.plots))
 
 
 def _brighten_lp1(dials: Dials) -> None:
-    """Mirrors and the DMD partly polarise the LED. Nothing that follows is brighter than this."""
+    """Mirrors and the DMD partly polarise the LED. No later reading is brighter than this maximum."""
     dials.turn("LP1", 0)
     try:
         dials.meter.find_beam()
@@ -118,12 +118,12 @@ def _brighten_lp1(dials: Dials) -> None:
 
 
 def _sweep_to_null(dials: Dials, sweep: Sweep) -> Curve:
-    """Three readings fix the curve. One on each side of its null then pins that, whatever the LED does."""
+    """Three readings determine the curve. One on each side of its null then refines it, even if the LED drifts."""
     period_deg = 360 / sweep.harmonic
     dials.measure(sweep, 0, period_deg / 3, 2 * period_deg / 3)
     coarse = sweep.curve()
     swing = coarse.swing()
-    if swing.value < max(_LEAST_MODULATION * coarse.coefficients[0], 5 * swing.uncertainty):
+    if swing.value < max(_MIN_MODULATION * coarse.coefficients[0], 5 * swing.uncertainty):
         raise BenchError(
             f"Turning {sweep.dial} hardly changes the light.",
             f"Check that the elements asked for are in the beam, and that {sweep.dial} is the one that turned."
@@ -131,10 +131,10 @@ def _sweep_to_null(dials: Dials, sweep: Sweep) -> Curve:
         )
     null_deg = round(coarse.null().value)
     beside_deg = _BESIDE_FILLED_NULL_DEG if sweep.through_metasurface else _BESIDE_NULL_DEG
-    if sweep.through_metasurface and sweep.harmonic == 4:  # the blurred light tilts a plate's two nulls opposite ways
+    if sweep.through_metasurface and sweep.harmonic == 4:  # the blurred light shifts the two nulls in opposite ways
         dials.measure(sweep, null_deg + 90 - beside_deg, null_deg + 90 + beside_deg)
     dials.measure(sweep, null_deg - beside_deg, null_deg + beside_deg)
-    if sweep.misfit() > _WORST_MISFIT:
+    if sweep.max_residual() > _MAX_RESIDUAL_SIGMAS:
         raise BenchError(
             f"The readings of {sweep.dial} do not lie on one curve.",
             "A dial may have been misread, or the light changed. Let the LED warm up, and align again.",
@@ -143,7 +143,7 @@ def _sweep_to_null(dials: Dials, sweep: Sweep) -> Curve:
 
 
 def _set_plate(dials: Dials, dial: Dial, polarisers: Curve) -> Plate:
-    """Between crossed polarisers a null is an axis. Set 45° from it, then see with LP2 how circular the light is."""
+    """Between crossed polarisers a null is an axis. Set 45° from it, then measure the circularity with LP2."""
     crossed_deg = dials.readings_deg["LP2"]
     plate = _sweep_to_null(dials, dials.start_sweep(f"{dial} between crossed polarisers", dial, 4))
     dials.turn("LP2", crossed_deg + 60)
@@ -155,7 +155,7 @@ def _set_plate(dials: Dials, dial: Dial, polarisers: Curve) -> Plate:
 
 
 def _darken_qwp2(dials: Dials) -> Estimate:
-    """A null cannot tell a fast axis from a slow one, so QWP2 is either right or 90° off."""
+    """A null cannot distinguish a fast axis from a slow one, so QWP2 is either right or 90° off."""
     sweep = dials.start_sweep("QWP2 in circular light", "QWP2", 2)
     dials.measure(sweep, dials.readings_deg["QWP2"], dials.readings_deg["QWP2"] + 90)
     return _trim(dials, sweep, sweep.angles_deg[np.argmin([power.value for power in sweep.powers])])
@@ -163,13 +163,13 @@ def _darken_qwp2(dials: Dials) -> Estimate:
 
 def _trim(dials: Dials, sweep: Sweep, expected_deg: float) -> Estimate:
     dials.measure(sweep, expected_deg - _BESIDE_NULL_DEG, expected_deg + _BESIDE_NULL_DEG)
-    miss_deg = (sweep.curve().null().value - expected_deg + 90) % 180 - 90
-    if abs(miss_deg) > _LARGEST_TRIM_DEG:
+    error_deg = (sweep.curve().null().value - expected_deg + 90) % 180 - 90
+    if abs(error_deg) > _MAX_TRIM_DEG:
         raise BenchError(
-            f"QWP2 is darkest {abs(miss_deg):.0f}° from where its axis says that it should be.",
+            f"QWP2 is darkest {abs(error_deg):.0f}° from the angle that its axis predicts.",
             "Check that each plate went back facing as before, with its dial untouched. Then align again.",
         )
-    dials.turn("QWP2", expected_deg + miss_deg * (abs(miss_deg) > _WORTH_TRIMMING_DEG))
+    dials.turn("QWP2", expected_deg + error_deg * (abs(error_deg) > _MIN_TRIM_DEG))
     return _leakage(dials, sweep.curve())
 
 
@@ -178,13 +178,13 @@ def _leakage(dials: Dials, curve: Curve) -> Estimate:
 
 
 def _block_sharp_light(dials: Dials) -> None:
-    """The same choice through a metasurface, whose blurred light hides the depth of the null."""
+    """As `_darken_qwp2`, but through a metasurface, whose blurred light hides the depth of the null."""
     first_deg, first = dials.readings_deg["QWP2"], dials.meter.read().value
     dials.turn("QWP2", first_deg + 90)
     second = dials.meter.read().value
     if max(first, second) < 2 * min(first, second):
         raise BenchError(
-            "The two settings of QWP2 pass about as much sharp light as each other.",
+            "The two settings of QWP2 pass about the same amount of sharp light.",
             "Check that both plates are in the beam, facing as they did, and align again.",
         )
     if first < second:

@@ -1,4 +1,4 @@
-"""Power against angle as a short Fourier series, which every sweep of a polariser or wave plate is."""
+"""Power against angle as a short Fourier series. Every sweep of a polariser or wave plate has this form."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from labcapture_calibration.polarisation.record import Estimate
 from labcapture_hardware.base.arrays import Floats
 
 _SEARCH_STEP_DEG = 0.5
-_SAME_DEPTH = 0.02  # minima that differ by less than this share of the swing are one null, met twice
+_SAME_DEPTH = 0.02  # minima that differ by less than this share of the swing are repeats of one null
 
 
 @dataclass(frozen=True)
@@ -31,14 +31,14 @@ class Curve:
         return Estimate(value=float(self(angle_deg)), uncertainty=self._error(angle_deg, derivative=0))
 
     def null(self) -> Estimate:
-        """The smallest angle from 0 at which the power is least."""
+        """The smallest angle from 0 at which the power is lowest."""
         return self._extreme(1)
 
     def peak(self) -> Estimate:
         return self._extreme(-1)
 
     def swing(self) -> Estimate:
-        """The greatest power less the least."""
+        """The highest power minus the lowest."""
         change = terms(self.peak().value, self.harmonics) - terms(self.null().value, self.harmonics)
         return Estimate(value=change @ self.coefficients, uncertainty=np.sqrt(change @ self.covariance @ change))
 
@@ -47,12 +47,12 @@ class Curve:
         power = sign * self(grid_deg)
         dips = (power <= np.roll(power, 1)) & (power <= np.roll(power, -1))
         found_deg = grid_deg[dips & (power <= power.min() + _SAME_DEPTH * np.ptp(power))]
-        bend = np.maximum(sign * self(found_deg, 2), 1e-12 * np.abs(power).max() + 1e-300)
+        curvature = np.maximum(sign * self(found_deg, 2), 1e-12 * np.abs(power).max() + 1e-300)
         for _ in range(3):
-            found_deg = found_deg - np.clip(sign * self(found_deg, 1) / bend, -_SEARCH_STEP_DEG, _SEARCH_STEP_DEG)
+            found_deg = found_deg - np.clip(sign * self(found_deg, 1) / curvature, -_SEARCH_STEP_DEG, _SEARCH_STEP_DEG)
         found_deg = np.round(found_deg, 7) % self.period_deg
         first = np.argmin(found_deg)
-        error_deg = min(self._error(found_deg[first], derivative=1) / float(bend[first]), self.period_deg)
+        error_deg = min(self._error(found_deg[first], derivative=1) / float(curvature[first]), self.period_deg)
         return Estimate(value=found_deg[first], uncertainty=error_deg)
 
     def _error(self, angle_deg: float, derivative: int) -> float:
@@ -82,7 +82,7 @@ def ratio(top: Estimate, bottom: Estimate) -> Estimate:
 
 
 def extinction(leakage: Estimate) -> tuple[float, bool]:
-    """The ratio of bright to dark, and whether it is only a lower bound because the null is lost in noise."""
+    """The ratio of bright to dark, and whether it is only a lower bound because the null is below the noise."""
     noise = max(2 * leakage.uncertainty, 1e-12)
-    lost = leakage.value < noise
-    return 1 / (max(leakage.value, 0) + noise if lost else leakage.value), lost
+    is_bound = leakage.value < noise
+    return 1 / (max(leakage.value, 0) + noise if is_bound else leakage.value), is_bound

@@ -6,29 +6,29 @@ import numpy as np
 
 from labcapture_calibration.geometry import roi_between
 from labcapture_calibration.polarisation.record import Estimate
+from labcapture_calibration.probing.observation import MIN_LEVEL, observe_roi, saturation_error, smooth
 from labcapture_calibration.probing.patterns import checkerboard
 from labcapture_calibration.probing.probe import Probe, View
-from labcapture_calibration.probing.survey import DIMMEST_LEVEL, saturation_error, smooth, survey
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import BenchError
 from labcapture_hardware.devices import CLIPPING_DN, WHITE_TARGET_DN
 
-_MARGIN_PX = 48  # a wedged element moves the picture as it turns
+_MARGIN_PX = 48  # a wedged element moves the image as it turns
 _HEADROOM = 2.0  # the light may grow by this much before one DMD period clips
-_ENOUGH_SIGNAL_TO_NOISE = 200
-_LONGEST_BRACKET = 64  # times the exposure of the bright state
+_TARGET_SNR = 200
+_MAX_EXPOSURE_FACTOR = 64  # times the exposure of the bright state
 _ATTEMPTS = 10
 
 
 class Clipped(BenchError):
-    """The light has grown past what the shortest exposure can hold."""
+    """The light has increased so much that even the shortest exposure clips."""
 
 
 class PowerMeter:
-    """Reads white less black over the lit area, in mean DN per DMD period.
+    """Reads white minus black over the illuminated area, in mean DN per DMD period.
 
     Through a fixed metasurface it reads the RMS contrast of a fine checkerboard instead. That is the unconverted
-    light alone, but for a trace of the blurred light. Each reading finds its own exposure, longer near a null.
+    light alone, except for a little of the blurred light. Each reading finds its own exposure, longer near a null.
     A clipped one is never used.
     """
 
@@ -39,15 +39,15 @@ class PowerMeter:
         self._view = View(probe.sensor, 1)
 
     def find_beam(self) -> None:
-        """Set the area, grey level and exposure for the light as it is now. Earlier readings lose their scale."""
-        found = survey(self._probe, self._probe.sensor)
+        """Set the area, grey level and exposure for the light as it is now. Earlier readings become invalid."""
+        found = observe_roi(self._probe, self._probe.sensor)
         found.require_light()
         roi = found.view.roi
         corner, size = np.array([roi.x, roi.y]), np.array([roi.width, roi.height])
         around = roi_between(corner - _MARGIN_PX, corner + size + _MARGIN_PX, self._probe.sensor_px)
         view = replace(found.view, roi=around, periods=max(int(found.view.periods / _HEADROOM), 1))
         while view.periods == 1 and smooth(self._probe.red(view, self._probe.white)).max() > CLIPPING_DN / _HEADROOM:
-            if view.level <= DIMMEST_LEVEL:
+            if view.level <= MIN_LEVEL:
                 raise saturation_error()
             view = replace(view, level=view.level * 3 // 4)
         self._view = view
@@ -58,17 +58,17 @@ class PowerMeter:
 
     def read(self) -> Estimate:
         view = self._view
-        longest = min(view.periods * _LONGEST_BRACKET, self._probe.most_periods)
+        longest = min(view.periods * _MAX_EXPOSURE_FACTOR, self._probe.max_periods)
         for _ in range(_ATTEMPTS):
             power, peak_dn, steady = self._expose(view, self._pattern)
             if peak_dn > CLIPPING_DN:
                 if view.periods == 1:
-                    raise Clipped("The light grew during the sweep until it clipped.", "Keep LED and room steady.")
+                    raise Clipped("The light rose during the sweep and clipped.", "Keep the LED and room light steady.")
                 view = replace(view, periods=max(view.periods // 3, 1))
                 longest = view.periods
             elif steady:
                 longer = min(int(view.periods * min(WHITE_TARGET_DN / peak_dn, 8)), longest)
-                if power.value > _ENOUGH_SIGNAL_TO_NOISE * power.uncertainty or longer < 2 * view.periods:
+                if power.value > _TARGET_SNR * power.uncertainty or longer < 2 * view.periods:
                     return power
                 view = replace(view, periods=longer)
         raise BenchError(
@@ -82,7 +82,7 @@ class PowerMeter:
         first, second = frames[0] - frames[1], frames[2] - frames[3]
         mean, change = (first + second) / 2, first - second
         noise_dn = max(float(change.std()), 0.3) / np.sqrt(change.size) / 2
-        if self.sharp_only:  # the product of two readings holds no noise power
+        if self.sharp_only:  # the product of two readings is not biased by noise
             power_dn = np.sqrt(max(np.mean(first * second, dtype=float), 0))
             change *= mean / max(float(np.sqrt(np.mean(mean**2))), 1e-3)
         else:

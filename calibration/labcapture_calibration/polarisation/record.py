@@ -1,4 +1,4 @@
-"""What an alignment leaves behind: where each dial stands, and how good the light is."""
+"""The stored result of an alignment: each dial's reading, and the quality of the polarisation."""
 
 from labcapture_hardware.base.operator import Dial
 from labcapture_hardware.base.settings import Settings
@@ -16,9 +16,9 @@ class Plate(Settings):
     reading_deg: float  # the working setting
     axis_deg: Estimate  # the reading, 0 to 90, at which an axis lies along the plate's own polariser
     direction: int  # +1, or -1 if its dial counts the other way from LP2's
-    miss_deg: Estimate  # how far it stands from 45°, by the light that it makes: a check on the dial
+    miss_deg: Estimate  # its angle error from 45°, measured from the light behind it: a check on the dial
     retardance_deg: Estimate
-    circularity: Estimate  # |S3| / S0 of the light that it makes from its polariser's
+    circularity: Estimate  # |S3| / S0 of its polariser's light after the plate
 
 
 class Polarisation(Settings):
@@ -29,7 +29,7 @@ class Polarisation(Settings):
     qwp2: Plate
     lp2_deg: float  # in the obscured state
     lp2_null_deg: Estimate  # the fitted reading at which LP2 crosses LP1
-    leakage: Estimate | None  # power at the null over that of the bright state; None with the metasurface in
+    leakage: Estimate | None  # power at the null divided by the peak power; None with the metasurface in
     polariser_leakage: Estimate | None  # the same for LP1 and LP2 alone
     turns: int
     handedness_swapped: bool = False

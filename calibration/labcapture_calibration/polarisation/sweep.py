@@ -14,7 +14,7 @@ from labcapture_hardware.base.operator import Dial, Element, Place
 from labcapture_hardware.mounts.manual import DIAL_STEP_DEG
 
 SETTING_ERROR_DEG = DIAL_STEP_DEG / np.sqrt(12)
-_BLURRED_TRACE = 0.1  # of the brightest reading, at most
+_BLURRED_SHARE = 0.1  # of the brightest reading, at most
 _DRIFT = 0.005  # of the LED between readings, as a share of the power
 
 
@@ -22,7 +22,7 @@ _DRIFT = 0.005  # of the LED between readings, as a share of the power
 class Sweep:
     """The readings of one dial. The power repeats `harmonic` times in a turn.
 
-    `through_metasurface` allows for the trace of blurred light in each reading.
+    `through_metasurface` allows for the remaining blurred light in each reading.
     """
 
     title: str
@@ -32,15 +32,11 @@ class Sweep:
     angles_deg: list[float] = field(default_factory=list)
     powers: list[Estimate] = field(default_factory=list)
 
-    def add(self, angle_deg: float, power: Estimate) -> None:
-        self.angles_deg.append(angle_deg)
-        self.powers.append(power)
-
     def curve(self) -> Curve:
         return self._fit()[0]
 
-    def misfit(self) -> float:
-        """The worst residual in standard errors."""
+    def max_residual(self) -> float:
+        """The largest residual in standard errors."""
         return float(np.abs(self._fit()[1]).max())
 
     def plot(self) -> Plot:
@@ -58,13 +54,13 @@ class Sweep:
         return Plot(title=self.title, x_label=x_label, y_label="power (DN per period)", series=tuple(series))
 
     def _fit(self) -> tuple[Curve, Floats]:
-        """The curve, and the residuals in standard errors: the camera's noise, the LED's drift and the dial's play."""
+        """The curve, and the residuals in standard errors: the camera's noise, the LED's drift and the dial's error."""
         angles_deg, powers = np.array(self.angles_deg), np.array([power.value for power in self.powers])
         errors = np.hypot([power.uncertainty for power in self.powers], _DRIFT * powers)
-        if self.through_metasurface:  # the trace adds in quadrature, so it matters most near a null
-            trace = _BLURRED_TRACE * powers.max()
-            errors = np.hypot(errors, trace**2 / np.maximum(2 * powers, trace))
-        # The trace also follows the light's handedness, which a plate changes every 90°.
+        if self.through_metasurface:  # the blurred light adds in quadrature, so it matters most near a null
+            blurred = _BLURRED_SHARE * powers.max()
+            errors = np.hypot(errors, blurred**2 / np.maximum(2 * powers, blurred))
+        # The blurred light also follows the light's handedness, which a plate changes every 90°.
         harmonics = (self.harmonic, 2) if self.through_metasurface and len(powers) > 5 else (self.harmonic,)
         slopes = fit_curve(angles_deg, powers, errors, harmonics)(angles_deg, derivative=1)
         errors = np.hypot(errors, SETTING_ERROR_DEG * slopes)
@@ -74,7 +70,7 @@ class Sweep:
 
 
 class Dials:
-    """The mounts and the meter. It counts turns, and shows each sweep as a `Plot` while it grows."""
+    """The mounts and the meter. It counts turns, and shows each sweep as a `Plot` after every reading."""
 
     def __init__(self, probe: Probe) -> None:
         self.meter = PowerMeter(probe)
@@ -100,5 +96,7 @@ class Dials:
 
     def measure(self, sweep: Sweep, *angles_deg: float) -> None:
         for angle_deg in angles_deg:
-            sweep.add(self.turn(sweep.dial, angle_deg), self.meter.read())
+            reading_deg, power = self.turn(sweep.dial, angle_deg), self.meter.read()
+            sweep.angles_deg.append(reading_deg)
+            sweep.powers.append(power)
             self._progress.show(sweep.plot())

@@ -16,11 +16,11 @@ from labcapture_hardware.base.tables import Table, read_table
 AngleUnit = Literal["deg", "rad"]
 
 MAX_BYTES = 10_000_000
-_MOST_RADIANS = 8 * np.pi  # unlabelled angles beyond four turns are degrees
+_MAX_RADIANS = 8 * np.pi  # unlabelled angles beyond four turns are degrees
 _POOR_FIT = 0.15  # RMS residual as a share of the readings' range; pure noise gives about 0.25
 _ANGLE_NAME = re.compile(r"angle|theta|θ|winkel|position|rotation|dial|°|\b(deg|degrees?|grad|rad|radians?)\b")
 _POWER_NAME = re.compile(r"power|intensit|signal|leistung|count|volt|current|\b(p|i|[mµμunp]?w|m?v|dbm?|dn)\b")
-_SPREAD_NAME = re.compile(r"\b(std|stdev|sd|err|error|sigma|uncertainty)\b")
+_ERROR_NAME = re.compile(r"\b(std|stdev|sd|err|error|sigma|uncertainty)\b")
 _UNIT_NAMES: dict[AngleUnit, str] = {"deg": r"°|\b(deg|degrees?|grad)\b", "rad": r"\b(rad|radians?)\b"}
 
 
@@ -28,9 +28,9 @@ class SweepReport(Settings):
     """Angles are in degrees and powers in the table's own unit. Uncertainties are one standard error."""
 
     element: SweptElement
-    null_deg: float  # the smallest angle from 0 at which the fitted power is least
+    null_deg: float  # the smallest angle from 0 at which the fitted power is lowest
     null_uncertainty_deg: float
-    extinction: float  # greatest over least fitted power
+    extinction: float  # highest fitted power divided by the lowest
     extinction_uncertainty: float | None
     extinction_is_lower_bound: bool
     peak_deg: float
@@ -44,9 +44,9 @@ class SweepReport(Settings):
 
     def __str__(self) -> str:
         depth = f"{self.extinction:.4g}"
-        depth += f" ± {self.extinction_uncertainty:.2g}" if self.extinction_uncertainty else " or more (lost in noise)"
+        depth += f" ± {self.extinction_uncertainty:.2g}" if self.extinction_uncertainty else " or more (noise limited)"
         lines = (
-            f"Null at {self.null_deg:.2f}° ± {self.null_uncertainty_deg:.2f}°, and every {self.period_deg:g}° on.",
+            f"Null at {self.null_deg:.2f}° ± {self.null_uncertainty_deg:.2f}°, repeating every {self.period_deg:g}°.",
             f"Peak at {self.peak_deg:.2f}°. Extinction {depth}.",
             f"{self.points} points, RMS residual {self.residual_rms / self.max_power:.2%} of the peak.",
         )
@@ -54,7 +54,7 @@ class SweepReport(Settings):
 
 
 def fit_sweep_file(path: Path | str, element: SweptElement, unit: AngleUnit | None = None) -> SweepReport:
-    """Fit a table of angle and power. Without `unit`, the header or the numbers must show which it is."""
+    """Find the null and the extinction in a table of angle and power. Without `unit`, it is inferred from the table."""
     path = Path(path)
     if path.is_file() and path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes for a sweep.")
@@ -67,7 +67,7 @@ def fit_sweep_file(path: Path | str, element: SweptElement, unit: AngleUnit | No
         powers = 10 ** (np.minimum(powers, 300) / 10)
         notes.append("The powers were read as decibels.")
     if powers.max() <= 0 or np.ptp(powers) == 0:
-        remedy = "Check that light reaches the meter. Head a column of decibels `power_dbm`."
+        remedy = "Check that light reaches the meter. If the power is in decibels, name its column `power_dbm`."
         raise InputError(f"{path}: the power never changes, or is never above zero.", remedy)
     unit = unit or next((name for name, words in _UNIT_NAMES.items() if re.search(words, names[angle_column])), None)
     if unit is None:
@@ -75,7 +75,7 @@ def fit_sweep_file(path: Path | str, element: SweptElement, unit: AngleUnit | No
         notes.append(f"The table names no unit. Its angles were read as {'degrees' if unit == 'deg' else 'radians'}.")
     fit = fit_sweep(angles if unit == "deg" else np.degrees(angles), powers, element)
     _refuse_poor_fit(fit, powers, element, path)
-    for indices, reason in ((fit.clipped, "clipped"), (fit.strays, "far off the curve")):
+    for indices, reason in ((fit.clipped, "clipped"), (fit.outliers, "far off the curve")):
         if indices:
             lines = ", ".join(str(table.lines[index]) for index in indices[:20])
             notes.append(f"Left out as {reason}: line {lines}{' and more' if indices[20:] else ''}.")
@@ -83,19 +83,19 @@ def fit_sweep_file(path: Path | str, element: SweptElement, unit: AngleUnit | No
 
 
 def _columns(table: Table, names: list[str]) -> tuple[int, int]:
-    named = [(index, name) for index, name in enumerate(names) if not _SPREAD_NAME.search(name)]
+    named = [(index, name) for index, name in enumerate(names) if not _ERROR_NAME.search(name)]
     angles = [index for index, name in named if _ANGLE_NAME.search(name)]
     powers = [index for index, name in named if _POWER_NAME.search(name) and index not in angles]
     if table.width == 2:
         return (1, 0) if angles == [1] or powers == [0] else (0, 1)
     if len(angles) != 1 or len(powers) != 1:
-        cause = f"{table.path}: cannot tell angle and power among its {table.width} column(s)."
-        raise InputError(cause, "Keep two columns, or head just one `angle` and just one `power`.")
+        cause = f"{table.path}: cannot identify angle and power among its {table.width} column(s)."
+        raise InputError(cause, "Keep two columns, or name exactly one `angle` and exactly one `power`.")
     return angles[0], powers[0]
 
 
 def _infer_unit(angles: Floats, powers: Floats, element: SweptElement, path: Path) -> AngleUnit:
-    if np.abs(angles).max() > _MOST_RADIANS:
+    if np.abs(angles).max() > _MAX_RADIANS:
         return "deg"
     as_radians = fit_sweep(np.degrees(angles), powers, element)
     # Over a few degrees every such curve is a parabola.
@@ -107,13 +107,13 @@ def _infer_unit(angles: Floats, powers: Floats, element: SweptElement, path: Pat
         return "deg"
     raise InputError(
         f"{path}: angles from {angles.min():g} to {angles.max():g} could be degrees or radians.",
-        "Pass --unit deg or --unit rad, or head the column `angle_deg` or `angle_rad`.",
+        "Pass --unit deg or --unit rad, or name the column `angle_deg` or `angle_rad`.",
     )
 
 
 def _refuse_poor_fit(fit: SweepFit, powers: Floats, element: SweptElement, path: Path) -> None:
     swing = fit.curve.swing()
-    if fit.residual_rms > _POOR_FIT * np.ptp(np.delete(powers, fit.strays)) or swing.value < 3 * swing.uncertainty:
+    if fit.residual_rms > _POOR_FIT * np.ptp(np.delete(powers, fit.outliers)) or swing.value < 3 * swing.uncertainty:
         raise InputError(
             f"{path}: the power does not follow the curve of a {element}.",
             "Check --element, the unit of the angles, and that the sweep is wide enough to rise above the noise.",
@@ -122,11 +122,11 @@ def _refuse_poor_fit(fit: SweepFit, powers: Floats, element: SweptElement, path:
 
 def _report(fit: SweepFit, element: SweptElement, unit: AngleUnit, notes: list[str]) -> SweepReport:
     null, peak = fit.curve.null(), fit.curve.peak()
-    least, most = fit.curve.at(null.value), fit.curve.at(peak.value)
-    leakage = ratio(least, most)
+    lowest, highest = fit.curve.at(null.value), fit.curve.at(peak.value)
+    leakage = ratio(lowest, highest)
     depth, is_bound = extinction(leakage)
     if leakage.value < -3 * leakage.uncertainty - 1e-4:
-        notes.append("The fitted null is below zero, so the extinction means little. Zero the meter in the dark.")
+        notes.append("The fitted null is below zero, so the extinction is unreliable. Zero the meter in the dark.")
         depth = 1 / abs(leakage.value)
     return SweepReport(
         element=element,
@@ -137,8 +137,8 @@ def _report(fit: SweepFit, element: SweptElement, unit: AngleUnit, notes: list[s
         extinction_is_lower_bound=is_bound,
         peak_deg=peak.value,
         period_deg=fit.curve.period_deg,
-        min_power=least.value,
-        max_power=most.value,
+        min_power=lowest.value,
+        max_power=highest.value,
         residual_rms=fit.residual_rms,
         points=len(fit.errors),
         angle_unit=unit,

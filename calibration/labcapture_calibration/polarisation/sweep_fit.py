@@ -16,51 +16,51 @@ SweptElement = Literal["polarizer", "waveplate"]
 _MODELS: dict[SweptElement, tuple[tuple[int, ...], ...]] = {"polarizer": ((2,),), "waveplate": ((4,), (2,), (2, 4))}
 _NOISE_FLOORS = (0.3, 0.1, 0.03, 0.01, 0.003)  # the share of the peak below which noise stops falling with power
 _RESOLUTION = 1e-9  # of the peak; keeps a noiseless table from dividing by zero
-_STRAY_SIGMAS = 6
-_STRAY_SHARE = 0.02  # of the swing: a smaller miss is never worth dropping a point for
+_OUTLIER_SIGMAS = 6
+_OUTLIER_SHARE = 0.02  # of the swing: a point with a smaller residual is always kept
 
 
 @dataclass(frozen=True)
 class SweepFit:
     curve: Curve
-    errors: Floats  # the noise of each point, judged from the residuals
+    errors: Floats  # the noise of each point, estimated from the residuals
     residual_rms: float
     cost: float  # minus the restricted log likelihood
     clipped: tuple[int, ...] = ()  # indices of the points that were left out
-    strays: tuple[int, ...] = ()
+    outliers: tuple[int, ...] = ()
 
 
 def fit_sweep(angles_deg: Floats, powers: Floats, element: SweptElement) -> SweepFit:
     """Fit an element's curve, leaving out a clipped top and readings that are far off the rest."""
     top = powers == powers.max()
     if top.sum() > 1 and _MODELS[element][0] in _possible_models(angles_deg[~top], element):
-        # Points that share the highest reading are clipped if the rest say that there was more light.
-        rest = _fit_without_strays(angles_deg, powers, np.flatnonzero(~top), element)
+        # Points that share the highest reading are clipped if the fit of the others predicts more light.
+        rest = _fit_without_outliers(angles_deg, powers, np.flatnonzero(~top), element)
         highest = rest.curve.at(angles_deg[top][np.argmax(rest.curve(angles_deg[top]))])
-        margin = max(3 * np.hypot(highest.uncertainty, rest.errors.max()), _STRAY_SHARE * np.ptp(powers))
+        margin = max(3 * np.hypot(highest.uncertainty, rest.errors.max()), _OUTLIER_SHARE * np.ptp(powers))
         if highest.value - powers.max() > margin:
             return replace(rest, clipped=tuple(map(int, np.flatnonzero(top))))
-    return _fit_without_strays(angles_deg, powers, np.arange(len(powers)), element)
+    return _fit_without_outliers(angles_deg, powers, np.arange(len(powers)), element)
 
 
-def _fit_without_strays(angles_deg: Floats, powers: Floats, kept: Array, element: SweptElement) -> SweepFit:
+def _fit_without_outliers(angles_deg: Floats, powers: Floats, kept: Array, element: SweptElement) -> SweepFit:
     fit = _best_model(angles_deg[kept], powers[kept], element)
-    strays: list[int] = []
-    while len(kept) >= 10 and len(strays) < min(len(powers) // 10, 20):
+    outliers: list[int] = []
+    while len(kept) >= 10 and len(outliers) < min(len(powers) // 10, 20):
         worst = kept[np.argmax(np.abs(powers[kept] - fit.curve(angles_deg[kept])))]
         others = kept[kept != worst]
         without = _best_model(angles_deg[others], powers[others], element)
         expected = without.curve.at(angles_deg[worst])
         noise = np.hypot(without.errors.max(), expected.uncertainty)
-        if abs(powers[worst] - expected.value) < max(_STRAY_SIGMAS * noise, _STRAY_SHARE * np.ptp(powers[others])):
+        if abs(powers[worst] - expected.value) < max(_OUTLIER_SIGMAS * noise, _OUTLIER_SHARE * np.ptp(powers[others])):
             break
         fit, kept = without, others
-        strays.append(int(worst))
-    return replace(fit, strays=tuple(sorted(strays)))
+        outliers.append(int(worst))
+    return replace(fit, outliers=tuple(sorted(outliers)))
 
 
 def _possible_models(angles_deg: Floats, element: SweptElement) -> list[tuple[int, ...]]:
-    """Those that the angles determine, with a point to spare."""
+    """The models that these angles determine, with at least one degree of freedom left."""
     return [
         harmonics
         for harmonics in _MODELS[element]
@@ -74,7 +74,7 @@ def _best_model(angles_deg: Floats, powers: Floats, element: SweptElement) -> Sw
     if _MODELS[element][0] not in models:
         widest_deg = 120 // _MODELS[element][0][0]
         raise InputError(
-            f"These angles cannot fix the curve of a {element}.",
+            f"These angles cannot determine the curve of a {element}.",
             f"Measure at four or more angles, in steps of at most {widest_deg}°.",
         )
     fits = [_weighted_fit(angles_deg, powers, harmonics) for harmonics in models]
@@ -82,27 +82,27 @@ def _best_model(angles_deg: Floats, powers: Floats, element: SweptElement) -> Sw
     full = fits[-1]
     if len(full.curve.harmonics) == 1:
         return simple
-    spare = len(powers) - 5
-    excess = np.sum(((powers - simple.curve(angles_deg)) / full.errors) ** 2) - spare
-    return full if fdtrc(2, spare, max(excess, 0) / 2) < 1e-4 else simple
+    freedom = len(powers) - 5
+    excess = np.sum(((powers - simple.curve(angles_deg)) / full.errors) ** 2) - freedom
+    return full if fdtrc(2, freedom, max(excess, 0) / 2) < 1e-4 else simple
 
 
 def _weighted_fit(angles_deg: Floats, powers: Floats, harmonics: tuple[int, ...]) -> SweepFit:
-    """Even noise, unless the residuals clearly grow with power, as a drifting source makes them."""
-    even = _scaled_fit(angles_deg, powers, np.ones_like(powers), harmonics)
+    """Assume constant noise, unless the residuals clearly grow with power, as they do if the source drifts."""
+    constant = _scaled_fit(angles_deg, powers, np.ones_like(powers), harmonics)
     if len(powers) < 10:
-        return even
-    level = np.abs(even.curve(angles_deg)) / np.abs(powers).max()
+        return constant
+    level = np.abs(constant.curve(angles_deg)) / np.abs(powers).max()
     growing = [_scaled_fit(angles_deg, powers, np.hypot(level, floor), harmonics) for floor in _NOISE_FLOORS]
     best = min(growing, key=lambda fit: fit.cost)
-    return best if best.cost < even.cost - 2 else even
+    return best if best.cost < constant.cost - 2 else constant
 
 
 def _scaled_fit(angles_deg: Floats, powers: Floats, relative_errors: Floats, harmonics: tuple[int, ...]) -> SweepFit:
     curve = fit_curve(angles_deg, powers, relative_errors, harmonics)
     residuals = powers - curve(angles_deg)
-    spare = len(powers) - len(curve.coefficients)
-    scale = max(np.sqrt(np.sum((residuals / relative_errors) ** 2) / spare), _RESOLUTION * np.abs(powers).max())
-    cost = spare * np.log(scale) + np.log(relative_errors).sum() - np.linalg.slogdet(curve.covariance)[1] / 2
+    freedom = len(powers) - len(curve.coefficients)
+    scale = max(np.sqrt(np.sum((residuals / relative_errors) ** 2) / freedom), _RESOLUTION * np.abs(powers).max())
+    cost = freedom * np.log(scale) + np.log(relative_errors).sum() - np.linalg.slogdet(curve.covariance)[1] / 2
     scaled = replace(curve, covariance=curve.covariance * scale**2)
-    return SweepFit(scaled, relative_errors * scale, float(np.sqrt(np.sum(residuals**2) / spare)), float(cost))
+    return SweepFit(scaled, relative_errors * scale, float(np.sqrt(np.sum(residuals**2) / freedom)), float(cost))

@@ -1,4 +1,4 @@
-"""Test patterns: square arrays of light from 0 to 1, in image pixels."""
+"""Test patterns: square arrays of intensity from 0 to 1, in image pixels."""
 
 import numpy as np
 
@@ -16,7 +16,7 @@ def checkerboard(size_px: int, cell_px: int) -> Floats:
 
 def speckle(size_px: int, cell_px: int, seed: int) -> Floats:
     """Random black and white cells, on a grid with a random offset."""
-    # Stored calibrations depend on these patterns, and only a bit generator's raw stream is fixed for good.
+    # Stored calibrations depend on these patterns, and only a bit generator's raw stream never changes in NumPy.
     count = size_px // cell_px + 2
     raw = np.random.PCG64([seed, cell_px]).random_raw(count * count + 2)
     rows, columns = ((np.arange(size_px) + int(offset % cell_px)) // cell_px for offset in raw[:2])

@@ -1,4 +1,4 @@
-"""Showing a pattern and taking a settled frame of it: the one way in which steps touch the devices."""
+"""Showing a pattern and taking a settled frame of it: all steps use the devices through this."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -20,8 +20,8 @@ from labcapture_hardware.devices import PATTERN_SHARE, CameraSettings, DmdMode, 
 # The design's PSF, centred and in image pixels, for a handedness: +1 as designed, -1 with its phases negated.
 PredictedPsf = Callable[[int], Floats]
 
-LONGEST_DELAY_S = 0.4
-_LONGEST_EXPOSURE_S = 10.0
+MAX_DELAY_S = 0.4
+_MAX_EXPOSURE_S = 10.0
 _ATTEMPTS = 6
 _RECONNECT_S = 120.0
 _PREVIEW_S = 0.25
@@ -29,7 +29,7 @@ _PREVIEW_S = 0.25
 
 @dataclass(frozen=True)
 class View:
-    """Where and how long to look. `level` is the grey that stands for white, below 255 if white would saturate."""
+    """A ROI and an exposure in DMD periods. `level` is the grey shown for white: below 255 if white would saturate."""
 
     roi: Roi
     periods: int
@@ -48,10 +48,11 @@ class Probe:
         self.sensor_px = bench.camera.info.sensor_px
         self.sensor = Roi(x=0, y=0, width=self.sensor_px[0] // 4 * 4, height=self.sensor_px[1] // 4 * 4)
         self.period_s = 1 / bench.display.refresh_hz
-        longest_s = min(bench.camera.info.exposure_range_us[1] * 1e-6, _LONGEST_EXPOSURE_S)
-        self.most_periods = max(int(longest_s / self.period_s), 1)
+        longest_s = min(bench.camera.info.exposure_range_us[1] * 1e-6, _MAX_EXPOSURE_S)
+        self.max_periods = max(int(longest_s / self.period_s), 1)
         # The period of the finest fringes that a focused bench renders well, and the scale of all other patterns.
         self.fine_px = max(min(64 // bench.config.mirrors_per_pixel, self.size_px // 4) // 2 * 2, 4)
+        self._pattern_us = round(PATTERN_SHARE * 1e6 * self.period_s)
         self._mode: DmdMode = "video"
         self._running: CameraSettings | None = None
         self._previewed_s = -np.inf
@@ -71,18 +72,18 @@ class Probe:
     def set_mode(self, mode: DmdMode) -> None:
         self._mode = mode
         try:
-            self.bench.dmd.set_mode(mode, round(PATTERN_SHARE * 1e6 * self.period_s))
+            self.bench.dmd.set_mode(mode, self._pattern_us)
         except DeviceLost:
-            self._recover()
+            self._reconnect()
 
     def swap(self, pattern: Floats, level: int = 255) -> float:
-        """Put a pattern up, and return the time of its swap without waiting for the mirrors."""
+        """Show a pattern, and return the time of its swap without waiting for the mirrors."""
         return self.bench.display.show(np.rint(pattern * level).astype(np.uint8))
 
     def show(self, pattern: Floats, level: int = 255) -> None:
         timing = self.calibration.video_timing
         # The delay is measured in video mode, and a pattern mode may buffer one more frame.
-        settle_s = timing.settle_s + self.period_s if timing else LONGEST_DELAY_S
+        settle_s = timing.settle_s + self.period_s if timing else MAX_DELAY_S
         self.bench.clock.sleep(self.swap(pattern, level) + settle_s - self.bench.clock.now_s())
 
     def prepare(self, view: View) -> None:
@@ -95,13 +96,13 @@ class Probe:
             self._running = settings
 
     def expose(self, view: View) -> Words:
-        """One raw mosaic of whatever is up, starting now. Device faults are the caller's."""
+        """One raw mosaic of the pattern being shown, starting now. The caller handles device faults."""
         self.prepare(view)
         self.bench.camera.trigger()
-        return _cut(self.bench.camera.grab(view.periods * self.period_s + 2.0), view.roi)
+        return _crop(self.bench.camera.grab(view.periods * self.period_s + 2.0), view.roi)
 
     def mosaics(self, view: View, pattern: Floats, count: int = 1) -> list[Words]:
-        """Raw frames of one pattern. Lost frames are taken again, and lost devices are waited for."""
+        """Raw frames of one pattern. Lost frames are taken again, and lost devices are reconnected."""
         frames: list[Words] = []
         failures = 0
         while True:
@@ -118,7 +119,7 @@ class Probe:
                 failures += 1
                 if failures >= _ATTEMPTS + count:
                     raise
-                self.survive(fault)
+                self.recover_from(fault)
 
     def red(self, view: View, pattern: Floats, count: int = 1) -> Floats:
         """The mean red plane in DN, with hot pixels masked."""
@@ -128,27 +129,27 @@ class Probe:
     def mask(self, view: View, red: Array) -> Floats:
         return HotPixelMask(view.roi, self.calibration.hot_pixels)(red)
 
-    def contrast(self, view: View, pattern: Floats, count: int = 1) -> Floats:
-        """The pattern less its complement, in which dark level, room light and stray light all cancel."""
+    def difference(self, view: View, pattern: Floats, count: int = 1) -> Floats:
+        """The pattern minus its complement, in which dark level, room light and stray light all cancel."""
         return self.red(view, pattern, count) - self.red(view, 1 - pattern, count)
 
     def upright(self, view: View, red: Floats, size_px: int, halo_px: int = 0) -> Floats:
         return Rectifier(self.calibration.geometry, view.roi, np.empty((0, 2)), size_px, halo_px)(red)
 
-    def survive(self, fault: Exception) -> None:
+    def recover_from(self, fault: Exception) -> None:
         """Get ready to try again after a device fault."""
         self._running = None
         if isinstance(fault, DeviceLost):
             self.progress.note(f"{fault.cause} Reconnecting.")
-            self._recover()
+            self._reconnect()
 
-    def _recover(self) -> None:
+    def _reconnect(self) -> None:
         clock = self.bench.clock
         deadline_s = clock.now_s() + _RECONNECT_S
         self._running = None
         while True:
             try:
-                self.bench.reconnect((self._mode, round(PATTERN_SHARE * 1e6 * self.period_s)), reopen_camera=True)
+                self.bench.reconnect((self._mode, self._pattern_us), reopen_camera=True)
                 return
             except DeviceLost:
                 if clock.now_s() > deadline_s:
@@ -163,7 +164,7 @@ class Probe:
             self.progress.show(Picture.of("Camera", mosaic[::step, ::step]))
 
 
-def _cut(frame: Frame, roi: Roi) -> Words:
-    """A camera may have grown the ROI to its own steps."""
+def _crop(frame: Frame, roi: Roi) -> Words:
+    """A camera may have enlarged the ROI to a multiple of its own step size."""
     x, y = roi.x - frame.roi.x, roi.y - frame.roi.y
     return frame.pixels[y : y + roi.height, x : x + roi.width]

@@ -1,4 +1,4 @@
-"""The spread of measurements among which some are wild."""
+"""Estimating noise from measurements that include outliers."""
 
 import numpy as np
 

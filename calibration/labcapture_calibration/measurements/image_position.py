@@ -1,76 +1,72 @@
-"""Finding the image on the sensor: three squares give its rough place, then fringes give every red site's."""
+"""Finding the image on the sensor: three squares give its rough position, then fringes map every red site."""
 
 import math
 
 import numpy as np
 
 from labcapture_calibration.geometry import AFFINE, CUBIC, Geometry, red_sites
+from labcapture_calibration.probing.observation import Observation, smooth
 from labcapture_calibration.probing.patterns import fringes, square
 from labcapture_calibration.probing.probe import Probe, View
-from labcapture_calibration.probing.survey import Survey, smooth
 from labcapture_calibration.record import Framing
 from labcapture_calibration.results import Picture, Plot, Series, StepResult, Value
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import BenchError
-from labcapture_hardware.base.findings import status_of
 
 DRIFT_MARGIN_PX = 6
 _PHASES = 5
 _DISTORTION_PX = 0.05  # less than this anywhere is not modelled
-_MOST_SCATTER_PX = 0.5
-_MANUAL_ERROR_PX = 2.0
+_MAX_SCATTER_PX = 0.5
+_MAX_MANUAL_ERROR_PX = 2.0
 
 
-def measure_geometry(probe: Probe, seen: Survey) -> StepResult:
-    if seen.cut_off:
+def measure_geometry(probe: Probe, observed: Observation) -> StepResult:
+    if observed.cut_off:
         raise _off_sensor()
-    rough = rough_geometry(probe, seen.view)
-    view = seen.over(rough.roi(0, probe.sensor_px))
+    rough = rough_geometry(probe, observed.view)
+    view = observed.over(rough.roi(0, probe.sensor_px))
     image, camera = _decode_fringes(probe, view, rough)
     affine, cubic = (Geometry.fit(probe.size_px, image, camera, terms) for terms in (AFFINE, CUBIC))
     distortion_px = float(np.hypot(*(cubic.corners - affine.corners).T).max()) / affine.scale
     geometry = cubic if distortion_px > _DISTORTION_PX else affine
     scatter_px = float(np.sqrt(((geometry.image_to_camera(image) - camera) ** 2).sum(axis=1).mean())) / geometry.scale
-    if scatter_px > _MOST_SCATTER_PX * probe.fine_px / 8:
-        raise BenchError(
-            f"The fringes do not fit one image: their places scatter by {scatter_px:.1f} px.",
-            "Keep the table still and the light steady, and see that no window lies on the DMD's screen.",
-        )
-    _frame(probe, geometry, manual=False)
+    scatter = Value(name="scatter of single sites", value=scatter_px, unit="px").check(
+        "Keep the table still and the light steady, and check that no window covers the DMD's screen.",
+        high=_MAX_SCATTER_PX * probe.fine_px / 8,
+    )
+    if not scatter.passed:
+        raise BenchError(f"The fringes do not fit one image: they scatter by {scatter_px:.1f} px.", scatter.remedy)
+    _store_framing(probe, geometry, manual=False)
     error_px = scatter_px * math.sqrt(len(geometry.terms) / len(image))
     error_share = error_px / (probe.size_px / 2)
     across = geometry.red_samples_across
-    return StepResult(
+    return StepResult.of(
         "geometry",
-        "ok",
-        detail=_describe(geometry),
-        values=(
-            Value(name="rotation", value=geometry.rotation_deg, uncertainty=math.degrees(error_share), unit="°"),
-            Value(name="red samples across", value=across, uncertainty=across * error_share),
-            Value(name="distortion at the corners", value=distortion_px, uncertainty=error_px, unit="px"),
-            Value(name="scatter of single sites", value=scatter_px, unit="px"),
-        ),
-        plots=_plots(probe, seen),
+        _describe(geometry),
+        Value(name="rotation", value=geometry.rotation_deg, uncertainty=math.degrees(error_share), unit="°"),
+        Value(name="red samples across", value=across, uncertainty=across * error_share),
+        Value(name="distortion at the corners", value=distortion_px, uncertainty=error_px, unit="px"),
+        scatter,
+        plots=_plots(probe, observed),
     )
 
 
-def adopt_geometry(probe: Probe, seen: Survey, geometry: Geometry) -> StepResult:
-    """Take a manual ROI, and compare it with three squares. Their spacing holds behind a blur too."""
-    _frame(probe, geometry, manual=True)
-    misfit = rough_geometry(probe, seen.view).corners - geometry.corners
-    error_px = float(np.hypot(*(misfit - misfit.mean(axis=0)).T).max()) / geometry.scale
+def adopt_geometry(probe: Probe, observed: Observation, geometry: Geometry) -> StepResult:
+    """Use a manual ROI, and compare it with three squares. A blur does not change their spacing."""
+    _store_framing(probe, geometry, manual=True)
+    offsets = rough_geometry(probe, observed.view).corners - geometry.corners
+    error_px = float(np.hypot(*(offsets - offsets.mean(axis=0)).T).max()) / geometry.scale
     across = geometry.red_samples_across
-    passed = error_px < _MANUAL_ERROR_PX
-    return StepResult(
+    return StepResult.of(
         "geometry",
-        status_of(passed),
-        detail=f"Set by hand. {_describe(geometry)} Its corners miss the measured ones by {error_px:.1f} px.",
-        remedy="" if passed else "Check the corners and their order, or run `labcapture calibrate geometry`.",
-        values=(
-            Value(name="red samples across", value=across, uncertainty=across * error_px / probe.size_px),
-            Value(name="error at the corners", value=error_px, unit="px"),
+        f"Set manually. {_describe(geometry)} Its corners are {error_px:.1f} px from the measured ones.",
+        Value(name="red samples across", value=across, uncertainty=across * error_px / probe.size_px),
+        Value(name="error at the corners", value=error_px, unit="px").check(
+            "Check the corners and their order, or run the geometry calibration step.",
+            "labcapture calibrate geometry",
+            high=_MAX_MANUAL_ERROR_PX,
         ),
-        plots=_plots(probe, seen),
+        plots=_plots(probe, observed),
     )
 
 
@@ -106,15 +102,15 @@ def _decode_fringes(probe: Probe, view: View, rough: Geometry) -> tuple[Floats, 
         frames = [probe.red(view, fringes(probe.size_px, probe.fine_px, phase, axis))[inside] for phase in phases]
         waves[:, axis] = np.exp(1j * phases) @ frames
     strength = np.abs(waves).min(axis=1)
-    seen = strength > 0.2 * np.percentile(strength, 90)
-    if seen.mean() < 0.95:
+    visible = strength > 0.2 * np.percentile(strength, 90)
+    if visible.mean() < 0.95:
         raise _partly_blocked()
     per_px = 2 * np.pi / probe.fine_px
     image = guess + np.angle(waves * np.exp(-1j * per_px * guess)) / per_px
-    return image[seen], camera[seen]
+    return image[visible], camera[visible]
 
 
-def _frame(probe: Probe, geometry: Geometry, manual: bool) -> None:
+def _store_framing(probe: Probe, geometry: Geometry, manual: bool) -> None:
     if (geometry.corners < -0.5).any() or (geometry.corners > probe.sensor_px).any():
         raise _off_sensor()
     probe.record(framing=Framing(geometry=geometry, roi=geometry.roi(DRIFT_MARGIN_PX, probe.sensor_px), manual=manual))
@@ -123,10 +119,10 @@ def _frame(probe: Probe, geometry: Geometry, manual: bool) -> None:
 def _describe(geometry: Geometry) -> str:
     mirrored = "mirrored and " if geometry.mirrored else ""
     across = f"{geometry.red_samples_across:.0f} red samples across its {geometry.image_px} pixels"
-    return f"The image is {mirrored}turned by {geometry.rotation_deg:.2f}°, with {across}."
+    return f"The image is {mirrored}rotated by {geometry.rotation_deg:.2f}°, with {across}."
 
 
-def _plots(probe: Probe, seen: Survey) -> tuple[Plot, Picture]:
+def _plots(probe: Probe, observed: Observation) -> tuple[Plot, Picture]:
     corners = probe.calibration.geometry.corners
     sensor = np.array([(0, 0), (1, 0), (1, 1), (0, 1), (0, 0)]) * probe.sensor_px
     series = (
@@ -137,10 +133,10 @@ def _plots(probe: Probe, seen: Survey) -> tuple[Plot, Picture]:
     letter = np.zeros((8, 8), np.float32)
     letter[1:7, 2] = letter[1, 2:6] = letter[3, 2:5] = 1
     cells = np.arange(probe.size_px) * 8 // probe.size_px
-    view = seen.over(probe.calibration.roi)
+    view = observed.over(probe.calibration.roi)
     upright = probe.upright(view, probe.red(view, letter[np.ix_(cells, cells)]), probe.size_px)
     return (
-        Plot(title="Place on the sensor", x_label="x (px)", y_label="y (px)", series=series, on_sensor=True),
+        Plot(title="Position on the sensor", x_label="x (px)", y_label="y (px)", series=series, on_sensor=True),
         Picture.of("The letter F, made upright", upright),
     )
 

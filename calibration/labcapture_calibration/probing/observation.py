@@ -1,4 +1,4 @@
-"""A first look at the bench, which needs no calibration: where the light is, how strong, and whether it is sharp."""
+"""A measurement that needs no calibration: where the light is, how strong it is, and whether the image is sharp."""
 
 from dataclasses import dataclass, replace
 
@@ -13,24 +13,24 @@ from labcapture_hardware.base.errors import BenchError
 from labcapture_hardware.devices import CLIPPING_DN, FULL_SCALE_DN, WHITE_TARGET_DN, Roi
 
 SHARP_CONTRAST = 0.6
-_FAINTEST_DN = 25.0
-DIMMEST_LEVEL = 15
+_MIN_SIGNAL_DN = 25.0
+MIN_LEVEL = 15
 
 
 @dataclass(frozen=True)
-class Survey:
-    """`view` holds the lit area, at an exposure that brings white near 80% of full scale."""
+class Observation:
+    """`view` covers the illuminated area, at an exposure that brings white near 80% of full scale."""
 
     view: View
     white_dn: float  # at its brightest, above black
     black_dn: float
     saturated: bool  # white clips within one DMD period
     contrast: float = 0.0  # of a fine checkerboard: near 0.9 in focus
-    cut_off: bool = False  # the light reaches the edge of what was searched
+    cut_off: bool = False  # the light reaches the edge of the searched area
 
     @property
-    def lit(self) -> bool:
-        return self.saturated or self.white_dn > _FAINTEST_DN
+    def has_light(self) -> bool:
+        return self.saturated or self.white_dn > _MIN_SIGNAL_DN
 
     @property
     def sharp(self) -> bool:
@@ -45,7 +45,7 @@ class Survey:
         return replace(self.view, roi=roi)
 
     def require_light(self) -> None:
-        if not self.lit:
+        if not self.has_light:
             raise BenchError(
                 "No light from the DMD reaches the camera: the beam is blocked.",
                 "Check that the LED is on, caps and cards are out, the room is dark, and the DMD shows the pattern."
@@ -64,15 +64,15 @@ def saturation_error() -> BenchError:
     )
 
 
-def survey(probe: Probe, roi: Roi, periods: int = 1) -> Survey:
+def observe_roi(probe: Probe, roi: Roi, periods: int = 1) -> Observation:
     """Search `roi`, starting from an exposure of `periods`."""
     view, white, black = _expose_white(probe, View(roi, periods))
     signal = smooth(white - black)
-    found = Survey(view, float(signal.max()), float(smooth(black).max()), saturated=view.level < 255)
-    if found.white_dn <= _FAINTEST_DN:
+    found = Observation(view, float(signal.max()), float(smooth(black).max()), saturated=view.level < 255)
+    if found.white_dn <= _MIN_SIGNAL_DN:
         return found
-    lit = signal > 0.3 * found.white_dn
-    x, y, width, height = cv2.boundingRect(lit.astype(np.uint8))
+    bright = signal > 0.3 * found.white_dn
+    x, y, width, height = cv2.boundingRect(bright.astype(np.uint8))
     corner = np.array([roi.x + 2 * x, roi.y + 2 * y])
     around = roi_between(
         np.maximum(corner - 16, (roi.x, roi.y)),
@@ -80,42 +80,42 @@ def survey(probe: Probe, roi: Roi, periods: int = 1) -> Survey:
         probe.sensor_px,
     )
     view = replace(view, roi=around)
-    cut_off = bool(lit[[0, -1]].any() or lit[:, [0, -1]].any())
+    cut_off = bool(bright[[0, -1]].any() or bright[:, [0, -1]].any())
     return replace(found, view=view, contrast=checker_contrast(probe, view, probe.fine_px // 2), cut_off=cut_off)
 
 
 def checker_contrast(probe: Probe, view: View, cell_px: int) -> float:
-    """The RMS swing of a checkerboard over that of white: 1 for a perfect image."""
+    """The RMS modulation of a checkerboard divided by that of white: 1 for a perfect image."""
     board = checkerboard(probe.size_px, cell_px)
-    first, second, white = (probe.contrast(view, pattern) for pattern in (board, board, probe.white))
-    # The product of two measurements stands in for a square, which noise would raise.
+    first, second, white = (probe.difference(view, pattern) for pattern in (board, board, probe.white))
+    # The product of two measurements is used in place of a square, which noise would bias.
     return float(np.sqrt(max((first * second).sum(), 0.0) / max((white * smooth(white)).sum(), 1.0)))
 
 
 def smooth(red: Floats) -> Floats:
-    """Without hot pixels, whether known or not, and with little noise."""
+    """Remove hot pixels, known or not, and most of the noise."""
     return np.asarray(cv2.blur(cv2.medianBlur(red, 3), (5, 5)), np.float32)
 
 
 def _expose_white(probe: Probe, view: View) -> tuple[View, Floats, Floats]:
-    """Find the whole number of periods that suits white. Returns it with the red planes of white and black."""
-    most_periods = probe.most_periods
+    """Find the whole number of periods that exposes white well. Return it with the red planes of white and black."""
+    max_periods = probe.max_periods
     for _ in range(20):
         taken, white = view, probe.red(view, probe.white)
         peak_dn = float(smooth(white).max())
         if peak_dn > CLIPPING_DN and view.periods > 1:
-            most_periods = view.periods - 1
+            max_periods = view.periods - 1
             view = replace(view, periods=max(view.periods // 3, 1))
             continue
         if peak_dn > CLIPPING_DN:
-            if view.level <= DIMMEST_LEVEL:
+            if view.level <= MIN_LEVEL:
                 raise saturation_error()
             view = replace(view, level=view.level * 2 // 3)
             continue
         floor_dn = min(float(np.median(white[::8, ::8])), 0.02 * FULL_SCALE_DN, 0.9 * peak_dn)
-        # The sensor's offset does not grow with the exposure. A faint signal is a poor guide, so steps are bounded.
+        # The sensor's offset does not grow with the exposure. A faint signal is uncertain, so steps are limited.
         factor = min((WHITE_TARGET_DN - floor_dn) / max(peak_dn - floor_dn, 1.0), 60.0)
-        periods = int(np.clip(view.periods * factor + 0.25, 1, most_periods))
+        periods = int(np.clip(view.periods * factor + 0.25, 1, max_periods))
         if view.level < 255 or abs(periods - view.periods) <= 0.05 * view.periods:
             break
         view = replace(view, periods=periods)

@@ -1,15 +1,15 @@
 """The steps that turn the polarisation dials."""
 
 from labcapture_calibration.polarisation.align import align_polarisation, swap_handedness
+from labcapture_calibration.probing.observation import Observation
 from labcapture_calibration.probing.probe import Probe
 from labcapture_calibration.probing.states import place_metasurface
-from labcapture_calibration.probing.survey import Survey
 from labcapture_calibration.results import StepResult
 from labcapture_hardware.base.findings import status_of
 from labcapture_hardware.base.operator import TurnBy
 
 
-def align_dials(probe: Probe, _: Survey) -> StepResult:
+def align_dials(probe: Probe, _: Observation) -> StepResult:
     polarisation, result = align_polarisation(probe)
     probe.record(polarisation=polarisation)
     return result
@@ -26,15 +26,15 @@ def swap_plates(probe: Probe) -> None:
     place_metasurface(probe, True)
 
 
-def judge_handedness(probe: Probe, _: Survey) -> StepResult:
+def check_handedness(probe: Probe, _: Observation) -> StepResult:
     match = probe.calibration.psf_match
     if match is None:
-        summary = "The handedness cannot be told without a design. It does not matter to a measured PSF."
+        summary = "The handedness cannot be determined without a design. It does not matter for a measured PSF."
         return StepResult("handedness", "ok", detail=summary)
     verdicts = {
         1: "The handedness is as designed.",
         -1: "The handedness is the opposite of the design's, even after turning both wave plates.",
-        None: "The handedness cannot be told: neither PSF fits clearly better than the other.",
+        None: "The handedness cannot be determined: neither PSF fits clearly better than the other.",
     }
     found = probe.calibration.results["match"]
     return StepResult(
@@ -42,6 +42,6 @@ def judge_handedness(probe: Probe, _: Survey) -> StepResult:
         status_of(match.handedness != -1),
         detail=verdicts[match.handedness],
         remedy="Check that both plates were turned by 90°, and run this step again." if match.handedness == -1 else "",
-        values=tuple(value for value in found.values if value.name.startswith("correlation")),
+        values=found.values,
         plots=found.plots,
     )
