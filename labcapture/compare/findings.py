@@ -33,7 +33,7 @@ def compare_with_shuffled(scores: Scores, baseline: Baseline) -> Finding:
 def provenance_findings(a: ImageSet, b: ImageSet) -> Iterator[Finding]:
     for one, other in ((a, b), (b, a)):
         origin, other_origin, name = one.provenance, other.provenance, one.path.name
-        is_lab = other_origin.kind == "lab"
+        is_lab, lab = other_origin.kind == "lab", other_origin.lab
         if origin.stand_in_design and origin.kind != "lab" and not other_origin.simulated_bench:
             if is_lab:
                 detail = (
@@ -47,7 +47,7 @@ def provenance_findings(a: ImageSet, b: ImageSet) -> Iterator[Finding]:
                 yield Finding("placeholder-design", "warning", "", detail)
         if origin.stand_in_spectra:
             yield Finding("placeholder-spectra", "warning", "", f"{name} was made with placeholder spectra.")
-        if origin.kind == "simulation" and not origin.lab and is_lab and _moves_psf(other_origin.lab):
+        if origin.kind == "simulation" and not origin.lab and is_lab and lab and _moves_psf(lab):
             detail = f"{name} lacks the PSF orientation and shift that were measured for {other.path.name}."
             remedy = "Simulate again, like the lab set."
             yield Finding("psf-not-oriented", "warning", "", detail, remedy, command="labcapture simulate --like")
@@ -64,9 +64,7 @@ def accepted_gates(gates: tuple[str, ...]) -> Iterator[Finding]:
         yield Finding("accepted-gates", "warning", "", detail)
 
 
-def _moves_psf(lab: LabRecord | None) -> bool:
-    if lab is None:
-        return False
+def _moves_psf(lab: LabRecord) -> bool:
     rotation_deg = abs(((lab.psf_turn_deg or 0) + 180) % 360 - 180)
     return bool(lab.psf_mirrored or rotation_deg > 1 or np.hypot(*lab.shift_px or (0, 0)) > 0.5)
 

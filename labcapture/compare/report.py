@@ -1,6 +1,5 @@
 """The report of a comparison: the paper's Fig. 4c and 4d, the baselines, and a gallery."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -8,33 +7,20 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from labcapture.compare.pairs import PairedSets
-from labcapture.compare.result import DIFFERENCE_RANGE, Comparison, difference_picture, scored_images
-from labcapture.compare.summary import PAPER_RMSE, PAPER_SSIM
+from labcapture.compare.result import DIFFERENCE_RANGE, Comparison, difference_picture
 from labcapture.data.images import resize
 from labcapture.data.imageset import FolderSet
 from labcapture.data.splits import SPLITS
 from labcapture.report.page import BLUE, GREEN, GREY, ORANGE, new_figure, write_page
 from labcapture_hardware.base.arrays import Array, Floats
 
+_PAPER = {"SSIM": 0.7, "RMSE": 0.2}  # section 4.2: a mean SSIM of over 0.7, and a mean RMSE of about 0.2
 _GALLERY_PAIRS = 4
 _GALLERY_PX = 256
 
 
-@dataclass(frozen=True)
-class _Metric:
-    name: str
-    values: Floats
-    shuffled: Floats
-    paper: float
-    ceiling: float | None
-
-
 def write_report(path: Path, comparison: Comparison, pairs: PairedSets) -> None:
     summary = comparison.summary
-    metrics = [
-        _Metric("SSIM", comparison.ssim, comparison.shuffled_ssim, PAPER_SSIM, summary.noise_ceiling_ssim),
-        _Metric("RMSE", comparison.rmse, comparison.shuffled_rmse, PAPER_RMSE, summary.noise_ceiling_rmse),
-    ]
     groups = _gallery_indices(comparison.ssim)
     write_page(
         path,
@@ -42,9 +28,9 @@ def write_report(path: Path, comparison: Comparison, pairs: PairedSets) -> None:
         title=f"{summary.a.name} compared with {summary.b.name}",
         simulated=summary.simulated_bench,
         summary=summary,
-        paper={"ssim": PAPER_SSIM, "rmse": PAPER_RMSE},
+        paper=_PAPER,
         splits=_by_split(comparison, pairs),
-        distributions=_distributions(metrics),
+        distributions=_distributions(comparison),
         galleries={name: [_gallery_entry(comparison, pairs, i) for i in indices] for name, indices in groups},
         difference_range=DIFFERENCE_RANGE,
         sets={"A": pairs.a, "B": pairs.b},
@@ -62,21 +48,22 @@ def _by_split(comparison: Comparison, pairs: PairedSets) -> list[tuple[str, int,
     ]
 
 
-def _distributions(metrics: list[_Metric]) -> Figure:
+def _distributions(comparison: Comparison) -> Figure:
     figure, axes = new_figure(2, 2, (10, 6))
     # Fixed margins: computing a layout would take longer than scoring a thousand pairs.
     figure.set_layout_engine(None)
     figure.subplots_adjust(left=0.07, right=0.98, bottom=0.08, top=0.88, hspace=0.42, wspace=0.2)
-    for metric, histogram, cumulative in zip(metrics, axes[:2], axes[2:], strict=True):
-        _draw(metric, histogram, cumulative)
+    _draw("SSIM", comparison.ssim, comparison.shuffled_ssim, comparison.summary.noise_ceiling_ssim, axes[0::2])
+    _draw("RMSE", comparison.rmse, comparison.shuffled_rmse, comparison.summary.noise_ceiling_rmse, axes[1::2])
     figure.legend(*axes[2].get_legend_handles_labels(), loc="upper center", ncols=4)
     return figure
 
 
-def _draw(metric: _Metric, histogram: Any, cumulative: Any) -> None:
-    series = [("matched pairs", metric.values, BLUE)]
-    if len(metric.shuffled):
-        series.append(("shuffled pairs", metric.shuffled, GREY))
+def _draw(name: str, matched: Floats, shuffled: Floats, ceiling: float | None, axes: list[Any]) -> None:
+    histogram, cumulative = axes
+    series = [("matched pairs", matched, BLUE)]
+    if len(shuffled):
+        series.append(("shuffled pairs", shuffled, GREY))
     every = np.concatenate([values for _, values, _ in series])
     edges = np.linspace(every.min() - 0.002, every.max() + 0.002, int(np.clip(3 * np.sqrt(len(every)), 15, 80)))
     for _, values, colour in reversed(series):
@@ -85,15 +72,13 @@ def _draw(metric: _Metric, histogram: Any, cumulative: Any) -> None:
         shares = np.linspace(0, 1, min(len(values), 400) + 1)
         steps = np.quantile(values, shares, method="inverted_cdf")
         cumulative.step(steps, 100 * shares, where="post", color=colour, label=label)
-    for axis in (histogram, cumulative):
-        axis.axvline(metric.paper, color=ORANGE, linestyle="--", label="the paper's mean")
-        if metric.ceiling is not None:
-            axis.axvline(metric.ceiling, color=GREEN, linestyle=":", label="noise ceiling")
-        axis.set_xlabel(metric.name)
-    histogram.set(ylabel="pairs (%)", title=f"{metric.name} histogram (Fig. 4c)")
-    cumulative.set(
-        ylabel="pairs at or below (%)", title=f"{metric.name}, cumulative (Fig. 4d)", xlim=histogram.get_xlim()
-    )
+    for axis in axes:
+        axis.axvline(_PAPER[name], color=ORANGE, linestyle="--", label="the paper's mean")
+        if ceiling is not None:
+            axis.axvline(ceiling, color=GREEN, linestyle=":", label="noise ceiling")
+        axis.set_xlabel(name)
+    histogram.set(ylabel="pairs (%)", title=f"{name} histogram (Fig. 4c)")
+    cumulative.set(ylabel="pairs at or below (%)", title=f"{name}, cumulative (Fig. 4d)", xlim=histogram.get_xlim())
 
 
 def _gallery_indices(ssim: Floats) -> list[tuple[str, Array]]:
@@ -107,7 +92,7 @@ def _gallery_indices(ssim: Floats) -> list[tuple[str, Array]]:
 
 
 def _gallery_entry(comparison: Comparison, pairs: PairedSets, index: int) -> dict[str, object]:
-    a, b = scored_images(pairs, index, comparison.summary)
+    a, b = pairs.normalized(index, comparison.summary.normalize)
     shrink = min(_GALLERY_PX / max(a.shape[:2]), 1)
     a, b = (resize(image, *(max(round(size * shrink), 1) for size in a.shape[:2])) for image in (a, b))
     return {

@@ -7,8 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from labcapture.compare.metrics import normalized
-from labcapture.compare.pairs import PairedSets, match_channels
+from labcapture.compare.pairs import PairedSets
 from labcapture.compare.summary import Summary
 from labcapture.data.imageset import ImageSet, open_set
 from labcapture.runtime.results import REPORT_FILE
@@ -44,7 +43,7 @@ class Comparison:
 
     def images(self, index: int) -> tuple[Floats, Floats]:
         """The two images of a pair, as they were scored."""
-        return scored_images(self._pairs, index, self.summary)
+        return self._pairs.normalized(index, self.summary.normalize)
 
     @cached_property
     def _pairs(self) -> PairedSets:
@@ -55,11 +54,6 @@ class Comparison:
                 raise InputError(f"{one.path} no longer has all the images that were compared.", "Compare again.")
             indices.append(np.array([where[name] for name in self.ids]))
         return PairedSets(sets[0], sets[1], indices[0], indices[1])
-
-
-def scored_images(pairs: PairedSets, index: int, summary: Summary) -> tuple[Floats, Floats]:
-    a, b = match_channels(*pairs.stored(index))
-    return normalized(a, summary.normalize), normalized(b, summary.normalize)
 
 
 def difference_picture(a: Floats, b: Floats) -> Floats:

@@ -89,15 +89,12 @@ def score_shuffled(pairs: PairedSets, normalize: Normalize, seed: int, progress:
         in_a, in_b = int(pairs.in_a[index]), int(pairs.in_b[partners[index]])
         a, b = match_channels(pairs.a.raw(in_a), pairs.b.raw(in_b))
         a, b = normalized(a, normalize), normalized(resize(b, *a.shape[:2]), normalize)
-        return np.concatenate([ssim_rmse(a, b), _thumbnail(a), _thumbnail(b)])
+        thumbnails = [to_grey(resize(image, _THUMBNAIL_PX, _THUMBNAIL_PX)).ravel() for image in (a, b)]
+        return np.concatenate([ssim_rmse(a, b), *thumbnails])
 
     table = _table(score, sample, "Scoring shuffled pairs", progress)
     of_a, of_partners = np.split(table[:, 2:], 2, axis=1)
     return Baseline(table[:, 0], table[:, 1], _best_match_share(of_a, np.roll(of_partners, 1, axis=0)))
-
-
-def _thumbnail(image: Floats) -> Floats:
-    return to_grey(resize(image, _THUMBNAIL_PX, _THUMBNAIL_PX)).ravel()
 
 
 def _best_match_share(a: Floats, b: Floats) -> float:

@@ -12,8 +12,6 @@ from labcapture.data.provenance import accepted_by
 from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.settings import SettingsFile
 
-PAPER_SSIM, PAPER_RMSE = 0.7, 0.2  # section 4.2: a mean SSIM of over 0.7, and a mean RMSE of about 0.2
-
 
 class Summary(SettingsFile):
     """None means not available: one pair has no shuffled baseline, and only a lab set has a noise ceiling."""
@@ -73,10 +71,8 @@ def summarise(
     origins = (pairs.a.provenance, pairs.b.provenance)
     labs = [one.lab for one in origins if one.kind == "lab" and one.lab and one.lab.noise_ceiling_ssim is not None]
     noisier = min(labs, key=lambda lab: lab.noise_ceiling_ssim or 0, default=None)
-    findings = [*provenance_findings(pairs.a, pairs.b), *image_findings(pairs, scores, normalize)]
     shuffled = compare_with_shuffled(scores, baseline) if baseline else None
-    if shuffled and not shuffled.passed:
-        findings.append(shuffled)
+    failed = [shuffled] if shuffled and not shuffled.passed else []
     return Summary(
         a=pairs.a.path.resolve(),
         b=pairs.b.path.resolve(),
@@ -106,5 +102,5 @@ def summarise(
         simulated_bench=any(origin.simulated_bench for origin in origins),
         stand_in_design=any(origin.stand_in_design for origin in origins),
         accepted=accepted_by(origins),
-        findings=tuple(findings),
+        findings=(*provenance_findings(pairs.a, pairs.b), *image_findings(pairs, scores, normalize), *failed),
     )

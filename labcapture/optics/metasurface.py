@@ -5,16 +5,8 @@ import math
 import torch
 from torch import Tensor
 
+from labcapture.optics import propagate
 from labcapture.optics.design import Design, Profile
-from labcapture.optics.propagate import (
-    aliased_share,
-    check_psf_size,
-    half_sample_ramp,
-    integrate_pixels,
-    phase_steps_rad,
-    pixel_weights,
-    power_weighted_mean,
-)
 from labcapture.optics.pupil import PupilGrid, far_field_power, pupil_grid, transmission
 from labcapture.optics.spectra import Pillars, design_bands
 from labcapture.optics.zernike import chebyshev_matrices
@@ -30,7 +22,7 @@ class Metasurface(torch.nn.Module):
 
     def __init__(self, design: Design, size_px: int = 511, samples: int = 512) -> None:
         super().__init__()
-        check_psf_size(size_px)
+        propagate.check_psf_size(size_px)
         self.design, self.size_px, self.samples = design, size_px, samples
         self.zernike_rad = torch.nn.Parameter(torch.tensor(design.zernike_table(), dtype=torch.float32))
         self.amplitude = torch.nn.Parameter(torch.tensor([p.amplitude for p in design.profiles]), False)
@@ -44,8 +36,8 @@ class Metasurface(torch.nn.Module):
         with torch.autocast(self.zernike_rad.device.type, enabled=False):
             weights = self._pixel_weights(self.design.pixel_pitch(wavelength_nm))
             field = self.field(wavelength_nm)
-            ramp = field.new_tensor(half_sample_ramp(self.samples))
-            light = integrate_pixels(field, ramp, weights, far_field_power) / self._grid.open_cells
+            ramp = field.new_tensor(propagate.half_sample_ramp(self.samples))
+            light = propagate.integrate_pixels(field, ramp, weights, far_field_power) / self._grid.open_cells
             return torch.nn.functional.pad(light, [(self.size_px - len(light)) // 2] * 4)
 
     def field(self, wavelength_nm: float | None = None) -> Tensor:
@@ -63,12 +55,12 @@ class Metasurface(torch.nn.Module):
     def aliased_fraction(self) -> float:
         """The share of the light from parts of the pupil where the phase changes by more than π per sample."""
         with torch.no_grad():
-            return aliased_share(self._steps_rad(), self.amplitude)
+            return propagate.aliased_share(self._steps_rad(), self.amplitude)
 
     def aliasing_penalty(self) -> Tensor:
         """A loss that is 0 until a phase step exceeds π/2 per sample, and averages 1 where steps reach π."""
         excess = (self._steps_rad() / (math.pi / 2) - 1).relu()
-        penalty: Tensor = power_weighted_mean(excess.square(), self.amplitude.detach())
+        penalty: Tensor = propagate.power_weighted_mean(excess.square(), self.amplitude.detach())
         return penalty.float()
 
     def to_design(self) -> Design:
@@ -94,12 +86,12 @@ class Metasurface(torch.nn.Module):
 
     def _pixel_weights(self, pitch: float) -> Tensor:
         key = (self.samples, pitch, self.size_px)
-        weights = self._weights[key] if key in self._weights else torch.from_numpy(pixel_weights(*key))
+        weights = self._weights[key] if key in self._weights else torch.from_numpy(propagate.pixel_weights(*key))
         self._weights[key] = weights.to(self.zernike_rad)
         return self._weights[key]
 
     def _steps_rad(self) -> Tensor:
-        steps: Tensor = phase_steps_rad(self._chebyshev(), self._grid.table, self._grid.inside)
+        steps: Tensor = propagate.phase_steps_rad(self._chebyshev(), self._grid.table, self._grid.inside)
         return steps
 
 

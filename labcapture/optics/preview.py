@@ -41,11 +41,9 @@ def preview_design(design: Path | str, image: Path | int = 0, progress: Progress
     seen = normalized(Blur(resolved.psf, source.shape)(source), "peak")
     radius_px, centre = round(float(encircled_radius_px(resolved.psf, 0.9))), len(resolved.psf) // 2
     reach_px = min(max(3 * radius_px // 2, 8), centre)
-    near = slice(centre - reach_px, centre + reach_px + 1)
+    cropped = resolved.psf[centre - reach_px : centre + reach_px + 1, centre - reach_px : centre + reach_px + 1]
     ssim = ssim_rmse(normalized(source, "peak"), seen)[0]
-    return DesignPreview(
-        loaded, _phases_rad(loaded), resolved.psf[near, near], resolved.throughput, radius_px, source, seen, ssim
-    )
+    return DesignPreview(loaded, _phases_rad(loaded), cropped, resolved.throughput, radius_px, source, seen, ssim)
 
 
 def _phases_rad(design: Design) -> Floats:

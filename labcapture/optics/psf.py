@@ -6,17 +6,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from labcapture.optics import propagate
 from labcapture.optics.blur import Blur
 from labcapture.optics.design import Design
-from labcapture.optics.propagate import (
-    aliased_share,
-    check_psf_size,
-    half_sample_ramp,
-    integrate_pixels,
-    phase_steps_rad,
-    pixel_weights,
-    pupil_cells,
-)
 from labcapture.optics.spectra import Bands, Pillars, design_bands
 from labcapture.optics.zernike import chebyshev_matrices, chebyshev_table
 from labcapture_hardware.base.arrays import Array, Floats
@@ -50,7 +42,7 @@ def colour_psf(design: Design, size_px: int = 511, progress: Progress | None = N
 
 def resolved_psf(design: Design, size_px: int, colour: bool = False, progress: Progress | None = None) -> ResolvedPsf:
     """Double the pupil sampling until a test image stops changing, and keep the finer PSF."""
-    check_psf_size(size_px)
+    propagate.check_psf_size(size_px)
     progress = progress or Progress()
     progress.start("Computing the PSF")
     pillars, bands = Pillars(design), design_bands(design) if colour else None
@@ -87,13 +79,14 @@ class _Pupil:
 
     def __init__(self, design: Design, pillars: Pillars, samples: int) -> None:
         self._design, self._pillars = design, pillars
-        centres, self._inside = pupil_cells(samples)
+        centres, self._inside = propagate.pupil_cells(samples)
         self._table = chebyshev_table(centres)
         self._chebyshev = np.tensordot(design.zernike_table(), chebyshev_matrices(), 1)
         self._amplitude, self._piston_rad = np.array([(p.amplitude, p.piston_rad) for p in design.profiles]).T
 
     def aliased_fraction(self) -> float:
-        return aliased_share(phase_steps_rad(self._chebyshev, self._table, self._inside), self._amplitude)
+        steps_rad = propagate.phase_steps_rad(self._chebyshev, self._table, self._inside)
+        return propagate.aliased_share(steps_rad, self._amplitude)
 
     def field(self, wavelength_nm: float) -> Array:
         """Eq. 7, for an incident power of 1."""
@@ -118,8 +111,9 @@ class _Pupil:
 
 
 def _psf(field: Array, pitch: float, size_px: int) -> Floats:
-    ramp, weights = half_sample_ramp(len(field)).astype(np.complex64), pixel_weights(len(field), pitch, size_px)
-    light = integrate_pixels(field, ramp, weights.astype(np.float32), _far_field_power)
+    ramp = propagate.half_sample_ramp(len(field)).astype(np.complex64)
+    weights = propagate.pixel_weights(len(field), pitch, size_px)
+    light = propagate.integrate_pixels(field, ramp, weights.astype(np.float32), _far_field_power)
     return np.asarray(np.pad(light, (size_px - len(light)) // 2))
 
 

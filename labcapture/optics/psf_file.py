@@ -29,7 +29,7 @@ def read_psf(
         raise InputError(f"At a scale of {scale:g}, {path} would not be between 0 and {MAX_SIZE_PX:,} pixels wide.")
     psf = stored.mean(axis=2, dtype=float) if stored.ndim == 3 else stored.astype(float)
     if dark is None and (dark := _dark_offset(psf)):
-        progress.note(f"Subtracted a dark offset of {dark:g}, found at the border of {path}; --psf-dark overrides it.")
+        progress.note(f"Subtracted {dark:g}, the dark level at the border of {path} (in the terminal, --psf-dark).")
     if stored.max() in _FULL_SCALES and (saturated := int((stored == stored.max()).sum())) > 3:
         progress.note(f"{saturated:,} pixels of {path} are at full scale, so its peaks may be cut off.")
     if not (psf - dark).sum() > 0:

@@ -75,7 +75,7 @@ class FilePsf:
         if share < 0.5 and "light within reach" not in self.details:
             self.details["light within reach"] = f"{share:.1%}"
             cause = f"Only {share:.0%} of the light in {self._path} can reach the image."
-            self._progress.note(f"{cause} Does it need --psf-scale?")
+            self._progress.note(f"{cause} Check its scale (in the terminal, --psf-scale).")
         return self._psf
 
 
@@ -88,5 +88,4 @@ def recorded_options(provenance: Provenance, path: Path) -> PsfOptions:
 
 
 def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return hashlib.sha256(path.read_bytes()).hexdigest()

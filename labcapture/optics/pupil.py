@@ -15,22 +15,13 @@ _STRIP_SAMPLES = 65_536  # a strip's phases stay in a core's cache
 
 
 @dataclass(frozen=True)
-class _Strip:
-    """Some rows of the pupil, cropped to the columns that the disc covers."""
-
-    rows: slice
-    columns: slice
-    inside: Tensor
-
-
-@dataclass(frozen=True)
 class PupilGrid:
     """The pupil's cells as tensors."""
 
     table: Tensor
     inside: Tensor
     open_cells: int
-    strips: tuple[_Strip, ...]
+    strips: tuple[tuple[slice, slice, Tensor], ...]  # a few rows, the columns that the disc covers there, and its mask
 
 
 @lru_cache(maxsize=3)
@@ -43,7 +34,7 @@ def pupil_grid(samples: int, dtype: torch.dtype, device: torch.device) -> PupilG
         rows = slice(top, top + height)
         left = int(inside[rows].any(axis=0).argmax())
         columns = slice(left, samples - left)
-        strips.append(_Strip(rows, columns, mask[rows, columns].to(dtype)))
+        strips.append((rows, columns, mask[rows, columns].to(dtype)))
     table = torch.as_tensor(chebyshev_table(centres), device=device).contiguous()
     return PupilGrid(table, mask, int(inside.sum()), tuple(strips))
 
@@ -62,12 +53,12 @@ class _Transmission(torch.autograd.Function):
         by_row = grid.table @ chebyshev
         ctx.grid, ctx.waves = grid, []
         ctx.save_for_backward(amplitude)
-        for strip in grid.strips:
+        for rows, columns, inside in grid.strips:
             # Masked first: phases outside the disc reach 1e8, where sines are slow.
-            phase = (by_row[:, strip.rows] @ grid.table[strip.columns].T).to(amplitude.dtype).mul_(strip.inside)
+            phase = (by_row[:, rows] @ grid.table[columns].T).to(amplitude.dtype).mul_(inside)
             cos, sin = phase.cos(), phase.sin_()
-            real, imaginary = (torch.tensordot(amplitude, wave, 1).mul_(strip.inside) for wave in (cos, sin))
-            torch.complex(real, imaginary, out=field[strip.rows, strip.columns])
+            real, imaginary = (torch.tensordot(amplitude, wave, 1).mul_(inside) for wave in (cos, sin))
+            torch.complex(real, imaginary, out=field[rows, columns])
             if any(ctx.needs_input_grad):
                 ctx.waves.append((cos, sin))
         return parts
@@ -78,9 +69,9 @@ class _Transmission(torch.autograd.Function):
         (amplitude,) = ctx.saved_tensors
         table = ctx.grid.table
         by_row, amplitude_gradient = [], torch.zeros_like(amplitude)
-        for strip, (cos, sin) in zip(ctx.grid.strips, ctx.waves, strict=True):
-            real, imaginary = (part * strip.inside for part in gradient[strip.rows, strip.columns].unbind(-1))
-            by_row.append((cos * imaginary).addcmul_(sin, real, value=-1).double() @ table[strip.columns])
+        for (rows, columns, inside), (cos, sin) in zip(ctx.grid.strips, ctx.waves, strict=True):
+            real, imaginary = (part * inside for part in gradient[rows, columns].unbind(-1))
+            by_row.append((cos * imaginary).addcmul_(sin, real, value=-1).double() @ table[columns])
             if ctx.needs_input_grad[1]:
                 amplitude_gradient += cos.flatten(1) @ real.flatten() + sin.flatten(1) @ imaginary.flatten()
         return table.T @ torch.cat(by_row, 1) * amplitude[:, None, None], amplitude_gradient, None

@@ -1,6 +1,7 @@
 """`simulate`: an image set as it would look through a design, a measured PSF or a fitted twin."""
 
 import threading
+from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from labcapture.data.provenance import LabRecord, Provenance, accepted_by
 from labcapture.optics.blur import Blur
 from labcapture.optics.design import Design, SpectraFiles, design_name, load_design
 from labcapture.optics.psf_source import DesignPsf, FilePsf, PsfOptions
-from labcapture.optics.simulated_set import Depth, Renderer, write_simulation
+from labcapture.optics.simulated_set import Depth, SimulationWriter
 from labcapture.runtime.results import refuse_existing_folder
 from labcapture.twin.model import Twin, load_twin
 from labcapture_hardware.base.arrays import Floats
@@ -51,10 +52,28 @@ def simulate_set(
     refuse_existing_folder(out, FOLDER_MARKER if (out / FOLDER_MARKER).exists() else MARKER, overwrite, inputs)
     optics = choose_optics(design, psf, twin, lab_set.provenance.lab if lab_set else None, options, spectra, progress)
     if isinstance(optics, Twin):
-        renderer = _twin_renderer(optics, Path(str(twin)), images, lab_set, progress)
+        if lab_set:
+            _check_crop(optics, str(twin), lab_set, progress)
+        render: Callable[[Floats], Floats] = optics
+        bench, details = optics.metadata.provenance, {"twin": str(twin)}
+        placeholder = bench.stand_in_design
     else:
-        renderer = _psf_renderer(optics, images, lab_set, grey)
-    write_simulation(images, out, renderer, depth, overwrite, inputs, progress)
+        render = _blur_function(optics, lab_set, grey)
+        bench, details = lab_set.provenance if lab_set else Provenance(), optics.details
+        details |= {"like": str(lab_set.path)} if lab_set else {}  # in place: `optics` adds more while rendering
+        placeholder = isinstance(optics, DesignPsf) and optics.design.stand_in
+
+    def provenance() -> Provenance:
+        return Provenance(
+            kind="simulation",
+            simulated_bench=images.provenance.simulated_bench or bench.simulated_bench,
+            stand_in_design=images.provenance.stand_in_design or placeholder,
+            accepted=accepted_by([images.provenance, bench]),
+            lab=bench.lab,
+            details={"source": str(images.path), **details},
+        )
+
+    SimulationWriter(images, render, provenance, twin is None, progress).write(out, depth, overwrite, inputs)
     return open_set(out)
 
 
@@ -96,7 +115,7 @@ def _open_lab(path: Path, progress: Progress) -> ImageSet:
     return lab_set
 
 
-def _psf_renderer(optics: DesignPsf | FilePsf, source: ImageSet, like: ImageSet | None, grey: bool) -> Renderer:
+def _blur_function(optics: DesignPsf | FilePsf, like: ImageSet | None, grey: bool) -> Callable[[Floats], Floats]:
     lab = like.provenance.lab if like else None
     halo_px, lock = lab.halo_px if lab else 0, threading.Lock()
 
@@ -114,29 +133,11 @@ def _psf_renderer(optics: DesignPsf | FilePsf, source: ImageSet, like: ImageSet 
         blurred = blur_for(image.shape)(image)
         return resize(blurred, *like.shape[:2]) if like else blurred
 
-    def provenance() -> Provenance:
-        details = optics.details | ({"like": str(like.path)} if like else {})
-        placeholder = isinstance(optics, DesignPsf) and optics.design.stand_in
-        return _provenance(source, like.provenance if like else Provenance(), placeholder, details)
-
-    return Renderer(render, provenance, bounded=True)
+    return render
 
 
-def _twin_renderer(twin: Twin, folder: Path, source: ImageSet, like: ImageSet | None, progress: Progress) -> Renderer:
-    if like and like.provenance.lab:
-        if (like.provenance.lab.halo_px, like.shape[:2]) != (twin.metadata.halo_px, twin.capture_shape):
-            raise InputError(f"{like.path} and the twin in {folder} have different crops.", "Fit a twin on that set.")
-        progress.note("A twin already includes the orientation, shift and sampling, so the lab set is not used.")
-    bench = twin.metadata.provenance
-    return Renderer(twin, lambda: _provenance(source, bench, bench.stand_in_design, {"twin": str(folder)}))
-
-
-def _provenance(source: ImageSet, bench: Provenance, placeholder_design: bool, details: dict[str, str]) -> Provenance:
-    return Provenance(
-        kind="simulation",
-        simulated_bench=source.provenance.simulated_bench or bench.simulated_bench,
-        stand_in_design=placeholder_design or source.provenance.stand_in_design,
-        accepted=accepted_by([source.provenance, bench]),
-        lab=bench.lab,
-        details={"source": str(source.path), **details},
-    )
+def _check_crop(twin: Twin, folder: str, like: ImageSet, progress: Progress) -> None:
+    lab = like.provenance.lab
+    if lab and (lab.halo_px, like.shape[:2]) != (twin.metadata.halo_px, twin.capture_shape):
+        raise InputError(f"{like.path} and the twin in {folder} have different crops.", "Fit a twin on that set.")
+    progress.note("A twin already includes the orientation, shift and sampling, so the lab set is not used.")

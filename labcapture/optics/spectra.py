@@ -77,10 +77,8 @@ def read_pillars(path: Path) -> Spectrum:
         raise InputError(cause, "Name the columns wavelength_nm, real_1, imag_1, real_2, imag_2 and so on.")
     parts = _sorted(table, wavelengths_nm, np.column_stack([table.numbers(index) for index in real + imaginary]))
     field = parts.values[:, : len(real)] + 1j * parts.values[:, len(real) :]
-    if abs(field).max() > 1.1:
-        raise InputError(
-            f"{path}: a field conversion of {abs(field).max():.3g} exceeds 1.", "Give fractions, not percent."
-        )
+    if (largest := abs(field).max()) > 1.1:
+        raise InputError(f"{path}: a field conversion of {largest:.3g} exceeds 1.", "Give fractions, not percent.")
     return Spectrum(path, parts.wavelengths_nm, np.hstack([abs(field), np.unwrap(np.angle(field), axis=0)]))
 
 

@@ -24,14 +24,8 @@ def zernike_basis(x: Floats, y: Floats) -> Floats:
         if m >= 0:  # this recurrence stays exact where the factorial sum loses precision
             neighbours = radial[n - 1, abs(m - 1)] + radial.get((n - 1, m + 1), 0)
             radial[n, m] = rho * neighbours - radial.get((n - 2, m), 0)
-    return np.array(
-        [
-            np.sqrt((n + 1) * (2 if m else 1))
-            * radial[n, abs(m)]
-            * (np.sin(-m * angle) if m < 0 else np.cos(m * angle))
-            for n, m in ORDERS
-        ]
-    )
+    azimuthal = {m: np.sin(-m * angle) if m < 0 else np.cos(m * angle) for m in range(-ORDER, ORDER + 1)}
+    return np.array([np.sqrt((n + 1) * (2 if m else 1)) * radial[n, abs(m)] * azimuthal[m] for n, m in ORDERS])
 
 
 def chebyshev_table(points: Floats) -> Floats:

@@ -13,7 +13,7 @@ from labcapture.optics.design import Design
 from labcapture.optics.psf_cache import cached_psf
 from labcapture.twin.model import Placement, Twin, TwinFile, apply_response
 from labcapture.twin.pairs import CapturePairs
-from labcapture.twin.psf_analysis import Leak, centred, centroid_px, find_leak, find_placement, placed
+from labcapture.twin.psf_analysis import Point, centred, centroid_px, find_leak, find_placement, placed
 from labcapture.twin.psf_fit import PsfFit
 from labcapture.twin.thumbnail_fit import ThumbnailFit, fit_thumbnails
 from labcapture_calibration.fitting.registration import LEAST_CORRELATION
@@ -85,9 +85,10 @@ def estimate_twin(pairs: CapturePairs, design: Design | None, progress: Progress
 
     matched = (placement.correlation or 0) >= LEAST_CORRELATION
     pitch_px = lab.source_px / lab.red_samples_across if lab and lab.red_samples_across else _DEFAULT_PITCH_PX
-    leak = find_leak(kernel, on_bench if matched else None, placement.shift_px if matched else None, max(pitch_px, 1))
+    background, near = (on_bench, placement.shift_px) if matched else (None, None)
+    leak, leak_px = find_leak(kernel, background, near, max(pitch_px, 1))
     if design is None:
-        placement = _placement_without_design(lab, leak.at_px or centroid_px(kernel))
+        placement = _placement_without_design(lab, leak_px or centroid_px(kernel))
     return Estimate(
         twin=_assemble(pairs, replace(smooth, black=smooth.black + hot / level), kernel, leak, placement, level),
         design_psf=centred(design_psfs[1], kernel.shape) if design else None,
@@ -112,14 +113,14 @@ def _design_psfs(design: Design, progress: Progress) -> dict[int, Floats]:
     return {sign: one.psf / np.float32(one.throughput) for sign, one in found.items()}
 
 
-def _placement_without_design(lab: LabRecord | None, shift_px: tuple[float, float]) -> Placement:
+def _placement_without_design(lab: LabRecord | None, shift_px: Point) -> Placement:
     if lab is None or lab.psf_turn_deg is None:
         return Placement(shift_px=(round(shift_px[0], 3), round(shift_px[1], 3)))
     return Placement(turn_deg=lab.psf_turn_deg, mirrored=bool(lab.psf_mirrored), shift_px=lab.shift_px or shift_px)
 
 
 def _assemble(
-    pairs: CapturePairs, smooth: ThumbnailFit, kernel: Floats, leak: Leak, placement: Placement, level: float
+    pairs: CapturePairs, smooth: ThumbnailFit, kernel: Floats, leak: Floats, placement: Placement, level: float
 ) -> Twin:
     """Each part is scaled as `Twin` says, and the gain is the product of the scales."""
     # Few pixels depend on a PSF's far wings, so their sum is uncertain. Normalise to white at the frame's centre.
@@ -130,7 +131,7 @@ def _assemble(
         halo_px=pairs.halo_px,
         gain=float(level * total * white * lamp * lens),
         gamma=round(smooth.gamma, 4),
-        leak=round(float(np.clip(leak.kernel.sum() / total, 0, 1)), 5),
+        leak=round(float(np.clip(leak.sum() / total, 0, 1)), 5),
         placement=placement,
         provenance=pairs.lab.provenance,
     )
@@ -138,8 +139,8 @@ def _assemble(
         metadata,
         response=smooth.response / white,
         illumination=smooth.illumination / lamp,
-        psf=(kernel - leak.kernel) / total,
-        sharp=leak.kernel / total,
+        psf=(kernel - leak) / total,
+        sharp=leak / total,
         vignetting=smooth.vignetting / lens,
         black=smooth.black * np.float32(level),
     )

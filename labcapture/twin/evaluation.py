@@ -43,11 +43,8 @@ def score(estimate: Estimate, pairs: CapturePairs, progress: Progress) -> Scores
     def of_pair(index: int) -> tuple[float, ...]:
         source, capture = pairs.read(index)
         capture = normalized(capture)
-        return (
-            *ssim_rmse(normalized(estimate.twin(source)), capture),
-            _rmse(plain(source), capture),
-            _rmse(mean, capture),
-        )
+        ssim, rmse = ssim_rmse(normalized(estimate.twin(source)), capture)
+        return ssim, rmse, _rmse(plain(source), capture), _rmse(mean, capture)
 
     scores = progress.track(map_in_threads(of_pair, range(len(pairs))), "Testing the twin", len(pairs))
     return Scores(*np.array(list(scores)).T)

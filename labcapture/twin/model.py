@@ -82,16 +82,11 @@ class Twin:
     def total_psf(self) -> Floats:
         return self.psf + self.sharp
 
-    @property
-    def simulated_bench(self) -> bool:
-        return self.metadata.provenance.simulated_bench
-
     def __call__(self, source: Floats) -> Floats:
         """The noise-free capture of one image, in the lab set's units. Colour is converted to grey."""
         if source.shape[:2] != self.source_shape:
-            cause = (
-                f"This twin takes images of {describe_shape(self.source_shape)}, not {describe_shape(source.shape)}."
-            )
+            expected, given = describe_shape(self.source_shape), describe_shape(source.shape)
+            cause = f"This twin takes images of {expected}, not {given}."
             raise InputError(cause, "Simulate a set of the size that it was fitted on.")
         blurred = self._blur(apply_response(to_grey(source), self.response) * self.illumination)
         return resize(blurred * self.vignetting * np.float32(self.metadata.gain) + self.black, *self.capture_shape)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from labcapture.compare.pairs import finite_image
 from labcapture.data.images import resize, to_grey
 from labcapture.data.imageset import FolderSet, ImageSet, describe_shape, pair_ids
 from labcapture.data.splits import assign_splits
@@ -99,9 +100,7 @@ def _check_sets(source: ImageSet, lab: ImageSet) -> None:
 
 
 def _grey(images: ImageSet, index: int) -> Floats:
-    image = images.raw(index)
+    image = finite_image(images, index)
     if image.shape[:2] != images.shape[:2]:
         raise InputError(f"{images.ids[index]!r} in {images.path} differs in size from the other images.")
-    if image.dtype.kind == "f" and not np.isfinite(image).all():
-        raise InputError(f"{images.ids[index]!r} in {images.path} contains values that are not finite.")
     return to_grey(image)

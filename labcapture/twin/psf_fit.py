@@ -61,22 +61,22 @@ class PsfFit:
         self.gains = torch.ones(len(light), 1, 1)
 
     def solve(self, prior: Floats | None, steps: int, progress: Progress) -> Floats:
-        """Continue from the latest kernel, for at most this many steps."""
+        """At most `steps` of conjugate gradients from the latest kernel. SciPy's `cg` takes more CPU time here."""
         self._update_gains()
         gradient, mse = self._gradient(self._kernel, self._captures)
         residual = -gradient - self._ridge * (self._kernel if prior is None else self._kernel - torch.from_numpy(prior))
-        direction, earlier = torch.zeros_like(residual), 1.0
+        direction, previous_norm = torch.zeros_like(residual), 1.0
         for _ in range(steps):
             whitened = self._whitening.filtered(residual, 1)
-            size = _dot(residual, whitened)
-            direction = whitened + size / earlier * direction
-            response = self._gradient(direction, None)[0] + self._ridge * direction
-            length, earlier = size / max(_dot(direction, response), 1e-30), size
-            self._kernel = self._kernel + length * direction
-            residual -= length * response
-            mse -= length * size
+            norm = _dot(residual, whitened)
+            direction = whitened + norm / previous_norm * direction
+            curvature = self._gradient(direction, None)[0] + self._ridge * direction
+            step, previous_norm = norm / max(_dot(direction, curvature), 1e-30), norm
+            self._kernel = self._kernel + step * direction
+            residual -= step * curvature
+            mse -= step * norm
             progress.advance()
-            if length * size <= _MIN_IMPROVEMENT * mse or size == 0:
+            if step * norm <= _MIN_IMPROVEMENT * mse or norm == 0:
                 break
         return self._kernel.numpy()
 

@@ -43,9 +43,7 @@ def write_twin_report(
         simulated=summary.simulated_bench,
         summary=summary,
         record=estimate.twin.metadata.provenance.lab,
-        causes=[
-            (CAUSE_NAMES[cause], summary.shares[cause], measured[cause], _remedy(cause, summary)) for cause in causes
-        ],
+        causes=[(CAUSE_NAMES[one], summary.shares[one], measured[one], _remedy(one, summary)) for one in causes],
         analysed_pairs=min(len(tested), MAX_ANALYSED_PAIRS),
         error_figure=_error_figure(summary, causes, scores),
         parts_figure=_parts_figure(estimate.twin),
@@ -106,9 +104,8 @@ def _parts_figure(twin: Twin) -> Figure:
     curve.plot(twin.response, color=BLUE, label="Fitted")
     curve.set(title="Display response", xlabel="Level in the source", ylabel="Intensity")
     curve.legend()
-    for axes, title, field in zip(
-        maps, ("Illumination", "Vignetting"), (twin.illumination, twin.vignetting), strict=True
-    ):
+    fields = {"Illumination": twin.illumination, "Vignetting": twin.vignetting}
+    for axes, (title, field) in zip(maps, fields.items(), strict=True):
         figure.colorbar(axes.imshow(_small(field), cmap="viridis"), ax=axes, shrink=0.8)
         axes.set_title(title)
         axes.set_axis_off()
@@ -128,16 +125,14 @@ def _psf_pictures(estimate: Estimate) -> dict[str, Any]:
     return {"pictures": pictures, "width_px": twin.psf[window].shape[1]}
 
 
-def _examples(estimate: Estimate, scores: Scores, tested: CapturePairs) -> list[dict[str, Any]]:
+def _examples(estimate: Estimate, scores: Scores, tested: CapturePairs) -> list[tuple[object, ...]]:
     order, plain = np.argsort(scores.rmse), plain_twin(estimate)
-    examples = []
+    examples: list[tuple[object, ...]] = []
     for name, index in {"Best": order[0], "Typical": order[len(order) // 2], "Worst": order[-1]}.items():
         source, capture = tested.read(index)
         capture, predicted = normalized(capture), normalized(estimate.twin(source))
         pictures = (source, normalized(plain(source)), predicted, capture, 0.5 + _ERROR_SCALE * (predicted - capture))
-        examples.append(
-            {"name": name, "id": tested.id(index), "rmse": scores.rmse[index], "pictures": map(_small, pictures)}
-        )
+        examples.append((name, tested.id(index), scores.rmse[index], map(_small, pictures)))
     return examples
 
 

@@ -88,7 +88,7 @@ class _ThumbnailModel(torch.nn.Module):
     def response(self) -> Tensor:
         """At the knots, scaled so that the sources' mean light is 1."""
         curve = torch.tensor(_KNOTS, dtype=torch.float32).clamp_min(1e-12) ** self.smooth["gamma"].exp()
-        curve = curve + self.smooth["knots"]
+        curve = curve + self.smooth["knots"]  # corrections to the power law
         scaled: Tensor = curve / (curve @ self.knot_means)
         return scaled
 
@@ -108,10 +108,8 @@ class _ThumbnailModel(torch.nn.Module):
 
     def loss(self, variance: float, sharpness: float) -> Tensor:
         prior = sum((self.smooth[name] / sigma).square().sum() for name, sigma in _PRIOR_SIGMAS.items())
-        corrections = self.smooth["knots"]
-        prior = (
-            prior + (corrections[0] / _FLOOR_SIGMA).square() + (corrections.diff(n=2) / _CURVATURE_SIGMA).square().sum()
-        )
+        floor, curvature = self.smooth["knots"][0], self.smooth["knots"].diff(n=2)
+        prior = prior + (floor / _FLOOR_SIGMA).square() + (curvature / _CURVATURE_SIGMA).square().sum()
         roughness = ridge(variance, sharpness, self.captures) * self.kernel().square().sum()
         loss: Tensor = self.error() + roughness + variance * prior / min(len(self.captures), _INDEPENDENT_PAIRS)
         return loss
