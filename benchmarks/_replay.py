@@ -6,13 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from labcapture.app.live import PATTERNS, Live
-from labcapture.app.station import Station
+from labcapture.app.live import PATTERNS, LiveStream
 from labcapture_hardware.devices import CameraSettings
 
 
 class ReplayedCamera:
-    """Full-sensor frames, recorded beforehand, at the pace of a real camera's exposure and readout."""
+    """Full-sensor frames, recorded beforehand, delivered at the speed of a real camera's exposure and readout."""
 
     def __init__(self, camera, frames):
         self.info, self._frames, self._ready_s = camera.info, itertools.cycle(frames), 0.0
@@ -31,17 +30,15 @@ class ReplayedCamera:
     start = stop = configure
 
 
-class ReplayingStation(Station):
-    def connect(self, bench, realtime, progress):
-        connection, frames = super().connect(bench, realtime, progress), []
-        camera, display = self.bench.camera, self.bench.display
-        camera.configure(CameraSettings(exposure_us=50_000))
-        camera.start()
-        for pattern in PATTERNS.values():
-            display.show(np.uint8(255 * pattern(256)))
-            self.bench.clock.sleep(0.2)
-            camera.trigger()
-            frames.append(camera.grab(2))
-        camera.stop()
-        self._live = Live(replace(self.bench, camera=ReplayedCamera(camera, frames), rig=None))
-        return connection
+def replay_frames(controller, progress):
+    """Runs in the bench's process, and feeds its live view from a `ReplayedCamera`."""
+    bench, frames = controller.bench, []
+    bench.camera.configure(CameraSettings(exposure_us=50_000))
+    bench.camera.start()
+    for pattern in PATTERNS.values():
+        bench.display.show(np.uint8(255 * pattern(256)))
+        bench.clock.sleep(0.2)
+        bench.camera.trigger()
+        frames.append(bench.camera.grab(2))
+    bench.camera.stop()
+    controller.live = LiveStream(replace(bench, camera=ReplayedCamera(bench.camera, frames), rig=None))

@@ -1,7 +1,7 @@
 """Each command on the paper's whole workload, with its time and memory: `python benchmarks/full_size.py [COUNT ...]`.
 
-52,465 images need 50 GB of disk. `python benchmarks/full_size.py index` takes the index, resume and the reports
-to ten times that, on small images.
+52,465 images need 50 GB of disk. `python benchmarks/full_size.py index` tests the index, resume and the reports
+at ten times that count, with small images.
 """
 
 import os
@@ -31,7 +31,7 @@ from labcapture_hardware.base.settings import write_settings
 from varied_set import build_varied_set
 
 
-def measure(count, line, page=None):
+def measure(count, line, report=None):
     """Memory is the peak resident size less mapped files."""
     began_s, peak = time.perf_counter(), 0
     with Path("output.txt").open("w", encoding="utf-8") as log:
@@ -44,9 +44,9 @@ def measure(count, line, page=None):
                 peak = max(peak, memory.rss - getattr(memory, "shared", 0))
             time.sleep(0.02)
     took_s = time.perf_counter() - began_s
-    size = f", page {Path(page).stat().st_size / 1e6:.2f} MB" if page and not process.returncode else ""
+    size = f", report {Path(report).stat().st_size / 1e6:.2f} MB" if report and not process.returncode else ""
     print(
-        f"{count:,} {line.split()[0]}: exit {process.returncode}, {took_s:.1f} s, {1e3 * took_s / count:.3f} ms an "
+        f"{count:,} {line.split()[0]}: exit {process.returncode}, {took_s:.1f} s, {1e3 * took_s / count:.3f} ms per "
         f"image, {peak / 1e6:,.0f} MB{size}\n    {Path('output.txt').read_text(encoding='utf-8').strip()[:400]}",
         flush=True,
     )
@@ -74,19 +74,19 @@ class OneBlock(Progress):
 
 def noise_set(name, count, size_px, seed):
     rows = [{"id": f"image_{index}"} for index in range(count)]
-    pictures = np.random.default_rng(seed).integers(0, 256, (1000, 4, 4), np.uint8)
-    pictures = pictures.repeat(size_px // 4, axis=1).repeat(size_px // 4, axis=2)
+    tiles = np.random.default_rng(seed).integers(0, 256, (1000, 4, 4), np.uint8)
+    tiles = tiles.repeat(size_px // 4, axis=1).repeat(size_px // 4, axis=2)
     with create_set(Path(name), rows, (size_px, size_px), np.uint8, Provenance()) as images:
         for start in range(0, count, 1000):
-            images[start : start + 1000] = pictures[: count - start]
+            images[start : start + 1000] = tiles[: count - start]
 
 
 def long_index(count):
-    """One real block, linked again and again under made-up rows, then a real resume for the last 50 images."""
+    """One real block, hard-linked many times with invented rows, then a real resume for the last 50 images."""
     noise_set("source", count, 96, 0)
     write_settings(Path("bench.yaml"), load_bench("simulated").model_copy(update={"image_px": 96, "design": None}))
-    roomy = shutil.disk_usage(".")._replace(free=10**15)  # only one block will really be stored
-    with suppress(Cancelled), mock.patch("shutil.disk_usage", return_value=roomy):
+    large_disk = shutil.disk_usage(".")._replace(free=10**15)  # only one block will really be stored
+    with suppress(Cancelled), mock.patch("shutil.disk_usage", return_value=large_disk):
         capture("fast", "source", None, "run", progress=OneBlock())
     with Run("run") as run:
         block, captures = run.index.blocks()[0], run.index.captures(1)

@@ -1,4 +1,4 @@
-"""Labels against the simulated bench's hidden truth, at length.
+"""Compare the labels of long captures with the simulated bench's ground truth.
 
 python benchmarks/labels.py [paper|fast|stepped|clean|weak|kills ...]
 """
@@ -27,7 +27,7 @@ def audit(sequence, bench, images, dataset_seed=0, accept=(), **truths):
     print(
         f"{sequence} on {bench} {truths}: {found.summary.proved:,} of {images:,} proved, "
         f"{found.summary.missing} missing, {found.wrong} wrong (target 0); at most {found.worst_foreign:.1%} of "
-        f"another picture (target 35%); {found.spoilt} touched by a picture fault; {found.retakes:,} retakes for "
+        f"another image (target 35%); {found.corrupted} affected by an image fault; {found.retakes:,} retakes for "
         f"{found.faulted:,} faulted frames (target under {allowed:,})",
         flush=True,
     )

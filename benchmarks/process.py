@@ -1,4 +1,4 @@
-"""`process` beside a plain OpenCV loop over uncompressed full-frame TIFFs."""
+"""Time `process` and a plain OpenCV loop over uncompressed full-frame TIFFs."""
 
 import tempfile
 from contextlib import chdir
@@ -15,7 +15,7 @@ from labcapture.capture.storage.blocks import read_block
 from varied_set import build_varied_set
 
 IMAGES = 3_000
-FILES = 100  # the loop goes round these, which stay in the system's cache as the run's blocks do
+FILES = 100  # the loop cycles through these, which stay in the system's cache as the run's blocks do
 
 
 def plain_loop(roi):

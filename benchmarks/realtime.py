@@ -1,4 +1,4 @@
-"""`fast` for over two minutes and `paper` for half a minute on the real clock, simulation included."""
+"""Time `fast` for over two minutes and `paper` for half a minute on the real clock, with the simulation's cost."""
 
 import tempfile
 import time
@@ -11,6 +11,7 @@ import psutil
 from labcapture.bench import connect
 from labcapture.capture.acquisition.views import Tally
 from labcapture.capture.engine import capture
+from labcapture.capture.run import Run
 from labcapture_hardware.base.progress import Progress
 from varied_set import build_varied_set
 
@@ -36,17 +37,15 @@ class Stopwatch(Progress):
 
 def fast():
     build_varied_set(Path("many"), 7_200)
-    watch = Stopwatch()
-    summary = capture("fast", "many", "simulated", "fast", realtime=True, progress=watch)
-    took_s = time.perf_counter() - watch.began_s
-    halves = [max(half) for half in np.array_split(watch.memory_mb, 2)]
+    stopwatch = Stopwatch()
+    summary = capture("fast", "many", "simulated", "fast", realtime=True, progress=stopwatch)
+    took_s = time.perf_counter() - stopwatch.began_s
+    halves = [max(half) for half in np.array_split(stopwatch.memory_mb, 2)]
     print(f"fast: {summary} {summary.proved / took_s:.1f} proved images/s over {took_s:.0f} s (target 50 over 120)")
-    print(f"fast: at most {halves[0]:.0f} MB in the first half, {halves[1]:.0f} MB in the second (target: flat)")
+    print(f"fast: at most {halves[0]:.0f} MB in the first half, {halves[1]:.0f} MB in the second (target: no growth)")
 
 
 def paper():
-    from labcapture.capture.run import Run
-
     build_varied_set(Path("few"), 150)
     with connect("simulated", realtime=True) as bench:
         summary = capture("paper", "few", bench, "paper")

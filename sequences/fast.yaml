@@ -1,8 +1,8 @@
-# One image a refresh in video pattern mode, with trigger out 2 starting the camera.
+# One image per refresh in video pattern mode. The DMD's trigger out 2 starts each exposure.
 version: 1
 name: fast
 pacing: triggered
 state: obscured
 dmd_mode: video_pattern
-min_snr: 20           # of a red site in white; in weaker light each image is held and its frames are summed
+min_snr: 20           # of one red site in a white frame; in weaker light, several frames of each image are summed
 inverse_curve: true

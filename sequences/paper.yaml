@@ -1,4 +1,4 @@
-# The paper's timing: 5 images a second in video mode, the camera running free at 10 fps.
+# The paper's timing: 5 images per second in video mode, with the camera free-running at 10 fps.
 version: 1
 name: paper
 pacing: free
@@ -6,4 +6,4 @@ state: obscured
 dmd_mode: video
 images_per_s: 5
 camera_fps: 10
-inverse_curve: true   # false shows the values through the display's gamma, as the paper did
+inverse_curve: true   # false leaves the display's gamma uncorrected, as in the paper

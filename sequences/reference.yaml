@@ -1,4 +1,4 @@
-# An unobscured capture at the paper's timing: LP2 turned 90 degrees, the metasurface out if it can be moved.
+# An unobscured capture at the paper's timing: LP2 turned by 90 degrees, and the metasurface removed if it can be moved.
 version: 1
 name: reference
 pacing: free

@@ -1,4 +1,4 @@
-# Show, settle, then expose under the software trigger, for as long as the light needs.
+# Show each image, wait for the screen, then expose by software trigger. Weaker light gives longer exposures.
 version: 1
 name: stepped
 pacing: stepped

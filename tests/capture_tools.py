@@ -1,4 +1,4 @@
-"""Small things that the capture tests share."""
+"""Helpers shared by the capture tests."""
 
 import numpy as np
 
@@ -13,28 +13,28 @@ def in_blocks(name, block_images, **changes):
     return load_sequence(name).model_copy(update={"block_images": block_images, **changes})
 
 
-def make_set(path, pictures, ids=None):
-    rows = [{"id": name} for name in ids or (f"image{index}" for index in range(len(pictures)))]
-    with create_set(path, rows, pictures[0].shape, np.uint8, Provenance()) as images:
-        images[:] = pictures
+def make_set(path, images, ids=None):
+    rows = [{"id": name} for name in ids or (f"image{index}" for index in range(len(images)))]
+    with create_set(path, rows, images[0].shape, np.uint8, Provenance()) as stored:
+        stored[:] = images
     return path
 
 
 class WhenProbing(Progress):
-    """Does something to a run once, as it begins to show its probes."""
+    """Calls `action` once, when the run begins to show its probes."""
 
     def __init__(self, action):
         super().__init__()
         self._action = action
 
     def changed(self):
-        if self.stage.startswith("Learning") and self._action:
+        if self.stage == "Fitting the proof model" and self._action:
             action, self._action = self._action, None
             action(self)
 
 
 class AfterFirstBlock(Progress):
-    """Does something to a run once, as its first block ends."""
+    """Calls `action` once, when the run's first block ends."""
 
     def __init__(self, action):
         super().__init__()

@@ -1,40 +1,40 @@
-"""Capturing on a simulated bench, and holding every stored frame against the bench's hidden truth."""
+"""Capturing on a simulated bench, and comparing every stored frame with the bench's ground truth."""
 
 import zlib
 from dataclasses import dataclass
 from unittest import mock
 
 from labcapture.bench import connect
-from labcapture.capture.acquisition import block as taking
+from labcapture.capture.acquisition import block as block_module
 from labcapture.capture.engine import capture
 from labcapture.capture.run import Run, RunSummary
 from labcapture.capture.storage.blocks import read_block
 from labcapture.data.images import to_shown
 from labcapture.data.imageset import open_set
 
-SPOILING = {"notification", "screen_saver", "room_light", "torn_frame"}
+IMAGE_FAULTS = {"notification", "screen_saver", "room_light", "torn_frame"}
 
 
 @dataclass
 class Audit:
     summary: RunSummary
     wrong: int = 0  # frames that mostly show something else
-    worst_foreign: float = 0.0  # the largest share of anything else in an accepted frame
-    spoilt: int = 0  # accepted frames that a fault of the picture touched, however slightly
+    worst_foreign: float = 0.0  # the largest fraction of anything else in an accepted frame
+    corrupted: int = 0  # accepted frames that an image fault affected, however slightly
     retakes: int = 0
-    faulted: int = 0  # frames that a fault other than the fading LED touched, or that never arrived
+    faulted: int = 0  # frames that a fault other than the fading LED affected, or that never arrived
 
 
 def audited_capture(sequence, dataset, bench_file, out, **options):
-    """Frames are traced by their pixels, so the audit does not rest on anything that the run says of itself."""
-    parts, add = {}, taking._sum
+    """Frames are traced by their pixels, so the audit does not depend on the run's own records."""
+    parts, add = {}, block_module._sum
 
     def traced_sum(frames):
         total = add(frames)
         parts[zlib.crc32(total.tobytes()), int(total.sum())] = [log.of_pixels(frame) for frame in frames]
         return total
 
-    with connect(bench_file) as bench, mock.patch.object(taking, "_sum", traced_sum):
+    with connect(bench_file) as bench, mock.patch.object(block_module, "_sum", traced_sum):
         log = bench.rig.record_truth()
         audit = Audit(capture(sequence, dataset, bench, out, **options))
         caused = bench.rig.faults.caused
@@ -49,11 +49,11 @@ def audited_capture(sequence, dataset, bench_file, out, **options):
                 levels = to_shown(
                     images.raw(images.ids.index(row.id) if images.ids[row.image] != row.id else row.image)
                 )
-                own = zlib.crc32((inverse[levels] if run.sequence.inverse_curve else levels).tobytes())
+                checksum = zlib.crc32((inverse[levels] if run.sequence.inverse_curve else levels).tobytes())
                 truths = parts[zlib.crc32(pages[row.page].tobytes()), int(pages[row.page].sum())]
-                foreign = max(1 - truth.shares.get(own, 0) for truth in truths)
+                foreign = max(1 - truth.shares.get(checksum, 0) for truth in truths)
                 audit.wrong += foreign > 0.5
                 audit.worst_foreign = max(audit.worst_foreign, foreign)
-                audit.spoilt += any(truth.faults & SPOILING for truth in truths)
+                audit.corrupted += any(truth.faults & IMAGE_FAULTS for truth in truths)
                 audit.retakes += row.retakes
     return audit

@@ -1,18 +1,18 @@
-"""A recording at the paper's timing, made from closed forms and not by the simulated bench."""
+"""A recording at the paper's timing, computed from formulas and not by the simulated bench."""
 
 import cv2
 import numpy as np
 
 
-def record_by_hand(images, camera_gamma=1.0, seed=0):
-    """Red 8-bit frames in which the image is turned, blurred and unevenly lit, and each frame's share of each image."""
+def synthetic_recording(images, camera_gamma=1.0, seed=0):
+    """Red 8-bit frames of the rotated, blurred, unevenly illuminated images, and each image's share of each frame."""
     random = np.random.default_rng(seed)
-    lit = np.linspace(0.8, 1, 128)
+    shading = np.linspace(0.8, 1, 128)
 
     def light(row):
         canvas = np.zeros((190, 210), np.float32)
         if 0 <= row < len(images):
-            canvas[30:158, 40:168] = lit * np.rot90(cv2.resize(images.read([row])[0] ** 2.2, (128, 128)))
+            canvas[30:158, 40:168] = shading * np.rot90(cv2.resize(images.read([row])[0] ** 2.2, (128, 128)))
         return cv2.GaussianBlur(canvas, (0, 0), 5)
 
     frames, shares = [], []

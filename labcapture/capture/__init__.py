@@ -1,1 +1,1 @@
-"""Showing a set on the bench, proving each capture, and turning runs into sets."""
+"""Showing a set on the bench, proving each capture, and converting runs to sets."""

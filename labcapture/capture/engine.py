@@ -2,27 +2,20 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
-from datetime import datetime
 from pathlib import Path
 
 from labcapture.bench import connect, load_bench
-from labcapture.capture.acquisition.session import Session
+from labcapture.capture.acquisition.session import CaptureSession
 from labcapture.capture.checks.computer import keep_awake
-from labcapture.capture.checks.preflight import (
-    NoGo,
-    Preflight,
-    check_inputs,
-    check_same_run,
-    fingerprint,
-    run_preflight,
-)
-from labcapture.capture.run import BENCH, CAMERA, PAGE, Run, RunRecord, RunSummary, create_run, is_run, own_run
+from labcapture.capture.checks.preflight import NoGo, Preflight, check_inputs, check_same_run, run_preflight
+from labcapture.capture.run import BENCH, CAMERA, Run, RunSummary, create_run, fingerprint, is_run, lock_run, new_record
 from labcapture.capture.sequence import Sequence, load_sequence
-from labcapture.capture.storage.journal import Journal
-from labcapture.data.imageset import ImageSet, open_set
+from labcapture.capture.storage.writer import RunWriter, event_text
+from labcapture.data.imageset import open_set
 from labcapture.runtime.capture_lock import capturing
+from labcapture.runtime.results import REPORT_FILE
 from labcapture_hardware.base.clock import VirtualClock
-from labcapture_hardware.base.errors import Cancelled, LabError
+from labcapture_hardware.base.errors import Cancelled
 from labcapture_hardware.base.operator import Operator
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.settings import format_settings
@@ -30,6 +23,7 @@ from labcapture_hardware.bench import Bench
 from labcapture_hardware.bench_file import BenchFile
 
 AnyBench = Bench | BenchFile | Path | str | None
+_RESUME = "Start the same capture again to continue the run."
 
 
 def capture(
@@ -46,22 +40,22 @@ def capture(
     """Capture `dataset` into the run `out`, or continue that run. A complete run is left untouched.
 
     `bench` is an open bench, or a bench file to connect with `operator` and `realtime`. `progress.show` gets the
-    `Preflight`, then `LiveView` and `Tally`. On any stop, what was proved is kept and the run's page says why.
+    `Preflight`, then `LiveView` and `Tally`. On any stop, the proved frames are kept and the run report says why.
     """
     job = _Job(sequence, dataset, bench, Path(out), accept, progress or Progress())
     done = job.check_existing()
     if done and done.complete:
-        if not (job.out / PAGE).exists():
-            job.write_page()
+        if not (job.out / REPORT_FILE).exists():
+            job.write_report()
         return done
-    with own_run(job.out):
+    with lock_run(job.out):
         job.check_existing()  # another process may have begun it meanwhile
         try:
             with job.connected(realtime, operator) as connected:
                 job.capture(connected)
         finally:
             if is_run(job.out):
-                job.write_page()
+                job.write_report()
     with Run(job.out) as run:
         return run.summary()
 
@@ -77,7 +71,7 @@ def preflight(
     operator: Operator | None = None,
     progress: Progress | None = None,
 ) -> Preflight:
-    """The checks with which `capture` begins, alone. Nothing is written to `out`."""
+    """Run only the checks that `capture` begins with. Nothing is written to `out`."""
     job = _Job(sequence, dataset, bench, Path(out), accept, progress or Progress())
     job.check_existing()
     with job.connected(realtime, operator) as connected, job.checked(connected) as (checks, _):
@@ -98,10 +92,10 @@ class _Job:
         self._sequence = sequence if isinstance(sequence, Sequence) else load_sequence(sequence)
         self._bench = bench if isinstance(bench, Bench | BenchFile) else load_bench(bench)
         self._config = self._bench.config if isinstance(self._bench, Bench) else self._bench
-        self._images: ImageSet = open_set(dataset)
+        self._images = open_set(dataset)
         self._accept, self._progress = accept, progress
         check_inputs(self._images, self._config, accept)
-        progress.start("Reading the dataset")
+        progress.start("Reading the data set")
         self._fingerprint = fingerprint(self._images)
 
     def check_existing(self) -> RunSummary | None:
@@ -126,7 +120,7 @@ class _Job:
 
     @contextmanager
     def checked(self, bench: Bench) -> Iterator[tuple[Preflight, Run | None]]:
-        """Sleep is held off for as long as this is open."""
+        """Run the preflight. The computer is kept awake until the `with` block ends."""
         with keep_awake(not bench.simulated) as awake, Run(self.out) if self._has_frames() else nullcontext() as run:
             count = len(self._images) - (run.summary().proved if run else 0)
             checks = run_preflight(self._sequence, bench, count, self.out, awake, self._accept, self._progress, run)
@@ -142,28 +136,28 @@ class _Job:
                 raise NoGo(checks)
             run = resumed or stack.enter_context(self._create(bench, checks))
             run.accept(checks.accepted)
-            journal = stack.enter_context(Journal(run, bench.clock, self._progress))
+            writer = stack.enter_context(RunWriter(run, bench.clock, self._progress))
             for finding in checks.findings:
-                journal.event("preflight", f"{finding.title}: {finding.detail} {finding.remedy}".strip())
-            journal.event("began", "Go. Continuing the run." if resumed else "Go.")
+                writer.log("preflight", f"{finding.title}: {finding.detail} {finding.remedy}".strip())
+            writer.log("began", "Go. Continuing the run." if resumed else "Go.")
             try:
-                Session(run, self._sequence, self._images, bench, journal, self._progress).capture()
-                journal.wait()
+                CaptureSession(run, self._sequence, self._images, bench, writer, self._progress).capture()
+                writer.wait()
             except (Cancelled, KeyboardInterrupt):
-                journal.event("stopped", "Stopped by the operator. The same command continues the run.", tell=False)
-                raise Cancelled(remedy="What was proved is kept. The same command continues the run.") from None
+                writer.log("stopped", f"Stopped by the operator. {_RESUME}", notify=False)
+                raise Cancelled(remedy=f"The proved frames are kept. {_RESUME}") from None
             except Exception as error:
-                journal.event("stopped", str(error) if isinstance(error, LabError) else repr(error), tell=False)
+                writer.log("stopped", event_text(error), notify=False)
                 raise
-            journal.event("ended", str(run.summary()), tell=False)
+            writer.log("ended", str(run.summary()), notify=False)
 
-    def write_page(self) -> None:
-        from labcapture.report.morning import write_page_or_say_why  # matplotlib is slow to import
+    def write_report(self) -> None:
+        from labcapture.report.morning import try_write_report  # matplotlib is slow to import
 
-        write_page_or_say_why(self.out, self._progress)
+        try_write_report(self.out, self._progress)
 
     def _has_frames(self) -> bool:
-        """A run with none begins again, since nothing would tie its calibration and dark frame to today's bench."""
+        """A run without frames begins again, since its calibration and dark frame may no longer be valid."""
         if not is_run(self.out):
             return False
         with Run(self.out) as run:
@@ -172,16 +166,7 @@ class _Job:
     def _create(self, bench: Bench, checks: Preflight) -> Run:
         assert checks.exposure
         assert checks.calibration
-        record = RunRecord(
-            created=datetime.now().astimezone().replace(microsecond=0),
-            dataset=str(self._images.path.resolve()),
-            fingerprint=self._fingerprint,
-            images=len(self._images),
-            simulated=bench.simulated,
-            roi=checks.exposure.plan.roi,
-            plan=checks.exposure.plan,
-        )
+        plan, dark = checks.exposure.plan, checks.exposure.dark
+        record = new_record(self._images, self._fingerprint, bench.simulated, plan.roi, plan)
         texts = {BENCH: format_settings(bench.config), CAMERA: bench.camera.record()}
-        return create_run(
-            self.out, record, self._images, self._sequence, checks.calibration, checks.exposure.dark, texts
-        )
+        return create_run(self.out, record, self._images, self._sequence, checks.calibration, dark, texts)

@@ -5,23 +5,17 @@ import math
 from labcapture.capture.sequence import Pacing, Sequence
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.settings import Settings
-from labcapture_hardware.devices import (
-    PATTERN_SHARE,
-    WHITE_TARGET_DN,
-    CameraSettings,
-    DmdMode,
-    Roi,
-)
+from labcapture_hardware.devices import PATTERN_SHARE, WHITE_TARGET_DN, CameraSettings, DmdMode, Roi
 from labcapture_hardware.dmd.commands import MIN_EXPOSURE_US
 
 MARKERS_PER_BLOCK = 6
-_MOST_MARKER_FRAMES = 4
-_BLOCK_BYTES = 500e6
-_BLOCK_S = 120.0  # the most that a power cut may cost
+_MAX_MARKER_FRAMES = 4
+_MAX_BLOCK_BYTES = 500e6
+_MAX_BLOCK_S = 120.0  # the most capture time that a power cut may lose
 
 
 class Plan(Settings):
-    """Fixed when a run begins, so that all of its frames are alike."""
+    """Fixed when a run begins, so that all of its frames have the same settings."""
 
     pacing: Pacing
     dmd_mode: DmdMode
@@ -44,8 +38,8 @@ class Plan(Settings):
 
     @property
     def marker_frames(self) -> int:
-        """Markers are judged on coarse pictures, which need less light."""
-        return min(self.frames_summed, _MOST_MARKER_FRAMES)
+        """Markers are checked at low resolution, which needs less light."""
+        return min(self.frames_summed, _MAX_MARKER_FRAMES)
 
     @property
     def image_s(self) -> float:
@@ -57,22 +51,22 @@ class Plan(Settings):
     def frame_bytes(self) -> int:
         return 2 * self.roi.width * self.roi.height
 
-    def block_images(self, most: int) -> int:
-        """A block's frames wait in memory until they are proved."""
+    def block_images(self, limit: int) -> int:
+        """Limited by memory too, since a block's frames stay there until they are proved."""
         frames = with_spares(self.frames_summed) if self.pacing == "stepped" else self.image_s / self.frame_period_s
-        fitting = min(_BLOCK_BYTES / (frames * self.frame_bytes), _BLOCK_S / self.image_s)
-        return min(most, max(int(fitting), 8))
+        fitting = min(_MAX_BLOCK_BYTES / (frames * self.frame_bytes), _MAX_BLOCK_S / self.image_s)
+        return min(limit, max(int(fitting), 8))
 
     def duration_s(self, images: int, block_images: int) -> float:
         blocks = math.ceil(images / self.block_images(block_images))
         return (images + blocks * (MARKERS_PER_BLOCK + 1)) * self.image_s + blocks * self.settle_s
 
     def summing(self, frames: int) -> "Plan":
-        """The plan that holds each image for `frames` clean frames."""
+        """The plan that holds each image for `frames` good frames."""
         return self.model_copy(update={"frames_summed": frames, "hold_refreshes": self._hold(frames)})
 
     def hold_for(self, frames: int) -> int:
-        """The refreshes for a picture of which `frames` clean frames are wanted."""
+        """For how many refreshes to show an image to get `frames` good frames of it."""
         return self.hold_refreshes if frames == self.frames_summed else self._hold(frames)
 
     def _hold(self, frames: int) -> int:
@@ -82,7 +76,7 @@ class Plan(Settings):
 
 
 def with_spares(frames: int) -> int:
-    """How many to take when `frames` are wanted, so that one bad frame among many does not call for a retake."""
+    """How many to take when `frames` are wanted, so that one bad frame among many does not cause a retake."""
     return 1 if frames == 1 else math.ceil(1.2 * frames)
 
 
@@ -105,18 +99,18 @@ def camera_settings(
     if pacing == "stepped":
         return CameraSettings(roi=roi, gain_db=gain_db, trigger="software", exposure_us=periods * period_us)
     frame_refreshes = refresh_hz / sequence.camera_fps
-    most = math.floor(min(frame_refreshes, free_hold(sequence, refresh_hz) - frame_refreshes) - 0.05)
-    if most < (sequence.exposure_periods or 1):
+    max_periods = math.floor(min(frame_refreshes, free_hold_refreshes(sequence, refresh_hz) - frame_refreshes) - 0.05)
+    if max_periods < (sequence.exposure_periods or 1):
         raise InputError(
-            f"At {sequence.images_per_s:g} images/s and {sequence.camera_fps:g} fps a frame can see one image alone "
-            f"for only {max(most, 0)} whole periods.",
+            f"At {sequence.images_per_s:g} images/s and {sequence.camera_fps:g} fps a frame can be exposed to a single "
+            f"image for only {max(max_periods, 0)} whole periods.",
             "Lower `images_per_s` or `exposure_periods`, or use the `stepped` sequence.",
         )
-    exposure_us = min(periods, most) * period_us
+    exposure_us = min(periods, max_periods) * period_us
     return CameraSettings(
         roi=roi, gain_db=gain_db, trigger="free", exposure_us=exposure_us, frame_rate_hz=sequence.camera_fps
     )
 
 
-def free_hold(sequence: Sequence, refresh_hz: float) -> int:
+def free_hold_refreshes(sequence: Sequence, refresh_hz: float) -> int:
     return max(round(refresh_hz / sequence.images_per_s), 1)

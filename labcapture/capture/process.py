@@ -1,4 +1,4 @@
-"""`process`: turn a run's proved frames into an image set. The raw frames are only read."""
+"""`process`: convert a run's proved frames to an image set. The raw frames are only read."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,9 +25,8 @@ class Processed:
     def __str__(self) -> str:
         left_out = self.run.expected - self.run.proved
         text = f"{self.run.proved:,} images in {self.path}{' (simulated bench)' if self.run.simulated else ''}."
-        return text + (
-            f" The run is incomplete: {left_out:,} have no proved frame and are left out." if left_out else ""
-        )
+        incomplete = f" The run is incomplete: {left_out:,} have no proved frame and are left out."
+        return text + incomplete if left_out else text
 
 
 def process_run(
@@ -39,29 +38,29 @@ def process_run(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Processed:
-    """Write a uint16 set in the source's order, size and frame; with `halo`, the frame is grown to hold the blur."""
+    """Convert a run's proved frames to a uint16 set in the source's order and size. `halo` widens the crop."""
     progress = progress or Progress()
     if recipe not in ("red", "paper"):
         raise InputError(f"There is no recipe `{recipe}`.", "Use `red` or `paper`.")
     with Run(run) as opened:
         if Path(out).resolve().is_relative_to((opened.path / FOLDER).resolve()):
-            raise InputError(f"{out} lies among the run's raw frames.", "Choose another folder.")
-        # Blocks are listed first, so that a capture still going on cannot add rows without their frames.
+            raise InputError(f"{out} is inside the folder of the run's raw frames.", "Choose another folder.")
+        # Blocks are listed first, so that a running capture cannot add rows without their frames.
         blocks = {block: opened.index.captures(block.number) for block in opened.index.blocks()}
         proved = sorted(capture.image for captures in blocks.values() for capture in captures)
         if not proved:
-            raise LabError(f"{run} has no proved frames yet.", "Continue it with `labcapture capture`.")
+            raise LabError(f"{run} has no proved frames yet.", "Continue the capture.", "labcapture capture")
         manifest, place = opened.manifest(), {image: index for index, image in enumerate(proved)}
         size_px = opened.calibration.geometry.image_px
         halo_px = (opened.calibration.halo_px or size_px // 8) if halo else 0
-        picture = (RedRecipe if recipe == "red" else PaperRecipe)(opened, size_px, halo_px)
+        convert = (RedRecipe if recipe == "red" else PaperRecipe)(opened, size_px, halo_px)
         rows, provenance = [manifest[image] for image in proved], _provenance(opened, recipe, halo_px, len(proved))
         with create_set(Path(out), rows, (size_px, size_px), np.uint16, provenance, overwrite, [opened.path]) as images:
 
             def fill(block: Block) -> int:
                 pages = read_block(opened.path, block)
                 for capture in blocks[block]:
-                    unit = picture(pages[capture.page], capture)
+                    unit = convert(pages[capture.page], capture)
                     cv2.multiply(unit, 65535, images[place[capture.image]], dtype=cv2.CV_16U)  # rounds and clips
                 return len(blocks[block])
 

@@ -1,4 +1,4 @@
-"""The two ways from a raw frame to a picture."""
+"""The two ways to convert a raw frame to an image."""
 
 from typing import Literal
 
@@ -15,7 +15,7 @@ Recipe = Literal["red", "paper"]
 
 
 class RedRecipe:
-    """Red sites only, resampled once, less dark, hot pixels and slow drift. 1 is the sensor's full scale."""
+    """Red sites only, resampled once, corrected for dark, hot pixels and slow drift. 1 is the sensor's full scale."""
 
     def __init__(self, run: Run, size_px: int, halo_px: int) -> None:
         self._calibration, self._roi = run.calibration, run.record.roi
@@ -31,8 +31,8 @@ class RedRecipe:
             self._latest = shift_px, rectify
         scale = 1 / (FULL_SCALE_DN * capture.light)
         red: Array = pixels[0::2, 0::2].astype(np.float32)
-        lit = cv2.addWeighted(red, scale / capture.frames_summed, self._dark_red, -scale, -scale * capture.black_dn)
-        return rectify(lit)
+        signal = cv2.addWeighted(red, scale / capture.frames_summed, self._dark_red, -scale, -scale * capture.black_dn)
+        return rectify(signal)
 
     def _rectifier(self, shift_px: tuple[float, float]) -> Rectifier:
         geometry, hot_pixels = self._calibration.geometry, self._calibration.hot_pixels
@@ -40,7 +40,7 @@ class RedRecipe:
 
 
 class PaperRecipe:
-    """Demosaic, crop and resize, then the mean of the channels. Nothing is corrected, but the picture is upright."""
+    """Demosaic, crop and resize, then the mean of the channels. Nothing is corrected, but the image is upright."""
 
     def __init__(self, run: Run, size_px: int, halo_px: int) -> None:
         geometry, roi = run.calibration.geometry, run.record.roi

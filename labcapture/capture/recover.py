@@ -5,40 +5,40 @@ from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from labcapture.capture.run import INDEX, Run, RunSummary, own_run, read_record
-from labcapture.capture.storage.blocks import FOLDER, salvage_block
+from labcapture.capture.run import INDEX, Run, RunSummary, lock_run, read_record
+from labcapture.capture.storage.blocks import FOLDER, read_intact_rows
 from labcapture.capture.storage.index import Event, Index, Row
-from labcapture.report.morning import write_page_or_say_why
+from labcapture.report.morning import try_write_report
 from labcapture.runtime.parallel import map_in_threads
 from labcapture_hardware.base.errors import LabError
 from labcapture_hardware.base.progress import Progress
 
-_ASIDE = "damaged"
+_DAMAGED_FOLDER = "damaged"
 
 
 @dataclass(frozen=True)
 class Recovered:
     run: RunSummary
-    damaged: list[str]  # the blocks that were set aside
+    damaged: list[str]  # the blocks that were moved to `damaged/`
 
     def __str__(self) -> str:
-        aside = f"Moved to {self.run.path / _ASIDE}: {', '.join(self.damaged)}. " if self.damaged else ""
-        return f"{aside}{self.run}{'' if self.run.complete else ' `labcapture capture` takes the rest.'}"
+        moved = f"Moved to {self.run.path / _DAMAGED_FOLDER}: {', '.join(self.damaged)}. " if self.damaged else ""
+        return f"{moved}{self.run}{'' if self.run.complete else ' `labcapture capture` captures the rest.'}"
 
 
 def recover_run(run: Path | str, *, progress: Progress | None = None) -> Recovered:
-    """Check every block against its checksum. Nothing is deleted: what is damaged moves to `damaged/`."""
+    """Rebuild a run's index from the blocks that match their checksums. Damaged files are moved to `damaged/`."""
     path, progress = Path(run), progress or Progress()
     read_record(path)
-    with own_run(path):
+    with lock_run(path):
         rebuilt = path / f"rebuilt-{INDEX}"
         for leftover in path.glob(f"{rebuilt.name}*"):
             leftover.unlink()
         files, damaged = sorted((path / FOLDER).glob("block-*[0-9].tif")), []
         with closing(Index(rebuilt, create=True)) as index:
-            index.add(_history(path))
+            index.add(_old_rows(path))
             seen: set[int] = set()
-            checked = zip(files, map_in_threads(salvage_block, files), strict=True)
+            checked = zip(files, map_in_threads(read_intact_rows, files), strict=True)
             for file, found in progress.track(checked, "Checking the blocks", len(files)):
                 if found:
                     index.add([found[0], *(capture for capture in found[1] if capture.image not in seen)])
@@ -47,18 +47,18 @@ def recover_run(run: Path | str, *, progress: Progress | None = None) -> Recover
                     damaged.append(file)
             text = f"The index was rebuilt from {len(files) - len(damaged)} intact blocks; {len(damaged)} were damaged."
             index.add([Event.now(index.value("SELECT max(time_s) FROM captures") or 0, "rebuilt", text)])
-        aside = next(f for n in itertools.count(1) if not (f := path / _ASIDE / str(n)).exists())
-        aside.mkdir(parents=True)
+        folder = next(f for n in itertools.count(1) if not (f := path / _DAMAGED_FOLDER / str(n)).exists())
+        folder.mkdir(parents=True)
         for file in (*damaged, *path.glob(f"{INDEX}*")):
-            file.replace(aside / file.name)
+            file.replace(folder / file.name)
         rebuilt.replace(path / INDEX)
-    write_page_or_say_why(path, progress)
+    try_write_report(path, progress)
     with Run(path) as opened:
         return Recovered(opened.summary(), [file.name for file in damaged])
 
 
-def _history(run: Path) -> list[Row]:
-    """What only the old index knew, as far as it can still be read."""
+def _old_rows(run: Path) -> list[Row]:
+    """The rows that the blocks do not hold, if the old index can still be read."""
     with suppress(LabError), closing(Index(run / INDEX)) as old:
         return [*old.events(), *old.checks(), *old.repeats(), *old.missing()]
     return []

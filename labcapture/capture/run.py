@@ -1,5 +1,7 @@
 """A run: the folder that holds one capture of one set."""
 
+import hashlib
+import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,13 +29,13 @@ from labcapture_hardware.base.settings import SettingsFile, read_settings, write
 from labcapture_hardware.base.tables import read_table, write_table
 from labcapture_hardware.devices import Roi
 
-RECORD, INDEX, LOG, PAGE = "run.yaml", "index.sqlite", "run.log", "report.html"
+RECORD, INDEX, LOG = "run.yaml", "index.sqlite", "run.log"
 SEQUENCE, BENCH, CAMERA = "sequence.yaml", "bench.yaml", "camera.pfs"
 _MANIFEST, _DARK, _CALIBRATION, _LOCK = "manifest.csv", "dark.tif", "calibration", "run.lock"
 
 
 class RunRecord(SettingsFile):
-    """`run.yaml`, written once all that a run needs is in its folder."""
+    """`run.yaml`, written last, when all other files of a new run are in its folder."""
 
     created: datetime
     dataset: str
@@ -47,11 +49,13 @@ class RunRecord(SettingsFile):
 
 @dataclass(frozen=True)
 class RunSummary:
+    """How many of a run's images are proved, retaken and missing."""
+
     path: Path
     expected: int
     proved: int
     retaken: int  # proved only by a retake
-    missing: int  # given up on
+    missing: int  # not proved after all retakes
     simulated: bool
 
     @property
@@ -118,21 +122,33 @@ class Run:
         )
 
     def check_sizes(self) -> None:
-        """A quick look for missing and truncated blocks."""
+        """A quick check for missing and truncated blocks."""
         for block in self.index.blocks():
             check_size(self.path, block)
 
     def noise_ceiling(self) -> tuple[float, float] | None:
         """Mean SSIM and RMSE between two captures of one image. A noise-free simulation can do a little better."""
         repeats = self.index.repeats()
-        return (
-            (float(np.mean([r.ssim for r in repeats])), float(np.mean([r.rmse for r in repeats]))) if repeats else None
-        )
+        if not repeats:
+            return None
+        return float(np.mean([row.ssim for row in repeats])), float(np.mean([row.rmse for row in repeats]))
 
     def accept(self, gates: tuple[str, ...]) -> None:
         if not set(gates) <= set(self.record.accepted):
             self.record = self.record.model_copy(update={"accepted": tuple(sorted({*gates, *self.record.accepted}))})
             write_settings(self.path / RECORD, self.record)
+
+
+def fingerprint(images: ImageSet) -> str:
+    """Covers pixels, ids, labels and splits: a change in any of them makes a different data set."""
+    return hashlib.sha256(json.dumps([images.fingerprint(), images.labels, images.splits]).encode()).hexdigest()
+
+
+def new_record(images: ImageSet, fingerprint: str, simulated: bool, roi: Roi, plan: Plan | None = None) -> RunRecord:
+    now, path = datetime.now().astimezone().replace(microsecond=0), str(images.path.resolve())
+    return RunRecord(
+        created=now, dataset=path, fingerprint=fingerprint, images=len(images), simulated=simulated, roi=roi, plan=plan
+    )
 
 
 def is_run(path: Path) -> bool:
@@ -141,13 +157,13 @@ def is_run(path: Path) -> bool:
 
 def read_record(path: Path) -> RunRecord:
     if not is_run(path):
-        raise InputError(f"{path} is not a run: it has no {RECORD}.", "Give the folder that `capture` wrote.")
+        raise InputError(f"{path} is not a run: it has no {RECORD}.", "Give the folder of a capture or an import.")
     return read_settings(path / RECORD, RunRecord)
 
 
 @contextmanager
-def own_run(path: Path) -> Iterator[None]:
-    """Be the only process that writes to this folder."""
+def lock_run(path: Path) -> Iterator[None]:
+    """Lock the folder, so that no other process writes to it."""
     if not is_run(path) and not (path / _LOCK).exists():
         refuse_existing_folder(path, RECORD, overwrite=False)
     busy = LabError(f"Another process is writing to {path}.", "Wait for it, or stop it first.")
@@ -169,8 +185,8 @@ def create_run(
     dark: Floats,
     texts: dict[str, str],
 ) -> Run:
-    """Fill a folder that is held with `own_run`. `texts` are further files to keep, by name."""
-    (path / RECORD).unlink(missing_ok=True)  # of a run that proved nothing, and begins again
+    """Fill a folder that is locked with `lock_run`. `texts` are further files to keep, by name."""
+    (path / RECORD).unlink(missing_ok=True)  # left by a run that proved nothing and now begins again
     shutil.rmtree(path / _CALIBRATION, ignore_errors=True)
     write_table(path / _MANIFEST, list(images.columns), zip(*images.columns.values(), strict=True))
     write_settings(path / SEQUENCE, sequence)

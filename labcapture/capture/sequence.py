@@ -13,36 +13,38 @@ Pacing = Literal["free", "triggered", "stepped"]
 
 
 class Sequence(SettingsFile):
+    """The settings of a capture: pacing, bench state, exposure, block size and limits for retrying."""
+
     name: str = "custom"
     pacing: Pacing = "free"
     state: BenchState = "obscured"
     dmd_mode: DmdMode = "video"
     images_per_s: float = Field(default=5.0, ge=0.01, le=60)  # free pacing only
     camera_fps: float = Field(default=10.0, ge=0.02, le=200)  # free pacing only
-    exposure_periods: int | None = Field(default=None, ge=1, le=600)  # None takes the calibration's
+    exposure_periods: int | None = Field(default=None, ge=1, le=600)  # None uses the calibrated value
     inverse_curve: bool = True
     min_snr: float = Field(default=20.0, ge=0)
     max_frames_summed: int = Field(default=64, ge=1, le=256)
     block_images: int = Field(default=300, ge=1, le=2000)
     seed: int = Field(default=0, ge=0)
     retakes: int = Field(default=5, ge=1, le=100)
-    patience_min: float = Field(default=30.0, gt=0)
+    patience_min: float = Field(default=30.0, gt=0)  # the timeout for retrying without progress
     min_light: float = Field(default=0.5, gt=0, lt=1)
 
     @model_validator(mode="after")
-    def _is_possible(self) -> Self:
+    def _check_consistent(self) -> Self:
         if self.pacing == "triggered" and self.dmd_mode != "video_pattern":
             raise ValueError("Triggered pacing needs `dmd_mode: video_pattern`, since video mode has no trigger")
         if self.pacing == "triggered" and self.exposure_periods not in (None, 1):
             raise ValueError("A triggered exposure is one pattern long; raise `min_snr` to sum more frames")
         if self.pacing == "free" and self.camera_fps < 1.2 * self.images_per_s:
-            raise ValueError("`camera_fps` must be well above `images_per_s`, or no frame shows one image alone")
+            raise ValueError("`camera_fps` must be well above `images_per_s`, or no frame shows a single image")
         return self
 
     def differences(self, other: "Sequence") -> list[str]:
-        """The settings that would make the two sequences' captures unfit to share a run."""
-        harmless = {"name", "block_images", "retakes", "patience_min", "min_light"}
-        ours, theirs = self.model_dump(exclude=harmless), other.model_dump(exclude=harmless)
+        """The settings that differ and that must not change within a run."""
+        may_change = {"name", "block_images", "retakes", "patience_min", "min_light"}
+        ours, theirs = self.model_dump(exclude=may_change), other.model_dump(exclude=may_change)
         return [key for key in ours if ours[key] != theirs[key]]
 
 

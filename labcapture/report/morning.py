@@ -1,8 +1,7 @@
-"""The morning page: what became of a run."""
+"""The run report: the result, the drift and the events of a run."""
 
 from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
@@ -10,37 +9,31 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from labcapture.capture.recipes import RedRecipe
-from labcapture.capture.run import PAGE, Run
+from labcapture.capture.run import Run
 from labcapture.capture.storage.blocks import read_block
 from labcapture.capture.storage.index import Capture, Check
 from labcapture.data.imageset import open_set
 from labcapture.report.page import new_figure, write_page
+from labcapture.runtime.results import REPORT_FILE
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import LabError
 from labcapture_hardware.base.progress import Progress
 
-_WORST = 6
-_MOST_ROWS = 200
-_MOST_POINTS = 1500
-
-
-@dataclass(frozen=True)
-class _Pair:
-    capture: Capture
-    shown: Floats | None
-    captured: Floats
+_WORST_FRAMES = 6
+_MAX_ROWS = 200
+_MAX_POINTS = 1500
 
 
 def write_morning_page(run: Path | str) -> Path:
-    """Write `report.html` into the run's folder, at any stage of the run."""
+    """Write the run report, `report.html`, into the run's folder and return its path. The run may be unfinished."""
     with Run(run) as opened:
         opened.check_sizes()
         events, checks, missing = opened.index.events(), opened.index.checks(), opened.index.missing()
         ids = [row["id"] for row in opened.manifest()] if missing else []
         write_page(
-            opened.path / PAGE,
+            opened.path / REPORT_FILE,
             "report/morning.html",
-            title=f"Run {opened.path.resolve().name}",
+            title=f"Run report: {opened.path.resolve().name}",
             simulated=opened.record.simulated,
             record=opened.record,
             sequence=opened.sequence,
@@ -51,24 +44,24 @@ def write_morning_page(run: Path | str) -> Path:
             repeats=len(opened.index.repeats()),
             drift=_drift_figure(checks) if checks else None,
             worst=_worst(opened),
-            missing=[(ids[row.image], row.reason) for row in missing[:_MOST_ROWS]],
-            troubles=Counter(event.text for event in events if event.kind in ("device", "optics")).most_common(20),
-            events=events if len(events) <= _MOST_ROWS else [*events[:20], None, *events[20 - _MOST_ROWS :]],
+            missing=[(ids[row.image], row.reason) for row in missing[:_MAX_ROWS]],
+            faults=Counter(event.text for event in events if event.kind in ("device", "optics")).most_common(20),
+            events=events if len(events) <= _MAX_ROWS else [*events[:20], None, *events[20 - _MAX_ROWS :]],
             event_count=len(events),
         )
-        return opened.path / PAGE
+        return opened.path / REPORT_FILE
 
 
-def write_page_or_say_why(run: Path, progress: Progress) -> None:
-    """For the end of other work, whose own outcome matters more than its page."""
+def try_write_report(run: Path, progress: Progress) -> None:
+    """A failure is only noted, so that it does not hide the result of the capture, import or recovery."""
     try:
         write_morning_page(run)
     except (LabError, OSError) as error:
-        progress.note(f"The run's page could not be written. {error}")
+        progress.note(f"The run report could not be written. {error}")
 
 
 def _drift_figure(checks: list[Check]) -> Figure:
-    time_s, light, black_dn, shift_x_px, shift_y_px = np.array(checks[:: len(checks) // _MOST_POINTS + 1]).T
+    time_s, light, black_dn, shift_x_px, shift_y_px = np.array(checks[:: len(checks) // _MAX_POINTS + 1]).T
     unit, unit_s = ("hours", 3600) if time_s[-1] > 7200 else ("minutes", 60)
     figure, (level, black, shift) = new_figure(1, 3, (10, 2.8))
     style = {"marker": "o", "markersize": 3} if len(checks) < 60 else {}
@@ -77,10 +70,10 @@ def _drift_figure(checks: list[Check]) -> Figure:
     shift.plot(time_s / unit_s, shift_x_px, label="x", **style)
     shift.plot(time_s / unit_s, shift_y_px, label="y", **style)
     shift.legend(ncols=2)
-    # Fixed least spans, so that a steady bench looks steady.
+    # Minimum axis ranges, so that a steady bench looks steady.
     for axes, title, middle, half in (
-        (level, "Light, % of the start", 100, 5),
-        (black, "Black, DN above the dark frame", 0, 2),
+        (level, "Light level, % of the start", 100, 5),
+        (black, "Black level, DN above dark", 0, 2),
         (shift, "Shift, image pixels", 0, 0.5),
     ):
         low, high = axes.get_ylim()
@@ -88,9 +81,10 @@ def _drift_figure(checks: list[Check]) -> Figure:
     return figure
 
 
-def _worst(run: Run) -> list[_Pair]:
+def _worst(run: Run) -> list[tuple[Capture, Floats | None, Floats]]:
+    """The captures with the largest residuals, each with its shown and its captured image."""
     recipe = RedRecipe(run, run.calibration.geometry.image_px, 0)
-    worst = run.index.worst_captures(_WORST)  # before the blocks, to which a capture may be adding
+    worst = run.index.worst_captures(_WORST_FRAMES)  # before the blocks, to which a capture may be adding
     blocks = {block.number: block for block in run.index.blocks()}
     shown: dict[Capture, Floats] = {}
     with suppress(LabError):  # the set may have been moved since
@@ -98,6 +92,6 @@ def _worst(run: Run) -> list[_Pair]:
         shown = {c: images.read([c.image])[0] for c in worst if images.ids[c.image : c.image + 1] == [c.id]}
     pairs = []
     for capture in worst:
-        picture = recipe(read_block(run.path, blocks[capture.block], verify=False)[capture.page], capture)
-        pairs.append(_Pair(capture, shown.get(capture), picture / max(float(picture.max()), 1e-6)))
+        image = recipe(read_block(run.path, blocks[capture.block], verify=False)[capture.page], capture)
+        pairs.append((capture, shown.get(capture), image / max(float(image.max()), 1e-6)))
     return pairs

@@ -17,7 +17,7 @@ from labcapture.data.samples import build_sample_set
 from labcapture_calibration.store import latest_calibration
 from labcapture_hardware.base.errors import InputError, LabError
 from labcapture_hardware.devices import CameraSettings
-from paper_recording import record_by_hand
+from paper_recording import synthetic_recording
 
 
 def audit(run_path, shares):
@@ -50,9 +50,9 @@ def test_frames_from_the_simulated_bench_with_its_calibration(photos, calibrated
 
 
 @pytest.mark.parametrize("camera_gamma", [1.0, 2.2])
-def test_a_red_video_of_a_turned_image_with_a_given_roi(camera_gamma, working_folder):
+def test_a_red_video_of_a_rotated_image_with_a_given_roi(camera_gamma, working_folder):
     build_sample_set(working_folder / "set", 60, size_px=64)
-    frames, shares = record_by_hand(open_set("set"), camera_gamma=camera_gamma)
+    frames, shares = synthetic_recording(open_set("set"), camera_gamma=camera_gamma)
     video = cv2.VideoWriter("recording.avi", cv2.VideoWriter_fourcc(*"FFV1"), 10, frames[0].shape[1::-1])
     for frame in frames:
         video.write(frame[..., ::-1].copy())
@@ -71,25 +71,35 @@ def test_a_stack_that_begins_at_the_desktop_and_late_in_a_set_with_duplicates(wo
     build_sample_set(working_folder / "sample", 60, size_px=64)
     rows = [*range(40), 40, 40, *range(40, 58)]
     make_set(working_folder / "set", [open_set("sample").raw(row) for row in rows])
-    frames, shares = record_by_hand(open_set("set"))
+    frames, shares = synthetic_recording(open_set("set"))
     desktop = [frames[20 + number // 30 * 7][::-1] for number in range(420)]
     tifffile.imwrite("stack.tif", np.array(desktop + frames[40:])[..., 0])
     tifffile.imwrite("dark.tif", frames[0][..., 0])
-    summary = import_frames("stack.tif", "set", "run", roi=[40, 30, 128, 128], dark=working_folder / "dark.tif")
-    for share in shares:  # either label is right for the very same picture
+    summary = import_frames("stack.tif", "set", "run", roi=[40, 30, 128, 128], dark="dark.tif")
+    for share in shares:  # for identical images either label is correct
         share |= dict.fromkeys((40, 41, 42), sum(share.get(row, 0) for row in (40, 41, 42)))
     assert audit("run", [{}] * 420 + shares[40:]) == summary.proved >= 42
     with Run("run") as run:
         assert {40, 41, 42} <= set(run.index.proved_images())
 
 
+def test_every_path_may_be_text(working_folder):
+    build_sample_set(working_folder / "set", 30, size_px=64)
+    frames, _ = synthetic_recording(open_set("set"))
+    tifffile.imwrite("stack.tif", np.array(frames)[..., 0])
+    tifffile.imwrite("dark.tif", frames[0][..., 0])
+    assert import_frames("stack.tif", "set", "run", roi=[40, 30, 128, 128], dark="dark.tif").proved > 20
+    with pytest.raises(InputError, match=r"absent\.tif"):
+        import_frames("stack.tif", "set", "other", roi=[40, 30, 128, 128], dark="absent.tif")
+
+
 def test_frames_of_another_set_are_refused(working_folder):
     build_sample_set(working_folder / "set", 30, size_px=64)
     build_sample_set(working_folder / "other", 30, 1, size_px=64)
-    frames, _ = record_by_hand(open_set("other"))
+    frames, _ = synthetic_recording(open_set("other"))
     tifffile.imwrite("stack.tif", np.array(frames)[..., 0])
     tifffile.imwrite("dark.tif", frames[0][..., 0])
-    with pytest.raises(LabError, match="do not follow"):
+    with pytest.raises(LabError, match="do not match"):
         import_frames("stack.tif", "set", "run", roi=[40, 30, 128, 128], dark=working_folder / "dark.tif")
     with pytest.raises(InputError, match="--dark"):
         import_frames("stack.tif", "set", "run", roi=[40, 30, 128, 128])

@@ -17,25 +17,25 @@ def texture():
     return np.clip(128 + 50 * noise / noise.std(), 0, 255).astype(np.uint8)
 
 
-def offset_px(source, picture):
-    """The largest shift of any quarter, so that a wrong turn or scale shows too."""
+def offset_px(source, image):
+    """The largest shift of any quarter, so that a wrong rotation or scale shows too."""
     window = np.outer(*[np.hanning(128)] * 2)
     quarters = [np.s_[y : y + 128, x : x + 128] for y in (0, 128) for x in (0, 128)]
-    pairs = [[(image[q] - image[q].mean()) * window for image in (source, picture)] for q in quarters]
+    pairs = [[(one[q] - one[q].mean()) * window for one in (source, image)] for q in quarters]
     return max(np.hypot(*phase_cross_correlation(*pair, upsample_factor=100, normalization=None)[0]) for pair in pairs)
 
 
 @pytest.mark.parametrize(("rotation_deg", "mirrored"), [(0, False), (45, True), (133, False)])
-def test_a_reference_capture_lies_on_its_source(rotation_deg, mirrored, working_folder):
+def test_a_reference_capture_is_aligned_with_its_source(rotation_deg, mirrored, working_folder):
     make_set(working_folder / "set", [texture()])
     bench = load_bench("simulated").with_simulated(rotation_deg=rotation_deg, mirrored=mirrored)
     capture(in_blocks("stepped", 8, state="reference"), "set", bench, "run")
     source = open_set("set").read([0])[0]
     for recipe in ("red", "paper"):
         process_run("run", recipe, recipe=recipe)
-        picture = open_set(recipe).read([0])[0]
-        assert offset_px(source, picture) < 0.25
-        assert np.corrcoef(source.ravel(), picture.ravel())[0, 1] > 0.95
+        image = open_set(recipe).read([0])[0]
+        assert offset_px(source, image) < 0.25
+        assert np.corrcoef(source.ravel(), image.ravel())[0, 1] > 0.95
 
 
 def test_the_set_is_linear_dark_free_and_corrected_for_a_fading_led(calibrated, working_folder):
@@ -52,8 +52,8 @@ def test_the_set_is_linear_dark_free_and_corrected_for_a_fading_led(calibrated, 
     assert lab.provenance.simulated_bench
 
 
-def test_slow_drift_of_the_picture_is_undone(calibrated, working_folder):
-    class Creeping(Progress):
+def test_slow_drift_of_the_image_is_corrected(calibrated, working_folder):
+    class Drifting(Progress):
         blocks = 0
 
         def show(self, view):
@@ -64,7 +64,7 @@ def test_slow_drift_of_the_picture_is_undone(calibrated, working_folder):
     squares = np.kron(np.random.default_rng(0).integers(0, 2, (8, 8)), np.full((32, 32), 255)).astype(np.uint8)
     make_set(working_folder / "set", [squares] * 10)
     with connect("simulated") as bench:
-        capture(in_blocks("fast", 2), "set", bench, "run", progress=Creeping())
+        capture(in_blocks("fast", 2), "set", bench, "run", progress=Drifting())
     order = np.random.default_rng(0).permutation(10)
     moved_px = {}
     for recipe in ("red", "paper"):

@@ -3,71 +3,71 @@ import pytest
 from hypothesis import given, strategies as st
 
 from labcapture.capture.acquisition.timeline import slot_positions
-from labcapture.capture.proof.matching import ProofModel, judge
+from labcapture.capture.proof.matching import ProofModel, match_frames
 
 NOISE = 0.001
 MODEL = ProofModel(np.eye(100, dtype=np.float32), error=1.3 * NOISE, noise=NOISE)
 seeds = st.integers(0, 10_000)
 
 
-def verdicts_of(frames, slots, identities=None, offset=0.0, seed=0):
+def matches_of(frames, slots, identities=None, offset=0.0, seed=0):
     frames = frames + np.random.default_rng(seed).normal(0, NOISE, frames.shape)
     identities = np.arange(len(slots)) if identities is None else np.array(identities)
-    return judge(MODEL, frames, np.arange(len(frames)) + 0.5 + offset, slots, identities, reach=2, rivals=4)
+    return match_frames(MODEL, frames, np.arange(len(frames)) + 0.5 + offset, slots, identities, 2, neighbours=4)
 
 
-def pictures(seed, count=20):
+def thumbnails(seed, count=20):
     return np.random.default_rng(seed).uniform(0.2, 0.8, (count, 100))
 
 
 @given(seeds, st.sampled_from([-1.0, 0.0, 1.0]), st.floats(0.7, 1.3))
 def test_content_decides_even_if_the_whole_timeline_is_off_and_the_light_has_changed(seed, offset, light):
-    slots = pictures(seed)
-    verdicts = verdicts_of(light * slots, slots, offset=offset, seed=seed)
-    assert verdicts.proved.all()
-    assert list(verdicts.slot) == list(range(20))
-    assert verdicts.light == pytest.approx(light, abs=0.002)
+    slots = thumbnails(seed)
+    matches = matches_of(light * slots, slots, offset=offset, seed=seed)
+    assert matches.proved.all()
+    assert list(matches.slot) == list(range(20))
+    assert matches.light == pytest.approx(light, abs=0.002)
 
 
 @given(seeds, st.floats(0.2, 0.8), st.floats(-3.5, 0))
-def test_no_blend_is_proved_however_alike_the_two_are(seed, share, log_difference):
-    slots = pictures(seed)
+def test_no_blend_is_proved_however_similar_the_two_images_are(seed, share, log_difference):
+    slots = thumbnails(seed)
     slots[8] = slots[7] + 10**log_difference * (slots[8] - slots[7])
     frames = slots.copy()
     frames[7] = (1 - share) * slots[7] + share * slots[8]
-    assert not verdicts_of(frames, slots, seed=seed).proved[7]
+    assert not matches_of(frames, slots, seed=seed).proved[7]
 
 
 def test_a_patch_and_room_light_are_refused():
-    slots = pictures(1)
+    slots = thumbnails(1)
     frames = slots.copy()
     frames[4, :2] += 0.08
     frames[9] += 0.03
-    assert list(np.flatnonzero(~verdicts_of(frames, slots).proved)) == [4, 9]
+    assert list(np.flatnonzero(~matches_of(frames, slots).proved)) == [4, 9]
 
 
-def test_a_blend_with_black_is_not_taken_for_less_light():
-    slots = pictures(3)
+def test_a_blend_with_black_is_not_mistaken_for_less_light():
+    slots = thumbnails(3)
     slots[-1] = 0
     frames = np.concatenate([slots[:-1], 0.66 * slots[-2:-1]])
-    verdicts = verdicts_of(frames, slots)
-    assert verdicts.light == pytest.approx(1, abs=0.002)
-    assert not verdicts.proved[-1]
+    matches = matches_of(frames, slots)
+    assert matches.light == pytest.approx(1, abs=0.002)
+    assert not matches.proved[-1]
 
 
 def test_duplicates_are_proved_but_near_duplicates_are_left_undecided():
-    slots = pictures(2)
+    slots = thumbnails(2)
     slots[4], slots[15] = slots[3], slots[14] + 1e-4
-    verdicts = verdicts_of(slots, slots, [*range(4), 3, *range(5, 20)])
-    assert list(np.flatnonzero(~verdicts.proved)) == [14, 15]
-    assert list(verdicts.slot[3:5]) == [3, 4]
+    matches = matches_of(slots, slots, [*range(4), 3, *range(5, 20)])
+    assert list(np.flatnonzero(~matches.proved)) == [14, 15]
+    assert list(matches.slot[3:5]) == [3, 4]
 
 
 @given(seeds)
-def test_flat_greys_do_not_pass_for_each_other_in_another_light(seed):
+def test_flat_greys_are_not_confused_at_another_light_level(seed):
     slots = np.random.default_rng(seed).uniform(0.4, 0.7, (20, 1)) * np.ones(100)
-    verdicts = verdicts_of(slots, slots, offset=1.0, seed=seed)
-    assert (verdicts.slot == np.arange(20))[verdicts.proved].all()
+    matches = matches_of(slots, slots, offset=1.0, seed=seed)
+    assert (matches.slot == np.arange(20))[matches.proved].all()
 
 
 @given(seeds, st.floats(0.0, 0.1), st.floats(-500e-6, 500e-6))

@@ -26,7 +26,7 @@ def resume(cli, photos):
     return lambda: cli("capture", "fast", "--dataset", photos, "--bench", "simulated", "--out", "run")
 
 
-def test_a_run_holds_its_frames_and_all_that_made_them(finished_run, photos):
+def test_a_run_holds_its_frames_settings_and_calibration(finished_run, photos):
     for name in ("sequence.yaml", "bench.yaml", "camera.pfs", "run.log", "calibration/calibration.yaml"):
         assert (finished_run / name).stat().st_size
     with closing(sqlite3.connect(finished_run / "index.sqlite")) as index:
@@ -47,8 +47,9 @@ def test_capture_and_process_leave_a_complete_run_untouched(finished_run, resume
     assert snapshot(finished_run) == before
 
 
-def test_the_morning_page_has_counts_drift_and_the_noise_ceiling(finished_run):
+def test_the_run_report_has_counts_drift_and_the_noise_ceiling(finished_run):
     page = (finished_run / "report.html").read_text(encoding="utf-8")
+    assert "<title>Run report" in page
     for words in ("Complete.", "Simulated bench", "<b>24</b>proved", "Noise ceiling", "Drift", "Worst frames"):
         assert words in page
     with Run(finished_run) as run:
@@ -69,7 +70,7 @@ def test_the_morning_page_has_counts_drift_and_the_noise_ceiling(finished_run):
         ("index.sqlite", lambda content: b"", "damaged", 24),
     ],
 )
-def test_damage_is_named_and_what_is_intact_is_recovered(finished_run, cli, resume, name, damage, words, left):
+def test_damage_is_reported_and_intact_blocks_are_recovered(finished_run, cli, resume, name, damage, words, left):
     (finished_run / name).write_bytes(damage((finished_run / name).read_bytes()))
     status, printed = cli("process", "run", "--out", "lab")
     assert status == 1
@@ -83,7 +84,7 @@ def test_damage_is_named_and_what_is_intact_is_recovered(finished_run, cli, resu
     assert len(open_set("lab")) == 24
 
 
-def test_a_newer_format_is_named(finished_run, cli):
+def test_a_newer_format_is_refused(finished_run, cli):
     record = finished_run / "run.yaml"
     record.write_text(record.read_text(encoding="utf-8").replace("version: 1", "version: 2"), encoding="utf-8")
     status, printed = cli("process", "run", "--out", "lab")
@@ -91,7 +92,7 @@ def test_a_newer_format_is_named(finished_run, cli):
     assert "format version 2" in printed
 
 
-def test_odd_ids_stay_text(photos, calibrated, cli, working_folder):
+def test_unusual_ids_stay_text(photos, calibrated, cli, working_folder):
     ids = ["../x", "=1+1", "<b>bold</b>", "é '; DROP TABLE captures;--"]
     make_set(working_folder / "set", [open_set(photos).raw(index) for index in range(4)], ids)
     assert cli("capture", "fast", "--dataset", "set", "--bench", "simulated", "--out", "run")[0] == 0
@@ -101,7 +102,7 @@ def test_odd_ids_stay_text(photos, calibrated, cli, working_folder):
     assert "\n=1+1" not in Path("run/manifest.csv").read_text(encoding="utf-8")
 
 
-def test_a_run_of_format_1_opens_whole(working_folder):
+def test_a_run_of_format_1_can_be_read_and_processed(working_folder):
     path = shutil.copytree(Path(__file__).parents[1] / "fixtures/v1/run", working_folder / "run")
     with Run(path) as run:
         assert run.summary().complete

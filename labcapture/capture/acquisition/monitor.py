@@ -1,193 +1,177 @@
-"""Watching the light and the alignment through a run, and sitting out what goes wrong at night."""
+"""Tracking the light level, the black level and the image position through a run, from the marker frames."""
 
 from collections import deque
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from labcapture.capture.acquisition.recorder import Recorder, Take
-from labcapture.capture.acquisition.retry import Recovery
+from labcapture.capture.acquisition.fitter import BaselineFitter
+from labcapture.capture.acquisition.recorder import FrameBatch, OnFrame, Recorder
 from labcapture.capture.proof.baseline import Baseline
 from labcapture.capture.proof.drift import Aligner, Movement
-from labcapture.capture.proof.matching import SLIGHT, ProofModel, Verdicts, fit_gain, judge, rms
-from labcapture.capture.proof.slots import Slots
+from labcapture.capture.proof.matching import MAX_SLIGHT_CHANGE, Matches, fit_gain, match_frames, rms
+from labcapture.capture.proof.slots import Slot, Slots
+from labcapture.capture.proof.thumbnails import Thumbnailer
 from labcapture.capture.storage.index import Check
-from labcapture.capture.storage.journal import Journal
+from labcapture.capture.storage.writer import RunWriter
 from labcapture_hardware.base.arrays import Array, Floats
-from labcapture_hardware.base.errors import BenchError, LabError
+from labcapture_hardware.base.errors import BenchError
+from labcapture_hardware.devices import Frame
 
-BUMP_PX = 1.0  # at once, between two checks
-MOST_DRIFT_PX = 4.0  # in all
-_SETTLED_S = 120.0
-_MOST_RELEARNINGS = 3  # in one wait: each counts as headway, so without a limit patience would never run out
-_SHIFT_STEPS = 8  # between two checks; `process` builds a resampling for each shift
-_NEW_RUN = "Put it back and run the same command, or calibrate and capture into a new run."
-
-Relearn = Callable[[Floats, Floats], ProofModel]  # from the thumbnails of white and black, in DN
+_MAX_JUMP_PX = 1.0  # between two checks
+_MAX_DRIFT_PX = 4.0  # since the start of the run
+_SHIFT_STEPS = 8  # between two checks; `process` builds a resampling map for each shift
+_MOVED_REMEDY = "Put it back and start the same capture again, or calibrate and capture into a new run."
 
 
 class BenchMoved(BenchError):
-    """Waiting will not mend this."""
+    """The image has moved on the sensor. Waiting will not fix this."""
 
 
 class SlightChange(BenchError):
-    """The bench is sound, but no longer quite as the model has it. `black` and `white` are the look that says so."""
+    """The bench works, but differs slightly from the model. `black` and `white` are the measured thumbnails."""
 
     def __init__(self, black: Floats, white: Floats) -> None:
-        super().__init__("The marker frames are slightly off.")
+        super().__init__("The marker frames have changed slightly.")
         self.black, self.white = black, white
 
 
-class Watch:
-    """Holds the present light, black level and shift, as the marker frames last showed them."""
+class BenchMonitor:
+    """Holds the latest baseline, light level, black level and shift. `thumbnailer` follows the shift."""
 
     def __init__(
-        self, recorder: Recorder, slots: Slots, aligner: Aligner, baseline: Baseline, journal: Journal, min_light: float
+        self,
+        recorder: Recorder,
+        slots: Slots,
+        aligner: Aligner,
+        writer: RunWriter,
+        thumbnailer: Thumbnailer,
+        baseline: Baseline,
+        min_light: float,
     ) -> None:
-        self.baseline = baseline
-        self.light = 1.0
-        self.shift_px = (0.0, 0.0)
+        self.baseline, self.thumbnailer = baseline, thumbnailer
         self.last_check: Check | None = None
+        self._recorder, self._slots, self._aligner, self._writer = recorder, slots, aligner, writer
+        self._light, self._min_light = 1.0, min_light
         self._black: Floats = np.zeros(baseline.model.matrix.shape[1], np.float32)
-        self._recorder, self._slots, self._aligner, self._journal = recorder, slots, aligner, journal
-        self._min_light = min_light
-        self._movements = 0
-        self._track = deque([(journal.time_s(), self.shift_px)] * 2, maxlen=2)  # the last two checks
-
-    @property
-    def model(self) -> ProofModel:
-        return self.baseline.model
+        self._shift_px = (0.0, 0.0)
+        self._shifts = deque([(writer.time_s(), self._shift_px)] * 2, maxlen=2)  # at the last two checks
+        self._moved_checks = 0  # in a row
 
     @property
     def black_dn(self) -> float:
         return float(np.median(self._black)) * self.baseline.white_dn
 
-    def follow(self, shift_px: tuple[float, float]) -> None:
-        self.shift_px = shift_px
-        self._recorder.thumbnailer.follow(shift_px)
-        self._track.append((self._journal.time_s(), shift_px))
+    def track_shift(self, shift_px: tuple[float, float]) -> None:
+        self._shift_px, self.thumbnailer = shift_px, self.thumbnailer.shifted(shift_px)
+        self._shifts.append((self._writer.time_s(), shift_px))
 
     def shift_at(self, time_s: float) -> tuple[float, float]:
-        """Where the picture was at a time between the last two checks."""
-        times_s, (before, after) = zip(*self._track, strict=True)
+        """The shift at a time between the last two checks."""
+        times_s, (before, after) = zip(*self._shifts, strict=True)
         share = round(float(np.interp(time_s, times_s, (0, _SHIFT_STEPS)))) / _SHIFT_STEPS
         return before[0] + share * (after[0] - before[0]), before[1] + share * (after[1] - before[1])
 
-    def thumbnails(self, take: Take) -> Floats:
-        return take.thumbnails_dn / self.baseline.white_dn - self._black
+    def thumbnails(self, batch: FrameBatch) -> Floats:
+        return batch.thumbnails_dn / self.baseline.white_dn - self._black
 
-    def judge(self, take: Take, rivals: int) -> Verdicts:
-        predictions = self.model.predict(take.slots)
-        identities = np.array([slot.identity for slot in take.slots])
-        seen = self.thumbnails(take)
-        verdicts = judge(
-            self.model, seen, take.positions, predictions, identities, reach=take.reach, rivals=rivals, light=self.light
+    def residuals(self, frame: Frame, slots: list[Slot]) -> Floats:
+        """The RMS difference between one frame and the prediction of each slot."""
+        predictions = self._light * self.baseline.model.predict(slots)
+        return rms(self.thumbnailer(frame.red) / self.baseline.white_dn - predictions)
+
+    def match(self, batch: FrameBatch, neighbours: int) -> Matches:
+        """Match the frames to their slots, and update the light level and the black level from them."""
+        model, seen = self.baseline.model, self.thumbnails(batch)
+        predictions, identities = model.predict(batch.slots), np.array([slot.identity for slot in batch.slots])
+        matches = match_frames(
+            model, seen, batch.positions, predictions, identities, batch.position_error, neighbours, self._light
         )
-        self.light = float(verdicts.light[-1])
-        blacks = verdicts.matches & np.array([take.slots[slot].role == "black" for slot in verdicts.slot])
+        self._light = float(matches.light[-1])
+        blacks = matches.in_tolerance & np.array([batch.slots[slot].role == "black" for slot in matches.slot])
         if blacks.any():
             self._black = self._black + 0.2 * np.median(seen[blacks], axis=0)
-        return replace(verdicts, matches=verdicts.matches & (verdicts.light >= self._min_light))
+        return replace(matches, in_tolerance=matches.in_tolerance & (matches.light >= self._min_light))
 
-    def closed_well(self, take: Take, verdicts: Verdicts) -> bool:
-        """Whether the take's last test frame shows that the picture has not moved."""
-        last = max(place for place, slot in enumerate(take.slots) if slot.role == "test")
-        frames = np.flatnonzero(verdicts.matches & (verdicts.slot == last))
+    def confirm_position(self, batch: FrameBatch, matches: Matches) -> bool:
+        """Whether the batch's last test frame shows that the image has not moved. If so, record the check."""
+        last = max(place for place, slot in enumerate(batch.slots) if slot.role == "test")
+        frames = np.flatnonzero(matches.in_tolerance & (matches.slot == last))
         if len(frames) < self._recorder.plan.marker_frames:
             return False
-        movement = self._movement([take.frames[i].red for i in frames])
-        if not movement or self._has_moved(movement, self.light) or self._has_changed(movement, self.light):
+        movement = self._movement([batch.frames[i].red for i in frames])
+        if not movement or self._has_moved(movement, self._light) or self._has_changed(movement, self._light):
             return False
-        self._record(movement)
+        self._record_check(movement)
         return True
 
-    def wait_until_fit(self, recovery: Recovery, trouble: LabError | None, relearn: Relearn) -> None:
-        """Return once black, white and the test frame are as they should be. Else raise, and say why."""
-        slight_since_s, relearnings = None, 0
-
-        def attempt() -> None:
-            nonlocal slight_since_s, relearnings
-            since_s, slight_since_s = slight_since_s, None
-            try:
-                self.inspect()
-            except SlightChange as change:
-                slight_since_s = self._journal.time_s() if since_s is None else since_s
-                if self._journal.time_s() - slight_since_s < _SETTLED_S or relearnings == _MOST_RELEARNINGS:
-                    raise
-                relearnings += 1
-                self.adopt(change, relearn)
-
-        recovery.persist(attempt, trouble, fatal=BenchMoved)
-
-    def adopt(self, change: SlightChange, relearn: Relearn) -> None:
-        """Take a slight and lasting change as the new normal, rather than lose the night to it."""
-        self._journal.event("relearnt", "The bench changed slightly and stays so. Learning its look again.")
+    def refit(self, change: SlightChange, fitter: BaselineFitter) -> None:
+        """Fit the model again after a slight, lasting change, so that the run can continue."""
+        self._writer.log("relearnt", "The bench has a slight, lasting change. Fitting the proof model again.")
         white_dn = self.baseline.white_dn
-        model = relearn((change.white - change.black) * white_dn, change.black * white_dn)
-        self.baseline, self._black = replace(self.baseline, model=model), change.black
-        self.inspect()
+        white, black = (change.white - change.black) * white_dn, change.black * white_dn
+        self.baseline = replace(self.baseline, model=fitter.fit_model(white, black, self.thumbnailer, white_dn))
+        self._black = change.black
 
-    def inspect(self) -> None:
-        """One look at the markers, step by step. Raises `BenchError` with what is wrong."""
-        (black, white, test), movement = self._look()
-        expected = self.model.predict([self._slots.white, self._slots.test])
+    def check_markers(self, on_frame: OnFrame = None) -> None:
+        """Measure the black, white and test frames, step by step. Raise `BenchError` if one is wrong."""
+        model, count = self.baseline.model, self._recorder.plan.marker_frames
+        slots = [self._slots.black, self._slots.white, self._slots.test]
+        batch = self._recorder.measure(slots, count, self.thumbnailer, on_frame)
+        black, white, test = np.median(batch.thumbnails_dn.reshape(3, count, -1), axis=1) / self.baseline.white_dn
+        movement = self._movement([frame.red for frame in batch.frames[-count:]])
+        expected = model.predict(slots[1:])
         light = float(fit_gain(white - black, expected[0]))
-        if np.abs(black).max() > SLIGHT + self.model.tolerance:
-            cause = "Black has changed: room light has come on or gone off, or something else is on the DMD's screen."
-            raise BenchError(cause, "Keep the room as it was; turn off notifications and the screen saver.")
+        if np.abs(black).max() > MAX_SLIGHT_CHANGE + model.tolerance:
+            cause = "The black level has changed: a room light went on or off, or another window is on the DMD."
+            raise BenchError(cause, "Keep the room lights as they were. Turn off notifications and the screen saver.")
         if light < self._min_light:
-            cause = f"White has fallen below {self._min_light:.0%} of its level at the start."
-            raise BenchError(cause, "Check the LED, the beam, and that the DMD's screen is awake.")
+            cause = f"The white level has fallen below {self._min_light:.0%} of its value at the start."
+            raise BenchError(cause, "Check the LED, the beam, and that the DMD's screen is on.")
         if not movement:
-            cause = "The test picture is not recognised: the screen is covered, or the optics have moved."
+            cause = "The test pattern is not recognised: the screen is covered, or the optics have moved."
             raise BenchError(cause, "Check what the DMD's screen shows, and the live view.")
-        self._check_in_place(movement, light)
-        self._recorder.thumbnailer.follow(self._steadied(movement))  # for the next look, should this one fall short
+        self._raise_if_moved(movement, light)
+        self.thumbnailer = self.thumbnailer.shifted(self._denoised_shift(movement))  # needed even if this check fails
         seen = np.array([white, test]) - black
         gains = np.clip(fit_gain(seen, expected), 0.98 * light, 1.02 * light)
-        misses = np.array([black - self._black, *(seen - gains[:, None] * expected)])
-        if np.abs(misses).max() > SLIGHT + self.model.tolerance:
+        residuals = np.array([black - self._black, *(seen - gains[:, None] * expected)])
+        if np.abs(residuals).max() > MAX_SLIGHT_CHANGE + model.tolerance:
             raise BenchError("Something else is on the DMD's screen.", "Turn off notifications and the screen saver.")
-        if rms(misses).max() > self.model.tolerance:
+        if rms(residuals).max() > model.tolerance:
             raise SlightChange(black, white)
-        self.light = light
-        self._record(movement)
+        self._light = light
+        self._record_check(movement)
 
-    def _check_in_place(self, movement: Movement, light: float) -> None:
+    def _raise_if_moved(self, movement: Movement, light: float) -> None:
         changed = self._has_changed(movement, light)
-        self._movements = self._movements + 1 if self._has_moved(movement, light) and not changed else 0
+        self._moved_checks = self._moved_checks + 1 if self._has_moved(movement, light) and not changed else 0
         if changed:
-            raise BenchError("The test picture has changed: a polariser, the metasurface or a lens moved.", _NEW_RUN)
-        if self._movements >= 3:
-            cause = f"The picture has moved by {movement.distance_px((0, 0)):.1f} image pixels: the camera was bumped."
-            raise BenchMoved(cause, _NEW_RUN)
-        if self._movements:
-            raise BenchError("The picture seems to have moved.")
-
-    def _look(self) -> tuple[Floats, Movement | None]:
-        slots, count = [self._slots.black, self._slots.white, self._slots.test], self._recorder.plan.marker_frames
-        take = self._recorder.look(slots, count)
-        thumbnails_dn = np.median(take.thumbnails_dn.reshape(len(slots), count, -1), axis=1)
-        return thumbnails_dn / self.baseline.white_dn, self._movement([frame.red for frame in take.frames[-count:]])
+            cause = "The test pattern has changed: a polariser, the metasurface or a lens has moved."
+            raise BenchError(cause, _MOVED_REMEDY)
+        if self._moved_checks >= 3:
+            cause = f"The image has moved by {movement.distance_px((0, 0)):.1f} image pixels: the camera was bumped."
+            raise BenchMoved(cause, _MOVED_REMEDY)
+        if self._moved_checks:
+            raise BenchError("The image seems to have moved.")
 
     def _movement(self, reds: list[Array]) -> Movement | None:
-        return self._aligner.movement(self.baseline.picture, self._aligner.picture(reds))
+        return self._aligner.movement(self.baseline.test_image, self._aligner.mean_image(reds))
 
     def _has_moved(self, movement: Movement, light: float) -> bool:
-        noise_px = 6 * self.baseline.wobble_px / light
-        bumped = movement.distance_px(self.shift_px) > BUMP_PX + noise_px
-        return bumped or movement.distance_px((0, 0)) > MOST_DRIFT_PX + noise_px
+        noise_px = 6 * self.baseline.jitter_px / light
+        jumped = movement.distance_px(self._shift_px) > _MAX_JUMP_PX + noise_px
+        return jumped or movement.distance_px((0, 0)) > _MAX_DRIFT_PX + noise_px
 
     def _has_changed(self, movement: Movement, light: float) -> bool:
-        return bool(movement.unlikeness > np.hypot(0.03, 1.5 * self.baseline.unlikeness / light))
+        return bool(movement.mismatch > np.hypot(0.03, 1.5 * self.baseline.mismatch / light))
 
-    def _steadied(self, movement: Movement) -> tuple[float, float]:
-        """Noise is not drift: correcting for it would only shake the pictures."""
-        step_px = np.hypot(*np.subtract(movement.shift_px, self.shift_px))
-        return movement.shift_px if step_px > max(4 * self.baseline.wobble_px, 0.03) else self.shift_px
+    def _denoised_shift(self, movement: Movement) -> tuple[float, float]:
+        """A step within the noise is ignored, since correcting it would only add jitter to the images."""
+        step_px = np.hypot(*np.subtract(movement.shift_px, self._shift_px))
+        return movement.shift_px if step_px > max(4 * self.baseline.jitter_px, 0.03) else self._shift_px
 
-    def _record(self, movement: Movement) -> None:
-        self.follow(self._steadied(movement))
-        self.last_check = Check(self._journal.time_s(), self.light, self.black_dn, *movement.shift_px)
-        self._journal.add(self.last_check)
+    def _record_check(self, movement: Movement) -> None:
+        self.track_shift(self._denoised_shift(movement))
+        self.last_check = Check(self._writer.time_s(), self._light, self.black_dn, *movement.shift_px)
+        self._writer.add(self.last_check)

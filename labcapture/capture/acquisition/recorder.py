@@ -1,4 +1,4 @@
-"""Showing a playlist and collecting the frames that the camera took of it."""
+"""Showing a playlist and collecting the camera's frames of it."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -11,15 +11,18 @@ from labcapture.capture.acquisition.timeline import exposure_starts_s, slot_posi
 from labcapture.capture.plan import Plan, with_spares
 from labcapture.capture.proof.slots import Slot
 from labcapture.capture.proof.thumbnails import CELLS, Thumbnailer
+from labcapture.capture.storage.writer import RunWriter
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import Cancelled, DeviceError, FrameDamaged, FrameTimeout, LabError
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench import Bench
 from labcapture_hardware.devices import Frame
 
-_STRAY_REFRESHES = 3  # how far a frame may be from where the timeline puts it
+_TIMING_ERROR_REFRESHES = 3  # how far a frame may be from its place on the timeline
 _DMD_CHECK_S = 1.0
-_RECENT = 8
+_RECENT_SLOTS = 8
+
+OnFrame = Callable[[Frame, list[Slot]], None] | None  # gets each frame, and the slots that were shown last
 
 
 class Interrupted(LabError):
@@ -27,35 +30,67 @@ class Interrupted(LabError):
 
 
 @dataclass(frozen=True)
-class Take:
-    """The frames of one playlist. If it was cut short, `slots` holds only what was shown."""
+class FrameBatch:
+    """The frames of one playlist. If `error` ended it early, `slots` holds only what was shown."""
 
     slots: list[Slot]
     frames: list[Frame]
     thumbnails_dn: Floats
     positions: Floats  # of each frame in the playlist; see `slot_positions`
-    reach: int  # by how many slots a position may be wrong
-    cut_short_by: LabError | None
+    position_error: int  # by how many slots a position may be wrong
+    error: LabError | None
 
 
 class Recorder:
-    """The only user of the devices during a run. `on_frame` is told of each frame and the slots last put up."""
+    """The only user of the devices during a run."""
 
-    def __init__(self, bench: Bench, plan: Plan, thumbnailer: Thumbnailer, progress: Progress) -> None:
-        self.plan, self.thumbnailer, self.clock = plan, thumbnailer, bench.clock
-        self.on_frame: Callable[[Frame, list[Slot]], None] = lambda frame, recent: None
-        self.lost_frames = self.ignored_triggers = 0
-        self.white_dn = 1.0  # the mean of white's thumbnail, to be set before the first `take`
-        self._bench, self._progress = bench, progress
+    def __init__(self, bench: Bench, plan: Plan, writer: RunWriter, progress: Progress) -> None:
+        self.plan, self.clock = plan, bench.clock
+        self._bench, self._writer, self._progress = bench, writer, progress
+        self._lost_frames = self._ignored_triggers = 0
 
-    def take(self, slots: list[Slot], wanted: list[int]) -> Take:
-        """At the run's own pace, for the `wanted` number of clean frames of each. A pause or a stop cuts it short."""
-        if self.plan.pacing == "stepped":
-            return self.step(slots, [with_spares(count) for count in wanted], interruptible=True)
-        return self._stream(slots, [self.plan.hold_for(count) for count in wanted])
+    @property
+    def interrupted(self) -> bool:
+        return self._progress.cancelled or self._progress.paused
 
-    def step(self, slots: list[Slot], counts: list[int], interruptible: bool = False) -> Take:
-        """Each picture stands still before the camera starts, so no timing needs to be trusted."""
+    def record(
+        self,
+        slots: list[Slot],
+        wanted: list[int],
+        thumbnailer: Thumbnailer,
+        white_dn: float,
+        stepwise: bool,
+        on_frame: OnFrame = None,
+    ) -> FrameBatch:
+        """Get `wanted` good frames of each slot, at the run's pace or `stepwise`. A pause or a stop ends it early."""
+        if stepwise or self.plan.pacing == "stepped":
+            return self._step(slots, [with_spares(count) for count in wanted], thumbnailer, on_frame, True)
+        return self._stream(slots, [self.plan.hold_for(count) for count in wanted], thumbnailer, white_dn, on_frame)
+
+    def measure(self, slots: list[Slot], count: int, thumbnailer: Thumbnailer, on_frame: OnFrame = None) -> FrameBatch:
+        """Get exactly `count` frames of each slot, step by step, or raise the error that prevented it."""
+        batch = self._step(slots, [count] * len(slots), thumbnailer, on_frame, interruptible=False)
+        if batch.error:
+            raise batch.error
+        return batch
+
+    def restore_devices(self, reopen_camera: bool = False) -> None:
+        """Set every device to the run's settings. Raise `DeviceError` if one is disconnected."""
+        self._bench.reconnect((self.plan.dmd_mode, self.plan.pattern_us), self.plan.camera, reopen_camera)
+
+    def rest_dmd(self) -> None:
+        with suppress(DeviceError):
+            self._bench.dmd.rest()
+
+    def log_losses(self) -> None:
+        if self._lost_frames or self._ignored_triggers:
+            text = f"The camera lost {self._lost_frames:,} frames and ignored {self._ignored_triggers:,} triggers."
+            self._writer.log("camera", text)
+
+    def _step(
+        self, slots: list[Slot], counts: list[int], thumbnailer: Thumbnailer, on_frame: OnFrame, interruptible: bool
+    ) -> FrameBatch:
+        """Each slot is on the screen before the camera starts, so the result does not depend on timing."""
         frames: list[Frame] = []
         positions: list[float] = []
         shown, error = 0, None
@@ -64,68 +99,56 @@ class Recorder:
                 self._bench.display.show(slot.levels)
                 self.clock.sleep(self.plan.settle_s)
                 for frame in grab_frames(self._bench, self.plan, count):
-                    frames.append(self._count(frame, [slot]))
+                    frames.append(self._receive(frame, [slot], on_frame))
                     positions.append(shown - 0.5)
                     if interruptible:
-                        self._check_operator()
+                        self._raise_if_interrupted()
                 if shown % 4 == 0:
                     self._bench.dmd.check()
         except (DeviceError, Interrupted, Cancelled) as caught:
-            error = self._note_stop(caught)
-        return Take(slots[:shown], frames, self._reduce(frames), np.array(positions), 0, error)
+            error = self._ended_by(caught)
+        thumbnails_dn = np.array([thumbnailer(frame.red) for frame in frames], np.float32).reshape(-1, CELLS**2)
+        return FrameBatch(slots[:shown], frames, thumbnails_dn, np.array(positions), 0, error)
 
-    def look(self, slots: list[Slot], count: int) -> Take:
-        """Exactly `count` frames of each picture, step by step, or else the error that prevented it."""
-        take = self.step(slots, [count] * len(slots))
-        if take.cut_short_by:
-            raise take.cut_short_by
-        return take
-
-    def restore(self, reconnect_camera: bool = False) -> None:
-        """Bring every device back to the run's settings. Raises `DeviceError` while one is away."""
-        self._bench.reconnect((self.plan.dmd_mode, self.plan.pattern_us), self.plan.camera, reconnect_camera)
-
-    def rest(self) -> None:
-        with suppress(DeviceError):
-            self._bench.dmd.rest()
-
-    def _stream(self, slots: list[Slot], holds: list[int]) -> Take:
+    def _stream(
+        self, slots: list[Slot], holds: list[int], thumbnailer: Thumbnailer, white_dn: float, on_frame: OnFrame
+    ) -> FrameBatch:
         frames: list[Frame] = []
         thumbnails: list[Floats] = []
         swaps_s: list[float] = []
         error = None
         try:
             for frame in self._play(slots, holds, swaps_s):
-                frames.append(self._count(frame, slots[: max(len(swaps_s), 1)][-_RECENT:]))
-                thumbnails.append(self.thumbnailer(frame.red))
-                self._check_operator()
+                frames.append(self._receive(frame, slots[: max(len(swaps_s), 1)][-_RECENT_SLOTS:], on_frame))
+                thumbnails.append(thumbnailer(frame.red))
+                self._raise_if_interrupted()
         except (DeviceError, Interrupted, Cancelled) as caught:
-            error = self._note_stop(caught)
+            error = self._ended_by(caught)
         slots = slots[: len(swaps_s)]
         if not frames or not slots:
-            return Take([], [], self._reduce([]), np.empty(0), 0, error)
+            return FrameBatch([], [], np.empty((0, CELLS**2), np.float32), np.empty(0), 0, error)
         thumbnails_dn = np.array(thumbnails)
         positions = slot_positions(
             exposure_starts_s(frames),
             self.plan.exposure_s,
-            thumbnails_dn.mean(axis=1) / self.white_dn,
+            thumbnails_dn.mean(axis=1) / white_dn,
             np.array([*swaps_s, swaps_s[-1] + holds[len(slots) - 1] / self.plan.refresh_hz]),
             np.array([slot.mean_light for slot in slots]),
             self.plan.settle_s,
         )
-        inside = np.flatnonzero((positions >= 0) & (positions < len(slots)))
-        reach = math.ceil(_STRAY_REFRESHES / min(holds))
-        return Take(slots, [frames[i] for i in inside], thumbnails_dn[inside], positions[inside], reach, error)
+        kept = np.flatnonzero((positions >= 0) & (positions < len(slots)))
+        position_error = math.ceil(_TIMING_ERROR_REFRESHES / min(holds))
+        return FrameBatch(slots, [frames[i] for i in kept], thumbnails_dn[kept], positions[kept], position_error, error)
 
     def _play(self, slots: list[Slot], holds: list[int], swaps_s: list[float]) -> Iterator[Frame]:
-        """Yield frames until the last slot has been seen, keeping `swaps_s` up to date."""
+        """Yield frames until the last slot has been captured, keeping `swaps_s` up to date."""
         bench, plan = self._bench, self.plan
         tail_s = holds[-1] / plan.refresh_hz + plan.settle_s
         with _grabbing(bench):
             bench.display.play(np.stack([slot.levels for slot in slots]), holds)
             checked_s = self.clock.now_s()
             deadline_s = checked_s + 2 * sum(holds) / plan.refresh_hz + tail_s + 5
-            lead_s = math.inf  # of the host's clock over the camera's
+            offset_s = math.inf  # the host's clock minus the camera's
             while self.clock.now_s() < deadline_s:
                 try:
                     frame = bench.camera.grab(_timeout_s(plan))
@@ -133,37 +156,35 @@ class Recorder:
                     continue
                 swaps_s[:] = bench.display.swaps_s()
                 yield frame
-                # A busy host gets its frames late, so the camera's stamp says when the playlist is over.
+                # A busy host gets its frames late, so the camera's timestamp decides when the playlist is over.
                 stamp_s = frame.host_time_s if frame.camera_time_s is None else frame.camera_time_s
-                lead_s = min(lead_s, frame.host_time_s - stamp_s)
-                if len(swaps_s) == len(slots) and stamp_s + lead_s > swaps_s[-1] + tail_s:
+                offset_s = min(offset_s, frame.host_time_s - stamp_s)
+                if len(swaps_s) == len(slots) and stamp_s + offset_s > swaps_s[-1] + tail_s:
                     return
                 if frame.host_time_s > checked_s + _DMD_CHECK_S:
                     checked_s = frame.host_time_s
                     bench.dmd.check()
         raise FrameTimeout("The playlist did not end in time: the screen stalled, or every frame arrived damaged.")
 
-    def _count(self, frame: Frame, recent: list[Slot]) -> Frame:
-        self.lost_frames += frame.lost_before
-        self.ignored_triggers += frame.ignored_triggers
-        self.on_frame(frame, recent)
+    def _receive(self, frame: Frame, recent: list[Slot], on_frame: OnFrame) -> Frame:
+        self._lost_frames += frame.lost_before
+        self._ignored_triggers += frame.ignored_triggers
+        if on_frame:
+            on_frame(frame, recent)
         return frame
 
-    def _reduce(self, frames: list[Frame]) -> Floats:
-        return np.array([self.thumbnailer(frame.red) for frame in frames], np.float32).reshape(-1, CELLS**2)
-
-    def _check_operator(self) -> None:
-        if self._progress.cancelled or self._progress.paused:
+    def _raise_if_interrupted(self) -> None:
+        if self.interrupted:
             raise Interrupted("The operator paused or stopped the run.")
 
-    def _note_stop(self, error: LabError) -> LabError:
+    def _ended_by(self, error: LabError) -> LabError:
         if isinstance(error, Cancelled):  # Esc on the DMD's screen
             self._progress.cancel()
-        return error.with_traceback(None)  # a traceback would keep this playlist's frames alive
+        return error.with_traceback(None)  # a traceback would keep this playlist's frames in memory
 
 
 def grab_frames(bench: Bench, plan: Plan, count: int) -> Iterator[Frame]:
-    """Up to `count` frames exposed from now on. A few bad ones are passed over."""
+    """Yield `count` frames exposed from now on. Up to two bad frames in a row are skipped."""
     failures = 0
     with _grabbing(bench):
         while count:

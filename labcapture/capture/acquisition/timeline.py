@@ -1,4 +1,4 @@
-"""Which slot each frame probably shows. This only narrows the search: the proof is by content."""
+"""Estimating from its time which slot each frame shows. This only narrows the search: the proof uses content."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ _STEP_S = 0.002
 
 
 def exposure_starts_s(frames: list[Frame]) -> Floats:
-    """On the host's clock, but for a small constant. The camera's stamps do not suffer from a busy host."""
+    """On the host's clock, up to a small constant. The camera's timestamps are not delayed by a busy host."""
     arrived_s = np.array([frame.host_time_s - frame.exposure_us * 1e-6 for frame in frames])
     if any(frame.camera_time_s is None for frame in frames):
         return arrived_s
@@ -23,8 +23,8 @@ def slot_positions(
 ) -> Floats:
     """Each frame's place in the playlist: 7.5 is the middle of slot 7, which lasts from edges_s[7] to edges_s[8].
 
-    The delay from swap to camera is found anew each time, as the one at which the frames' brightness best follows
-    the slots'. Nothing is counted, so drifting clocks and lost frames do not add up.
+    The delay from swap to camera is estimated each time, as the one at which the brightness of the frames best
+    matches that of the slots. Frames are not counted, so errors from clock drift and lost frames do not accumulate.
     """
     far_s = 1e3
     edges_s = np.concatenate([[edges_s[0] - far_s], edges_s, [edges_s[-1] + far_s]])
@@ -34,7 +34,7 @@ def slot_positions(
     shown_s = starts_s - lags_s[:, None]
     expected = (np.interp(shown_s + exposure_s, edges_s, energy) - np.interp(shown_s, edges_s, energy)) / exposure_s
     gain = np.median(brightness) / max(float(np.median(expected)), 0.02) if np.median(expected) > 0.02 else 1.0
-    # A root, not a square, so that frames spoilt by a fault have little say.
+    # A root, not a square, so that frames corrupted by a fault have little weight.
     misfit = np.sqrt(np.abs(gain * expected - brightness) + 0.01).mean(axis=1)
     best = misfit <= misfit.min() + 0.02 * np.ptp(misfit)
     middles_s = starts_s + exposure_s / 2 - np.median(lags_s[best])

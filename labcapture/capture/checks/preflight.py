@@ -1,15 +1,13 @@
 """The checks before a run, which end in go or no-go."""
 
-import hashlib
-import json
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 
 from labcapture.calibrate import predicted_psf
-from labcapture.capture.checks import computer as host
-from labcapture.capture.checks.exposure import Exposure, settle_exposure
+from labcapture.capture.checks import computer
+from labcapture.capture.checks.exposure import Exposure, choose_exposure
 from labcapture.capture.checks.gates import GATES
 from labcapture.capture.plan import Plan
 from labcapture.capture.proof.slots import PROBES
@@ -25,22 +23,24 @@ from labcapture_hardware.base.settings import read_settings
 from labcapture_hardware.bench import Bench
 from labcapture_hardware.bench_file import BenchFile
 
-_NEW_RUN = "Capture into a new folder, or go back to what the run began with."
+_NEW_RUN = "Capture into a new folder, or restore what the run began with."
 
 
 @dataclass(frozen=True)
 class Preflight:
+    """The findings of the checks before a run. `go` is true if none of them failed."""
+
     findings: list[Finding]
     calibration: Calibration | None = None
     exposure: Exposure | None = None
 
     @property
     def go(self) -> bool:
-        return all(finding.status != "failed" for finding in self.findings)
+        return all(finding.passed for finding in self.findings)
 
     @property
     def accepted(self) -> tuple[str, ...]:
-        """The gates that failed and were passed on request. One that was named but did not fail is not among them."""
+        """The gates that failed and that the operator accepted. A gate that passed is not listed, even if named."""
         return tuple(sorted({f.code for f in self.findings if f.code in GATES and f.status == "warning"}))
 
     @property
@@ -62,29 +62,23 @@ class NoGo(LabError):
         return " ".join([*(finding.advice for finding in self._failed), *self.preflight.accept_advice])
 
 
-def fingerprint(images: ImageSet) -> str:
-    """Pixels, ids, labels and splits: a change in any makes it another dataset."""
-    return hashlib.sha256(json.dumps([images.fingerprint(), images.labels, images.splits]).encode()).hexdigest()
-
-
 def check_inputs(images: ImageSet, bench: BenchFile, accept: Collection[str]) -> None:
     for name in accept:
         if name not in GATES:
             raise InputError(f"There is no gate `{name}` to accept.", f"The gates are: {', '.join(GATES)}.")
     images.check_depth()
     if images.shape[:2] != (bench.image_px,) * 2:
-        cause = (
-            f"The images of {images.path} are {describe_shape(images.shape)}; this bench shows {bench.image_px} square."
-        )
-        raise InputError(cause, "`labcapture dataset folder` brings them to that size.")
+        size = describe_shape((bench.image_px,) * 2)
+        cause = f"The images of {images.path} are {describe_shape(images.shape)}, but this bench shows {size}."
+        raise InputError(cause, "Build a set of that size from the image files.", "labcapture dataset folder")
 
 
 def check_same_run(run: Run, sequence: Sequence, dataset_fingerprint: str, bench: BenchFile) -> None:
-    """Refuse to mix anything into a run that it did not begin with."""
+    """Raise `InputError` unless the data set, sequence and bench are those that the run began with."""
     if run.record.plan is None:
         raise InputError(f"{run.path} holds imported frames, and cannot be continued.", "Capture into a new folder.")
     if dataset_fingerprint != run.record.fingerprint:
-        raise InputError(f"{run.path} was begun with another dataset, or the set has changed since.", _NEW_RUN)
+        raise InputError(f"{run.path} was begun with another data set, or the set has changed since.", _NEW_RUN)
     if changed := sequence.differences(run.sequence):
         raise InputError(f"{run.path} was begun with another sequence: {', '.join(changed)} changed.", _NEW_RUN)
     first = read_settings(run.path / BENCH, BenchFile)
@@ -106,8 +100,8 @@ def run_preflight(
     progress: Progress,
     resumed: Run | None = None,
 ) -> Preflight:
-    """Check the computer and the bench for `images` more captures, calibrating if need be."""
-    findings = [host.check_local(out), _waive(awake, accept), _check_screen(sequence, bench)]
+    """Check the computer and the bench for `images` more captures, calibrating if necessary."""
+    findings = [computer.check_local(out), _waive(awake, accept), _check_screen(sequence, bench)]
     if not Preflight(findings).go:
         return Preflight(findings)
 
@@ -125,28 +119,26 @@ def run_preflight(
         return Preflight([*findings, error.finding])
     except BenchError as error:
         return Preflight([*findings, failure("optics", "Optics", error)])
-    findings.append(
-        Finding("optics", "ok", "Optics", f"The bench is calibrated, and is seen to be in the {sequence.state} state.")
-    )
+    detail = f"The bench is calibrated, and the camera confirms the {sequence.state} state."
+    findings.append(Finding("optics", "ok", "Optics", detail))
     exposure = None
     if resumed and resumed.record.plan:
         plan = resumed.record.plan
         if calibration.devices != resumed.calibration.devices:
-            findings.append(
-                Finding("devices", "failed", "Devices", "These are not the devices that the run began with.", _NEW_RUN)
-            )
+            detail = "These are not the devices that the run began with."
+            findings.append(Finding("devices", "failed", "Devices", detail, _NEW_RUN))
     else:
-        progress.start("Measuring the light")
-        exposure = settle_exposure(bench, sequence, calibration, progress)
+        progress.start("Measuring the light level")
+        exposure = choose_exposure(bench, sequence, calibration, progress)
         plan = exposure.plan
         findings += [_waive(finding, accept) for finding in exposure.findings]
-    findings += [host.check_disk(out, images * plan.frame_bytes), _estimate_time(sequence, plan, images, bool(resumed))]
+    findings += [computer.check_disk(out, images * plan.frame_bytes), _duration(sequence, plan, images, bool(resumed))]
     return Preflight(findings, calibration, exposure)
 
 
 def _waive(finding: Finding, accept: Collection[str]) -> Finding:
-    if finding.status == "failed" and finding.code in accept:
-        return replace(finding, status="warning", remedy=f"Accepted as `{finding.code}`.", command="")
+    if finding.status == "failed" and finding.code in GATES and finding.code in accept:
+        return replace(finding, status="warning", remedy=f"Accepted: {GATES[finding.code]}.", command="")
     return finding
 
 
@@ -157,13 +149,9 @@ def _check_screen(sequence: Sequence, bench: Bench) -> Finding:
     return Finding("screen", "ok", "Screen", f"{bench.display.identity}, at {bench.display.refresh_hz:.2f} Hz.")
 
 
-def _estimate_time(sequence: Sequence, plan: Plan, images: int, resumed: bool) -> Finding:
+def _duration(sequence: Sequence, plan: Plan, images: int, resumed: bool) -> Finding:
     probing_s = 0 if resumed else 2.8 * PROBES * (plan if plan.frames_summed == 1 else plan.summing(1)).image_s
     duration = timedelta(seconds=round(plan.duration_s(images, sequence.block_images) + probing_s))
     end = datetime.now() + duration
-    return Finding(
-        "time",
-        "ok",
-        "Time",
-        f"{images:,} images at {1 / plan.image_s:.3g} a second take {duration}, until {end:%a %H:%M}.",
-    )
+    detail = f"{images:,} images at {1 / plan.image_s:.3g} per second take {duration}, until {end:%a %H:%M}."
+    return Finding("duration", "ok", "Time", detail, value=duration.total_seconds(), unit="s")

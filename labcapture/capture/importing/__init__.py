@@ -1,1 +1,1 @@
-"""Turning frames that other software recorded into a run, paired with the set by content."""
+"""Making a run from frames that other software recorded, paired with the set by content."""

@@ -15,7 +15,7 @@ from labcapture_hardware.devices import FULL_SCALE_DN, Roi
 
 
 class Recording:
-    """Grey frames count as raw mosaics. Colour frames are sampled back into one."""
+    """Grey frames are treated as raw mosaics. Colour frames are sampled back into a mosaic."""
 
     def __init__(self, path: Path) -> None:
         if not path.exists():
@@ -26,7 +26,7 @@ class Recording:
         self._pages = [(file, page) for file in files for page in range(count_pages(file))]
         self._is_stacked = len(self._pages) > len(files) and all(f.suffix.lower() in TIFF_SUFFIXES for f in files)
         self.count = self._video_length() if self._is_video else len(self._pages)  # a video's may be an estimate
-        sample = list(self._native([0] if self._is_video else range(0, self.count, self.count // 20 + 1)))
+        sample = list(self._frames([0] if self._is_video else range(0, self.count, self.count // 20 + 1)))
         if not sample:
             raise InputError(f"{path} holds no frames that can be read.")
         self._first = sample[0]
@@ -37,8 +37,8 @@ class Recording:
         self._to_dn = 16.0 if self._first.dtype == np.uint8 else 1 / 16 if fills_16_bits else 1.0
 
     def mosaics(self, box: Roi, indices: Iterable[int] | None = None) -> Iterator[Words]:
-        """The part of each frame inside `box`, in the recording's order. `indices` must rise."""
-        return (self.mosaic(frame, box, self.path) for frame in self._native(indices))
+        """The part of each frame inside `box`, in the recording's order. `indices` must be increasing."""
+        return (self.mosaic(frame, box, self.path) for frame in self._frames(indices))
 
     def mosaic(self, frame: Array, box: Roi, source: Path) -> Words:
         if frame.shape[:2] != self._first.shape[:2] or frame.dtype != self._first.dtype:
@@ -50,7 +50,7 @@ class Recording:
             part[0::2, 0::2], part[1::2, 1::2] = rgb[0::2, 0::2, 0], rgb[1::2, 1::2, 2]
         return np.minimum(part * np.float32(self._to_dn), FULL_SCALE_DN).astype(np.uint16)
 
-    def _native(self, indices: Iterable[int] | None) -> Iterator[Array]:
+    def _frames(self, indices: Iterable[int] | None) -> Iterator[Array]:
         if self._is_video:
             return self._video_frames(indices)
         pages = self._pages if indices is None else (self._pages[index] for index in indices)
@@ -67,7 +67,7 @@ class Recording:
             video.release()
 
     def _video_frames(self, indices: Iterable[int] | None) -> Iterator[Array]:
-        """Read straight through: seeking in a video can land on a neighbouring frame."""
+        """Read sequentially, since seeking in a video can return a neighbouring frame."""
         video = cv2.VideoCapture(str(self.path.resolve()))
         wanted = None if indices is None else set(indices)
         try:

@@ -1,4 +1,4 @@
-"""How the bench looked when a run began. Later frames, and a resumed run, are held against it."""
+"""The bench as measured at the start of a run. Later frames, and a resumed run, are compared with it."""
 
 import zipfile
 from dataclasses import dataclass
@@ -12,20 +12,20 @@ from labcapture_hardware.base.errors import LabError
 from labcapture_hardware.base.files import atomic_file
 
 _FILE = "baseline.npz"
+_STORED_KEYS = {"white_dn": "white_dn", "test_image": "picture", "jitter_px": "wobble_px", "mismatch": "unlikeness"}
 
 
 @dataclass(frozen=True)
 class Baseline:
     white_dn: float  # the mean of white's thumbnail: the unit of the model and of `light`
-    picture: Floats  # of the test frame
-    wobble_px: float  # how far noise alone moves that picture
-    unlikeness: float  # and how much it changes it
+    test_image: Floats  # the test pattern, as captured
+    jitter_px: float  # how far noise alone moves that image
+    mismatch: float  # how much noise alone changes it
     model: ProofModel
 
 
 def save_baseline(run: Path, baseline: Baseline) -> None:
-    arrays = vars(baseline) | vars(baseline.model)
-    del arrays["model"]
+    arrays = {key: getattr(baseline, name) for name, key in _STORED_KEYS.items()} | vars(baseline.model)
     with atomic_file(run / _FILE) as file:
         np.savez(file, **arrays)
 
@@ -34,8 +34,9 @@ def load_baseline(run: Path) -> Baseline:
     try:
         with (run / _FILE).open("rb") as file, np.load(file) as stored:
             model = ProofModel(stored["matrix"], *(float(stored[key]) for key in ("error", "noise", "coherence")))
-            wobble_px, unlikeness = float(stored["wobble_px"]), float(stored["unlikeness"])
-            return Baseline(float(stored["white_dn"]), stored["picture"], wobble_px, unlikeness, model)
+            white_dn, test_image, jitter_px, mismatch = (stored[key] for key in _STORED_KEYS.values())
+            return Baseline(float(white_dn), test_image, float(jitter_px), float(mismatch), model)
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
-        cause = f"{run / _FILE} is missing or damaged, so the bench cannot be checked against the start of the run."
-        raise LabError(cause, "`process` still works. Capture the rest into a new run.") from error
+        cause = f"{run / _FILE} is missing or damaged, so the bench cannot be compared with the start of the run."
+        remedy = "Capture the rest into a new run. You can still process this one."
+        raise LabError(cause, remedy, "labcapture process") from error

@@ -1,4 +1,4 @@
-"""Following the picture on the sensor, by the test frame."""
+"""Measuring the movement of the image on the sensor, from the test pattern."""
 
 from dataclasses import dataclass
 
@@ -17,14 +17,14 @@ _MARGIN_PX = 4  # so that a small shift needs no pixels from beyond the edge
 
 @dataclass(frozen=True)
 class Movement:
-    """How the test picture stands against the first one, in image pixels."""
+    """The test pattern compared with its first capture, in image pixels."""
 
     shift_px: tuple[float, float]
-    turn_px: float  # how far a turn has carried the corners
-    unlikeness: float  # what moving it back does not explain, as a share of its contrast
+    rotation_px: float  # how far a rotation has moved the corners
+    mismatch: float  # the difference that remains after alignment, as a fraction of the contrast
 
     def distance_px(self, shift_px: tuple[float, float]) -> float:
-        return float(np.hypot(*np.subtract(self.shift_px, shift_px))) + self.turn_px
+        return float(np.hypot(*np.subtract(self.shift_px, shift_px))) + self.rotation_px
 
 
 class Aligner:
@@ -35,17 +35,17 @@ class Aligner:
         self._scale = (image_px + 2 * halo_px) / _SIZE_PX
         self._dark_red = dark_red
 
-    def picture(self, reds: list[Array]) -> Floats:
-        """The mean of some red planes, small and upright."""
-        picture: Array = cv2.GaussianBlur(self._rectify(np.mean(reds, axis=0) - self._dark_red), (0, 0), 1.5)
-        return picture
+    def mean_image(self, reds: list[Array]) -> Floats:
+        """The mean of the red sites of some frames, as a small upright image."""
+        image: Array = cv2.GaussianBlur(self._rectify(np.mean(reds, axis=0) - self._dark_red), (0, 0), 1.5)
+        return image
 
-    def movement(self, first: Floats, picture: Floats) -> Movement | None:
-        """None if it does not look like the test picture at all."""
-        likeness, warp = register(first, picture, cv2.MOTION_EUCLIDEAN, 16, _MARGIN_PX)
-        if not likeness > 0.9:
+    def movement(self, first: Floats, image: Floats) -> Movement | None:
+        """None if `image` does not resemble the test pattern."""
+        correlation, warp = register(first, image, cv2.MOTION_EUCLIDEAN, 16, _MARGIN_PX)
+        if not correlation > 0.9:
             return None
         middle = (_SIZE_PX - 1) / 2 - _MARGIN_PX
         shift = (warp @ np.array([middle, middle, 1]) - middle - _MARGIN_PX) * self._scale
-        turn_px = abs(float(warp[1, 0])) * _SIZE_PX * self._scale / 2**0.5
-        return Movement((float(shift[0]), float(shift[1])), turn_px, max(1 - likeness**2, 0) ** 0.5)
+        rotation_px = abs(float(warp[1, 0])) * _SIZE_PX * self._scale / 2**0.5
+        return Movement((float(shift[0]), float(shift[1])), rotation_px, max(1 - correlation**2, 0) ** 0.5)

@@ -1,4 +1,4 @@
-"""What is shown: the set's images, and the marker and probe images that go between them."""
+"""What is shown: the set's images, and the marker and probe patterns between them."""
 
 import zlib
 from dataclasses import dataclass
@@ -16,24 +16,24 @@ from labcapture_hardware.base.arrays import Array, Bytes, Floats
 Role = Literal["image", "repeat", "probe", "black", "white", "test"]
 
 PROBES = COMPONENTS**2 + 12
-# Coarse and without symmetry, so that it survives any blur and shows a shift in every direction.
+# Coarse and without symmetry, so that it stays visible through any blur and shows a shift in every direction.
 _TEST_ROWS = ("11010011", "10011010", "01100110", "01001100", "11011001", "00110011", "10010110", "11001101")
 
 
 @dataclass(frozen=True, eq=False)
 class Slot:
-    """One picture in a playlist."""
+    """One image or pattern in a playlist."""
 
     role: Role
     levels: Bytes  # as sent to the screen
-    curve: Floats  # the light of each level
-    components: Floats  # of the light that it makes
+    curve: Floats  # the intensity of each level
+    components: Floats  # of the intensity that it produces
     mean_light: float
-    identity: int  # equal for the very same picture
+    identity: int  # equal for identical images
     image: int = -1  # its row in the set
 
-    def smooth_light(self, coherence: float) -> Floats:
-        """Its components, less the share that interference takes under partly coherent light."""
+    def light_components(self, coherence: float) -> Floats:
+        """Its components, minus the loss by interference in partly coherent light."""
         return self.components - coherence * self._interference if coherence else self.components
 
     @cached_property
@@ -42,7 +42,7 @@ class Slot:
 
 
 class Slots:
-    """Makes slots for one set on one display path."""
+    """Makes the slots of one set, for one display response curve."""
 
     def __init__(self, images: ImageSet, light: Floats, inverse: Bytes, inverse_curve: bool) -> None:
         self._images, self._inverse, self._inverse_curve = images, inverse, inverse_curve
@@ -58,21 +58,21 @@ class Slots:
         values = to_shown(self._images.raw(row))
         return self._slot(role, cv2.LUT(values, self._inverse) if self._inverse_curve else values, row)
 
-    def trials(self, count: int) -> list[Slot]:
+    def validation_images(self, count: int) -> list[Slot]:
         """Some of the set's images, to be shown as probes."""
         rows = np.random.default_rng(0).permutation(len(self._images))[:count]
         return [self.image(int(row), "probe") for row in rows]
 
     def probes(self) -> list[Slot]:
-        """Smooth pictures that excite all components evenly, so that a few more than there are unknowns will do."""
+        """Smooth patterns that contain all components evenly, so that a few more than the unknowns are enough."""
         weights = np.linalg.qr(np.random.default_rng(0).normal(size=(PROBES, COMPONENTS**2)))[0]
         basis = smooth_basis(self._size_px)
-        pictures = (basis.T @ one.reshape(COMPONENTS, -1).astype(np.float32) @ basis for one in weights)
-        levels = (from_unit(0.5 + 0.25 * self._size_px * picture, np.uint8) for picture in pictures)
+        patterns = (basis.T @ one.reshape(COMPONENTS, -1).astype(np.float32) @ basis for one in weights)
+        levels = (from_unit(0.5 + 0.25 * self._size_px * pattern, np.uint8) for pattern in patterns)
         return [self._slot("probe", cv2.LUT(one, self._inverse)) for one in levels]
 
     def separator(self, slot: Slot) -> Slot:
-        """A picture that no blur can make it resemble."""
+        """Black or white: the one that `slot` cannot resemble through any blur."""
         return self.black if slot.mean_light > 0.5 else self.white
 
     def _slot(self, role: Role, levels: Array, image: int = -1) -> Slot:

@@ -1,7 +1,7 @@
 """Small, smooth summaries of shown images and of frames.
 
 A frame's thumbnail holds wide Gaussian averages. Whatever the PSF, each is then a smooth weighting of the shown
-light, and so nearly a linear function of that light's few smoothest components.
+intensity, and so nearly a linear function of its few smoothest components.
 """
 
 import functools
@@ -32,17 +32,17 @@ def smooth_basis(size_px: int) -> Floats:
 
 
 def components(light: Floats) -> Floats:
-    """The smoothest components of one square image of light, scaled so that white has a norm of about 1."""
+    """The smoothest components of one square intensity image, scaled so that white has a norm of about 1."""
     basis = smooth_basis(len(light))
     smooth: Floats = (basis @ light @ basis.T).ravel() / len(light)
     return smooth
 
 
 def interference(light: Bytes) -> Floats:
-    """The components of what coherent light would lose from the picture, given as 256 levels of light.
+    """The components of the intensity that coherent light would lose from an image, given in 256 linear levels.
 
-    The mirrors show one bit plane at a time. Where a plane fills a share f of the blur, its amplitudes add up to f²
-    of white instead of f. The blur's true width matters little, so none needs to be known.
+    The mirrors show one bit plane at a time. Where a plane fills a fraction f of the blur, its amplitudes add up to
+    f² of white instead of f. The blur's true width has little effect, so it need not be known.
     """
     lost = np.zeros((_PLANE_PX, _PLANE_PX), np.float32)
     for bit in range(8):
@@ -54,7 +54,7 @@ def interference(light: Bytes) -> Floats:
 
 
 def cell_weights(size_px: int, shift: float) -> Floats:
-    """(CELLS, COMPONENTS): along one axis, what each cell sees of a sharp image moved by a share of its side."""
+    """(CELLS, COMPONENTS): along one axis, each cell's response to a sharp image moved by a fraction of its side."""
     at = (np.arange(size_px) + 0.5) / size_px + shift
     cells = np.exp(-0.5 * ((at - _CENTRES[:, None]) / _SIGMA) ** 2) / (_SIGMA * math.sqrt(2 * np.pi * size_px))
     return (cells @ smooth_basis(size_px).T).astype(np.float32)
@@ -63,23 +63,23 @@ def cell_weights(size_px: int, shift: float) -> Floats:
 class Thumbnailer:
     """Reduces the red sites of a frame to CELLS x CELLS averages, in DN above the dark frame."""
 
-    def __init__(self, geometry: Geometry, roi: Roi, dark_red: Floats) -> None:
-        self._geometry, self._roi = geometry, roi
+    def __init__(self, geometry: Geometry, roi: Roi, dark_red: Floats, shift_px: tuple[float, float] = (0, 0)) -> None:
+        self._geometry, self._roi, self._dark_red, self._shift_px = geometry, roi, dark_red, shift_px
         self._halvings = max(int(math.log2(geometry.red_samples_across / 32)), 0)
         self._dark = self._shrink(dark_red)
-        self.follow((0.0, 0.0))
-
-    def follow(self, shift_px: tuple[float, float]) -> None:
-        """Move the cells with a picture that has drifted."""
-        side = _CENTRES * self._geometry.image_px - 0.5
+        side = _CENTRES * geometry.image_px - 0.5
         centres = np.stack(np.meshgrid(side, side), axis=-1).reshape(-1, 2) + shift_px
         pitch_px = 2 << self._halvings
-        at = (self._geometry.image_to_camera(centres) - (self._roi.x, self._roi.y)) / pitch_px
-        sigma = _SIGMA * self._geometry.red_samples_across * 2 / pitch_px
+        at = (geometry.image_to_camera(centres) - (roi.x, roi.y)) / pitch_px
+        sigma = _SIGMA * geometry.red_samples_across * 2 / pitch_px
         across = np.exp(-0.5 * ((np.arange(self._dark.shape[1]) - at[:, :1]) / sigma) ** 2)
         down = np.exp(-0.5 * ((np.arange(self._dark.shape[0]) - at[:, 1:]) / sigma) ** 2)
         self._across = (across / (2 * np.pi * sigma**2)).astype(np.float32)
         self._down = down.astype(np.float32)
+
+    def shifted(self, shift_px: tuple[float, float]) -> "Thumbnailer":
+        """The thumbnailer for an image that has drifted by `shift_px` since the calibration."""
+        return self if shift_px == self._shift_px else Thumbnailer(self._geometry, self._roi, self._dark_red, shift_px)
 
     def __call__(self, red: Array) -> Floats:
         cells: Floats = ((self._down @ (self._shrink(red) - self._dark)) * self._across).sum(axis=1)

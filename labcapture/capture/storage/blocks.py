@@ -20,7 +20,7 @@ def block_path(run: Path, number: int) -> Path:
 
 
 def write_block(run: Path, number: int, pages: list[Words], captures: list[Capture]) -> Block:
-    """Write, sync and rename. The stack also carries its own index rows, from which a lost index is rebuilt."""
+    """Write, sync and rename. The stack also holds its index rows, from which a lost index can be rebuilt."""
     rows = [list(capture) for capture in captures]
     sha256 = _checksum(pages)
     info = json.dumps({"sha256": sha256, "captures": rows, "captures_sha256": _checksum_rows(rows)})
@@ -60,8 +60,8 @@ def read_block(run: Path, block: Block, verify: bool = True) -> Words:
     return pages
 
 
-def salvage_block(path: Path) -> tuple[Block, list[Capture]] | None:
-    """A block's own account of itself, if all of it is intact."""
+def read_intact_rows(path: Path) -> tuple[Block, list[Capture]] | None:
+    """The index rows stored inside a block, or None if any part of it is damaged."""
     try:
         with tifffile.TiffFile(path) as tiff:
             info = json.loads((tiff.imagej_metadata or {})["Info"])

@@ -1,4 +1,4 @@
-"""The run's SQLite index. It alone says what exists."""
+"""The run's SQLite index. A frame belongs to the run only if the index lists it."""
 
 import sqlite3
 import threading
@@ -27,9 +27,9 @@ class Capture(NamedTuple):
     frames_summed: int
     retakes: int
     frame_id: int
-    time_s: float  # since the run began, breaks left out
-    residual: float  # RMS miss of its prediction, as a share of white
-    blend: float  # largest share of a neighbour
+    time_s: float  # since the run began, without the breaks between capture sessions
+    residual: float  # RMS difference from its prediction, as a fraction of white
+    blend: float  # largest fraction of a neighbouring image
     light: float = 1.0  # relative to the start of the run
     black_dn: float = 0.0  # above the dark frame
     shift_x_px: float = 0.0
@@ -42,7 +42,7 @@ class Missing(NamedTuple):
 
 
 class Check(NamedTuple):
-    """What one group of black, white and test frames showed."""
+    """The measurements from one group of black, white and test frames."""
 
     time_s: float
     light: float
@@ -96,7 +96,9 @@ _TABLES = {
 
 class DamagedRun(LabError):
     def __init__(self, cause: str, run: Path) -> None:
-        super().__init__(cause, f"`labcapture recover {run}` keeps all that is intact.")
+        super().__init__(
+            cause, "To keep all intact blocks, recover the run in a terminal.", f"labcapture recover {run}"
+        )
 
 
 class Index:
@@ -117,7 +119,7 @@ class Index:
                 if create:
                     connection.executescript(_SCHEMA)
                 elif self.value("PRAGMA quick_check") != "ok" or self.value("SELECT count(*) FROM sqlite_master") < 6:
-                    raise sqlite3.DatabaseError("its tables are not whole")
+                    raise sqlite3.DatabaseError("its tables are incomplete")
         except LabError:
             self.close()
             raise
@@ -126,12 +128,12 @@ class Index:
         self._connection.close()
 
     def add(self, rows: Iterable[Row]) -> None:
-        """All of the rows, or none."""
+        """Add all of the rows, or none."""
         with self._transaction() as connection:
             for row in rows:
                 verb = "REPLACE" if isinstance(row, Missing) else "INSERT"
                 connection.execute(f"{verb} INTO {_TABLES[type(row)]} VALUES ({','.join('?' * len(row))})", row)
-            # With IN, SQLite would walk all captures at every block.
+            # With IN, SQLite would scan all captures at every block.
             connection.execute("DELETE FROM missing WHERE EXISTS (SELECT 1 FROM captures WHERE image = missing.image)")
 
     def blocks(self) -> list[Block]:
@@ -172,7 +174,6 @@ class Index:
                 yield self._connection
         except sqlite3.DatabaseError as error:
             if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY")):
-                raise LabError(
-                    f"Cannot use the index {self._path}: {error}.", "Check the disk's free space."
-                ) from error
+                cause = f"Cannot use the index {self._path}: {error}."
+                raise LabError(cause, "Check the disk's free space.") from error
             raise DamagedRun(f"The index {self._path} is damaged: {error}.", self._path.parent) from error

@@ -1,4 +1,4 @@
-"""What stops a run, what must not, and how it goes on."""
+"""Which faults stop a run, which must not, and how a stopped run is resumed."""
 
 import errno
 import os
@@ -16,10 +16,10 @@ from capture_tools import AfterFirstBlock, WhenProbing, in_blocks, make_set
 from kills import kill_until_complete
 from labcapture.bench import connect, load_bench
 from labcapture.calibrate import calibrate
-from labcapture.capture.acquisition import block as taking
+from labcapture.capture.acquisition.block import BlockCapture
 from labcapture.capture.engine import capture
 from labcapture.capture.process import process_run
-from labcapture.capture.run import Run, own_run
+from labcapture.capture.run import Run, lock_run
 from labcapture.capture.storage.blocks import read_block
 from labcapture.capture.storage.index import Missing
 from labcapture.data.imageset import open_set
@@ -44,25 +44,35 @@ def stops_with_one_block(error, words):
     assert words in page.partition("Stopped early.")[2].partition("</p>")[0]
 
 
-def test_a_bumped_camera_stops_the_run_and_bars_it_until_it_is_put_back(photos):
+def test_a_bumped_camera_stops_the_run_and_prevents_a_resume_until_it_is_put_back(photos):
     with connect("simulated") as bench:
         with stops_with_one_block(BenchError, "bumped"):
             capture(FAST, photos, bench, "run", progress=AfterFirstBlock(lambda _: bench.rig.cause("bumped_camera")))
-        with pytest.raises(BenchError, match="not as this run left it"):
+        with pytest.raises(BenchError, match="has changed since this run stopped"):
             capture(FAST, photos, bench, "run", accept=["stale"])
         bench.rig.mend()
         assert capture(FAST, photos, bench, "run").complete
 
 
-def test_a_dead_led_stops_the_run_when_patience_runs_out(photos):
-    with connect("simulated") as bench, stops_with_one_block(LabError, "White has fallen"):
+def test_a_dead_led_stops_the_run_at_the_timeout(photos):
+    with connect("simulated") as bench, stops_with_one_block(LabError, "white level has fallen"):
         capture(FAST, photos, bench, "run", progress=AfterFirstBlock(lambda _: bench.rig.cause("dead_led")))
 
 
-def test_a_pause_to_mend_the_bench_costs_no_patience(photos):
-    class Mender(AfterFirstBlock):
+def test_a_stop_is_recorded_without_its_terminal_command(photos):
+    def fail(_):
+        raise BenchError("The lens fell off.", "Calibrate again.", "labcapture calibrate")
+
+    with stops_with_one_block(BenchError, "The lens fell off"):
+        capture(FAST, photos, "simulated", "run", progress=AfterFirstBlock(fail))
+    with Run("run") as run:
+        assert run.index.events()[-1].text == "The lens fell off. Calibrate again."
+
+
+def test_time_spent_paused_does_not_count_towards_the_timeout(photos):
+    class Repairer(AfterFirstBlock):
         def note(self, text):
-            if "White has fallen" in text:
+            if "white level has fallen" in text:
                 self.pause()
             elif text == "Paused.":
                 bench.clock.sleep(600)
@@ -70,14 +80,14 @@ def test_a_pause_to_mend_the_bench_costs_no_patience(photos):
                 self.resume()
 
     with connect("simulated") as bench:
-        assert capture(FAST, photos, bench, "run", progress=Mender(lambda _: bench.rig.cause("dead_led"))).complete
+        assert capture(FAST, photos, bench, "run", progress=Repairer(lambda _: bench.rig.cause("dead_led"))).complete
 
 
-def test_an_open_bench_finds_a_camera_that_was_away_until_morning(photos, monkeypatch):
-    def no_room(*arguments, **context):
+def test_an_open_bench_reconnects_a_camera_that_was_unplugged_beyond_the_timeout(photos, monkeypatch):
+    def disk_full(*arguments, **context):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    monkeypatch.setattr(morning, "write_page", no_room)  # which must neither hide a stop nor spoil a success
+    monkeypatch.setattr(morning, "write_page", disk_full)  # this must not hide a stop, or fail a complete run
     with connect("simulated") as bench:
         unplug = AfterFirstBlock(lambda _: bench.rig.cause("camera_unplugged", 300))
         with pytest.raises(LabError, match="No Basler"):
@@ -86,13 +96,13 @@ def test_an_open_bench_finds_a_camera_that_was_away_until_morning(photos, monkey
         assert capture(FAST, photos, bench, "run").complete
 
 
-def test_a_run_that_proved_nothing_begins_again_on_the_bench_as_it_now_is(photos):
+def test_a_run_that_proved_nothing_begins_again_with_the_new_calibration(photos):
     with connect("simulated") as bench:
         with pytest.raises(Cancelled):
             capture(FAST, photos, bench, "run", progress=WhenProbing(lambda progress: progress.cancel()))
         bench.rig.change(bump_px=(10.0, 0.0))
         calibrate(bench, "auto")
-        progress = WhenProbing(lambda _: bench.rig.cause("notification", 40.0))  # and sits this out
+        progress = WhenProbing(lambda _: bench.rig.cause("notification", 40.0))  # the run must wait for it to end
         assert capture(FAST, photos, bench, "run", progress=progress).complete
     with Run("run") as run:
         assert run.calibration.geometry == latest_calibration(bench.folder).geometry
@@ -100,7 +110,7 @@ def test_a_run_that_proved_nothing_begins_again_on_the_bench_as_it_now_is(photos
 
 
 @pytest.mark.parametrize("fault", ["camera_unplugged", "dmd_unplugged", "room_light", "screen_saver"])
-def test_half_a_minute_of_trouble_is_sat_out(photos, fault):
+def test_a_run_continues_after_a_fault_of_half_a_minute(photos, fault):
     with connect("simulated") as bench:
         progress = AfterFirstBlock(lambda _: bench.rig.cause(fault, 30.0))
         assert capture(FAST, photos, bench, "run", progress=progress).complete
@@ -108,7 +118,7 @@ def test_half_a_minute_of_trouble_is_sat_out(photos, fault):
         assert "recovered" in {event.kind for event in run.index.events()}
 
 
-def test_a_faint_lasting_glow_is_learnt_and_taken_off(photos, monkeypatch):
+def test_faint_lasting_room_light_is_fitted_and_subtracted(photos, monkeypatch):
     monkeypatch.setattr(scene, "ROOM_LIGHT", (0.004, 0.004))
     with connect("simulated") as bench:
         progress = AfterFirstBlock(lambda _: bench.rig.cause("room_light", 1e6))
@@ -130,32 +140,32 @@ def test_a_disk_that_fills_stops_the_run_before_a_write_fails(photos, monkeypatc
 def test_a_write_that_fails_halfway_leaves_no_block_behind(photos, monkeypatch, working_folder):
     write = tifffile.imwrite
 
-    def filling(file, *arguments, **options):
+    def failing_write(file, *arguments, **options):
         if "block-000002" in file.name:
             file.write(b"II*\0")
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         write(file, *arguments, **options)
 
     with monkeypatch.context() as patch, stops_with_one_block(LabError, "No space left"):
-        patch.setattr(tifffile, "imwrite", filling)
+        patch.setattr(tifffile, "imwrite", failing_write)
         capture(FAST, photos, "simulated", "run")
     assert [path.name for path in (working_folder / "run/frames").iterdir()] == ["block-000001.tif"]
     assert capture(FAST, photos, "simulated", "run").complete
 
 
-def test_a_stopped_run_refuses_any_change_and_then_goes_on(photos, working_folder):
-    with stops_with_one_block(Cancelled, "same command"):
+def test_a_stopped_run_refuses_any_change_and_then_resumes(photos, working_folder):
+    with stops_with_one_block(Cancelled, "Start the same capture again"):
         capture(FAST, photos, "simulated", "run", progress=AfterFirstBlock(lambda progress: progress.cancel()))
-    pictures = np.array(open_set(photos).images)
-    pictures[3, 0, 0] ^= 1
-    changed = make_set(working_folder / "changed", pictures, open_set(photos).ids)
-    with pytest.raises(InputError, match="another dataset"):
+    images = np.array(open_set(photos).images)
+    images[3, 0, 0] ^= 1
+    changed = make_set(working_folder / "changed", images, open_set(photos).ids)
+    with pytest.raises(InputError, match="another data set"):
         capture(FAST, changed, "simulated", "run")
     with pytest.raises(InputError, match="inverse_curve changed"):
         capture(in_blocks("fast", 8, inverse_curve=False), photos, "simulated", "run")
     with pytest.raises(InputError, match="another bench"):
         capture(FAST, photos, load_bench("simulated-faulty"), "run")
-    with own_run(working_folder / "run"), pytest.raises(LabError, match="Another process"):
+    with lock_run(working_folder / "run"), pytest.raises(LabError, match="Another process"):
         capture(FAST, photos, "simulated", "run")
     with connect("simulated") as bench:
         bench.rig.change(defocus_px=12.0)
@@ -167,7 +177,7 @@ def test_a_stopped_run_refuses_any_change_and_then_goes_on(photos, working_folde
     assert (working_folder / "run/frames/block-000001.tif").read_bytes() == first
 
 
-def test_a_pause_holds_the_run_until_it_is_resumed(photos):
+def test_a_paused_run_waits_until_it_is_resumed(photos):
     def pause(progress):
         progress.pause()
         threading.Timer(0.3, progress.resume).start()
@@ -178,17 +188,18 @@ def test_a_pause_holds_the_run_until_it_is_resumed(photos):
 
 
 def show_wrongly(monkeypatch, bad):
-    begin = taking.BlockTaker.__init__
+    init = BlockCapture.__init__
 
-    def with_wrong_pictures(self, night, rows):
-        begin(self, night, rows)
-        for row in set(bad) & set(rows):
-            object.__setattr__(self._slots[row], "levels", 255 - self._slots[row].levels)
+    def with_wrong_images(self, *arguments):
+        init(self, *arguments)
+        for slot in self._image_slots.values():
+            if slot.image in bad:
+                object.__setattr__(slot, "levels", 255 - slot.levels)
 
-    monkeypatch.setattr(taking.BlockTaker, "__init__", with_wrong_pictures)
+    monkeypatch.setattr(BlockCapture, "__init__", with_wrong_images)
 
 
-def test_an_image_that_never_shows_right_is_missing_and_enters_no_set(photos, monkeypatch, cli):
+def test_an_image_that_is_always_shown_wrongly_is_missing_and_left_out_of_the_set(photos, monkeypatch, cli):
     images = open_set(photos)
     with monkeypatch.context() as patch:
         show_wrongly(patch, [5])
@@ -200,12 +211,12 @@ def test_an_image_that_never_shows_right_is_missing_and_enters_no_set(photos, mo
     assert capture("fast", photos, "simulated", "run").missing == 0
 
 
-def test_images_that_were_given_up_on_do_not_bar_the_rest(photos, monkeypatch):
+def test_images_that_were_missing_before_do_not_block_the_rest(photos, monkeypatch):
     with pytest.raises(Cancelled):
         capture(FAST, photos, "simulated", "run", progress=AfterFirstBlock(lambda progress: progress.cancel()))
     bad = np.random.default_rng(0).permutation(24)[8:16].tolist()
     with Run("run") as run:
-        run.index.add([Missing(row, "As if in an earlier sitting.") for row in bad])
+        run.index.add([Missing(row, "Missing in an earlier capture session.") for row in bad])
     show_wrongly(monkeypatch, bad)
     summary = capture(in_blocks("fast", 8, retakes=1), photos, "simulated", "run")
     assert (summary.proved, summary.missing) == (16, 8)
@@ -214,12 +225,12 @@ def test_images_that_were_given_up_on_do_not_bar_the_rest(photos, monkeypatch):
 def test_a_rename_that_is_refused_for_a_moment_is_tried_again(monkeypatch, working_folder):
     refusals, replace = [PermissionError()] * 2, Path.replace
 
-    def scanned(source, target):
+    def locked_by_a_virus_scanner(source, target):
         if refusals:
             raise refusals.pop()
         return replace(source, target)
 
-    monkeypatch.setattr(Path, "replace", scanned)
+    monkeypatch.setattr(Path, "replace", locked_by_a_virus_scanner)
     write_atomically(working_folder / "block", b"frames")
     assert (working_folder / "block").read_bytes() == b"frames"
 

@@ -1,7 +1,7 @@
-"""The map from shown images to thumbnails, learnt from a recording's own pairs, which may be few.
+"""The map from shown images to thumbnails, fitted to a recording's own pairs, which may be few.
 
-A blur with uneven light has under two hundred unknowns, and twenty pairs settle them. The free map then only has to
-learn what that leaves over.
+A blur with uneven illumination has under two hundred unknowns, which twenty pairs determine. A general linear map is
+then fitted only to the residual.
 """
 
 import numpy as np
@@ -15,14 +15,14 @@ _RIDGE = 2e-3
 
 
 def orientations() -> list[tuple[Array, Array]]:
-    """The eight ways to turn and mirror a square: the new order of its corners, and of its cells."""
+    """The eight grids to rotate and mirror a square: the new order of its corners, and of its cells."""
     corners, cells = np.array([[0, 1], [3, 2]]), np.arange(CELLS**2).reshape(CELLS, CELLS)
-    ways = [
-        [np.rot90(grid.T if mirror else grid, turns) for grid in (corners, cells)]
+    grids = [
+        [np.rot90(grid.T if mirror else grid, rotations) for grid in (corners, cells)]
         for mirror in (0, 1)
-        for turns in range(4)
+        for rotations in range(4)
     ]
-    return [(one.ravel()[[0, 1, 3, 2]], other.ravel()) for one, other in ways]
+    return [(one.ravel()[[0, 1, 3, 2]], other.ravel()) for one, other in grids]
 
 
 class MapFitter:
@@ -31,7 +31,7 @@ class MapFitter:
         self._taps = np.array([np.kron(down, across).T for down in rows for across in rows])  # (tap, component, cell)
 
     def fit_blur(self, components: Floats, thumbnails: Floats) -> tuple[Floats, float]:
-        """The best map of the form (gain of each cell) x (one blur), and its typical miss."""
+        """The best map of the form (gain of each cell) x (one blur), and its median residual."""
         shown, seen = components - components.mean(axis=0), thumbnails - thumbnails.mean(axis=0)
         shifted = shown[:150] @ self._taps
         gains = np.ones(CELLS**2, np.float32)
@@ -47,11 +47,11 @@ class MapFitter:
         return blur * gains, float(np.median(np.abs(plain * gains - seen)))
 
     def consistent(self, components: Floats, thumbnails: Floats) -> Array:
-        """The pairs that one blur explains. Among few pairs, two or three wrong ones would spoil the whole map."""
+        """The pairs that one blur explains. Among few pairs, two or three wrong ones would corrupt the whole map."""
         kept = np.ones(len(components), bool)
         for _ in range(4):
-            misses = thumbnails - components @ self.fit_blur(components[kept], thumbnails[kept])[0]
-            sizes = rms(misses - misses[kept].mean(axis=0))
+            residuals = thumbnails - components @ self.fit_blur(components[kept], thumbnails[kept])[0]
+            sizes = rms(residuals - residuals[kept].mean(axis=0))
             kept = sizes <= 2 * np.median(sizes)
         return kept
 
@@ -63,10 +63,10 @@ class MapFitter:
         return matrix, thumbnails.mean(axis=0) - components.mean(axis=0) @ matrix
 
     def predict_unseen(self, components: Floats, images: Array, thumbnails: Floats, folds: int = 10) -> Floats:
-        """Predict each of `images` by a map that has not seen it: a map can fit anything that it has."""
+        """Predict each of `images` by a map fitted without it, since a map can fit even a wrong pair."""
         predictions = np.empty_like(thumbnails)
         for fold in range(min(folds, len(images))):
-            held = np.arange(len(images)) % folds == fold
-            matrix, offset = self.fit(components[images[~held]], thumbnails[~held])
-            predictions[held] = components[images[held]] @ matrix + offset
+            left_out = np.arange(len(images)) % folds == fold
+            matrix, offset = self.fit(components[images[~left_out]], thumbnails[~left_out])
+            predictions[left_out] = components[images[left_out]] @ matrix + offset
         return predictions

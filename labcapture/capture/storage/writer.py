@@ -13,12 +13,17 @@ from labcapture_hardware.base.clock import Clock
 from labcapture_hardware.base.errors import LabError
 from labcapture_hardware.base.progress import Progress
 
-RESERVE_BYTES = 200_000_000  # left free, so that the index and the log can always say why a run stopped
-_FREE_SPACE = "Free some space, then run the same command to continue."
+RESERVE_BYTES = 200_000_000  # left free, so that the index and the log can always record why a run stopped
+_FREE_SPACE = "Free some space, then start the same capture again to continue."
 
 
-class Journal:
-    """Leaving it waits until all that it was given is on the disk."""
+def event_text(error: BaseException) -> str:
+    """The window shows events too, so they name no terminal command."""
+    return f"{error.cause} {error.remedy}".strip() if isinstance(error, LabError) else repr(error)
+
+
+class RunWriter:
+    """On exit from its `with` block, it waits until everything is on the disk."""
 
     def __init__(self, run: Run, clock: Clock, progress: Progress) -> None:
         self._run, self._clock, self._progress = run, clock, progress
@@ -26,7 +31,7 @@ class Journal:
         self._origin_s = clock.now_s() - float(run.index.value(latest) or 0)
         self._last_block: int = run.index.value("SELECT max(number) FROM blocks") or 0
         self._rows: list[Row] = []
-        self._writer = ThreadPoolExecutor(1, "run-writer")
+        self._thread = ThreadPoolExecutor(1, "run-writer")
         self._writing: Future[None] | None = None
         self._writing_bytes = 0
 
@@ -35,7 +40,7 @@ class Journal:
 
     def __exit__(self, kind: object, stop: BaseException | None, traceback: object) -> None:
         try:
-            with self._writer:
+            with self._thread:
                 try:
                     self.wait()
                 finally:
@@ -43,38 +48,38 @@ class Journal:
         except LabError as error:
             if stop is None:
                 raise
-            self.event("storage", str(error))  # told beside the reason for the stop, not in its place
+            self.log("storage", event_text(error))  # not raised, which would hide the reason for the stop
 
     def time_s(self, host_time_s: float | None = None) -> float:
-        """Time since the run began, breaks left out."""
+        """Time since the run began, without the breaks between capture sessions."""
         return (self._clock.now_s() if host_time_s is None else host_time_s) - self._origin_s
 
-    def event(self, kind: str, text: str, tell: bool = True) -> None:
+    def log(self, kind: str, text: str, notify: bool = True) -> None:
         event = Event.now(self.time_s(), kind, text)
         self.add(event)
-        if tell:
+        if notify:
             self._progress.note(text)
         with suppress(OSError), (self._run.path / LOG).open("a", encoding="utf-8") as log:  # the disk may be full
             log.write(f"{event.when}  {kind:9} {text}\n")
 
     def add(self, row: Row) -> None:
-        """It enters the index with the next block."""
+        """The row is written to the index with the next block."""
         self._rows.append(row)
 
-    def check_room(self, block_bytes: int) -> None:
-        """Stop before capturing a block that could not be stored, beside the one being written."""
+    def check_free_space(self, block_bytes: int) -> None:
+        """Raise `LabError` unless there is space for another block, as well as for the one being written."""
         free = shutil.disk_usage(self._run.path).free
         unwritten_bytes = self._writing_bytes if self._writing and not self._writing.done() else 0
         if free < block_bytes + unwritten_bytes + RESERVE_BYTES:
             raise LabError(f"The disk is full: only {free / 1e6:,.0f} MB are left.", _FREE_SPACE)
 
     def commit(self, frames: list[tuple[Capture, Words]]) -> None:
-        """Store one block. Only one waits to be written, which bounds the memory."""
+        """Store one block. Only one waits to be written, which limits the memory use."""
         self.wait()
         rows, self._rows = self._rows, []
         self._last_block += bool(frames)
         self._writing_bytes = sum(pixels.nbytes for _, pixels in frames)
-        self._writing = self._writer.submit(self._write, self._last_block, frames, rows)
+        self._writing = self._thread.submit(self._write, self._last_block, frames, rows)
 
     def wait(self) -> None:
         writing, self._writing = self._writing, None
