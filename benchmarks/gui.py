@@ -20,7 +20,7 @@ if sys.platform == "linux" and not os.environ.get("DISPLAY"):
 
 PAIRS, IMAGES, RATE_IMAGES = 52_465, 1500, 900
 
-# The real command, which says when its window has been painted.
+# The real command, which prints when its window has been painted.
 _START = """
 from PyQt6.QtCore import QEvent, QObject, QTimer
 from PyQt6.QtWidgets import QApplication
@@ -70,21 +70,25 @@ def spin(condition):
     return beats_s[-1] - beats_s[0], 1e3 * np.diff(beats_s).max()
 
 
+def busy(queue):
+    return queue.activity or (queue.job and not queue.job.task.interruptible)
+
+
 def act(window, action=lambda: None):
     from PyQt6.QtCore import QTimer
 
-    lanes, begun = window.lab.lanes, []
+    queues, begun = window.app.queues, []
     QTimer.singleShot(0, lambda: begun.append(action()))
-    timing = spin(lambda: begun and not any(lane.title or (lane.job and not lane.job.task.gives_way) for lane in lanes))
+    timing = spin(lambda: begun and not any(map(busy, queues)))
     assert not window.error.isVisible(), window.error.heading.text()
     return timing
 
 
 @contextmanager
-def open_window(**options):
+def open_window():
     from labcapture_gui.window import MainWindow
 
-    window = MainWindow(**options)
+    window = MainWindow()
     window.show()
     gc.freeze()  # as the application does
     try:
@@ -116,8 +120,12 @@ def start():
 
 
 def live():
-    with open_window(station="_replay:ReplayingStation") as window:
+    from _replay import replay_frames
+    from labcapture_gui.jobs import Task
+
+    with open_window() as window:
         act(window, window.next.click)
+        act(window, lambda: window.app.bench.submit(Task(window.app.bench_call(replay_frames))))
         panel, drawn = window.bench.live, set()
         paint = panel.view.image.paint
 
@@ -131,7 +139,7 @@ def live():
             spin(lambda pitch_px=pitch_px: panel.frame and panel.frame.pitch_px == pitch_px)
             drawn.clear()
             taken_s, _ = spin(lambda end_s=time.perf_counter() + 4: time.perf_counter() > end_s)  # noqa: B008
-            report(f"Live view of the full sensor, {name}", len(drawn) / taken_s, "frames painted a second", 30, True)
+            report(f"Live view of the full sensor, {name}", len(drawn) / taken_s, "frames painted per second", 30, True)
 
 
 def work():
@@ -180,12 +188,12 @@ def rate():
         window.go_to(window.capture)
         report("Longest stall while capturing in real time", act(window, window.capture.start.click)[1], "ms", 100)
     by_command, by_window = images_per_s("by-command"), images_per_s("runs/photos-fast")
-    print(f"Capture: {by_window:.1f} images a second in the window, {by_command:.1f} by the command")
+    print(f"Capture: {by_window:.1f} images per second in the window, {by_command:.1f} by the command")
     report("Capture rate in the window", 100 * by_window / by_command, "% of the command's", 90, True)
 
 
 def browse():
-    """The sets are sparse files of full size, in which only the pairs that are visited hold a picture."""
+    """The sets are sparse files of full size, in which only the pairs that are visited hold an image."""
     from labcapture.compare.result import write_comparison
     from labcapture.compare.sets import compare_sets
     from labcapture.data.imageset import create_set, open_set
@@ -230,7 +238,7 @@ def time_browser(first, large, rows):
             "ms",
             100,
         )
-        report("Sorting anew", drawn_ms(pairs.sorting.setCurrentIndex, 1), "ms", 100)
+        report("Sorting again", drawn_ms(pairs.sorting.setCurrentIndex, 1), "ms", 100)
         report("Finding an id", drawn_ms(pairs.search.setText, "777"), "ms", 100)
 
 

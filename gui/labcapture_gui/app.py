@@ -9,7 +9,7 @@ from pathlib import Path
 from PyQt6.QtCore import QLocale, Qt, QTimer
 from PyQt6.QtWidgets import QApplication
 
-from labcapture_gui.lab import open_memory
+from labcapture_gui.app_state import open_settings
 from labcapture_gui.theme import apply_theme
 from labcapture_gui.window import MainWindow
 from labcapture_hardware.base.errors import as_lab_error
@@ -22,21 +22,21 @@ def main(folder: Path = Path()) -> None:
     app = QApplication(["labcapture"])
     app.setQuitOnLastWindowClosed(False)
     QLocale.setDefault(QLocale.c())  # decimal points, as in the files
-    following: Path | None = folder
-    while following:
-        os.chdir(following)
-        following = _run_window(app)
+    next_folder: Path | None = folder
+    while next_folder:
+        os.chdir(next_folder)
+        next_folder = _run_window(app)
 
 
 def _run_window(app: QApplication) -> Path | None:
-    apply_theme(app, open_memory().value("light", False, bool))
+    apply_theme(app, open_settings().value("light", False, bool))
     window = MainWindow()
     window.closed.connect(lambda: app.exit(0))
-    # Without a hook PyQt aborts, and a fault in one view would end a night's run.
+    # Without a hook PyQt aborts, and an error in one view would end an overnight run.
     sys.excepthook = lambda _, error, __: window.show_error(as_lab_error(error))
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: QTimer.singleShot(0, window.shut_down))
-    heartbeat = QTimer(window)  # Python sees a signal only while it runs
+    heartbeat = QTimer(window)  # Python handles a signal only while Python code runs
     heartbeat.timeout.connect(lambda: None)
     heartbeat.start(250)
     window.show()

@@ -1,4 +1,4 @@
-"""Running blocking calls off the event loop, and bringing what they report back to it."""
+"""Running blocking calls on a thread, and passing their progress and results back to the event loop."""
 
 import itertools
 import threading
@@ -7,12 +7,37 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from enum import Enum, unique
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 from PyQt6.QtCore import QObject, Qt, pyqtSignal
 
 from labcapture_hardware.base.errors import Cancelled, LabError, as_lab_error
 from labcapture_hardware.base.progress import Progress
+
+R = TypeVar("R")
+
+
+@unique
+class Activity(Enum):
+    """What a task does. The value is its label in the window."""
+
+    FIND_DEVICES = "Finding devices"
+    CONNECT = "Connecting"
+    DISCONNECT = "Disconnecting"
+    DOCTOR = "Examining the bench"
+    CALIBRATE = "Calibrating"
+    REPORT = "Writing the report"
+    BUILD = "Building the dataset"
+    PREFLIGHT = "Preflight"
+    CAPTURE = "Capturing"
+    PROCESS = "Processing"
+    SIMULATE = "Simulating"
+    COMPARE = "Comparing"
+    FIT = "Fitting a twin"
+    PREVIEW = "Computing the design"
+    TRAIN = "Training"
 
 
 def _ignore(*_: object) -> None:
@@ -20,32 +45,27 @@ def _ignore(*_: object) -> None:
 
 
 @dataclass(frozen=True)
-class Task:
-    """`work` runs on a lane's thread, and the rest on the event loop.
+class Task(Generic[R]):
+    """`work` runs on a queue's thread, and the handlers on the event loop. A task with no activity is not shown."""
 
-    A task with no title is not shown. Of views of one type only the newest is delivered, unless it is in `every`.
-    """
-
-    title: str
-    work: Callable[[Progress], Any]
-    on_done: Callable[[Any], object] = _ignore
-    on_view: Callable[[Any], object] = _ignore
-    on_note: Callable[[str], object] = _ignore
+    work: Callable[[Progress], R]
+    activity: Activity | None = None
+    on_done: Callable[[R], object] = _ignore
+    on_view: Callable[[object], object] = _ignore
+    on_note: Callable[[str], object] | None = None  # by default, the queue's signal
     on_end: Callable[[LabError | None], object] = _ignore
-    every: tuple[type, ...] = ()
-    gives_way: bool = False  # it is cancelled when another is submitted
+    keep_all: tuple[type, ...] = ()  # of any other type of view, only the newest is delivered
+    interruptible: bool = False  # it is cancelled when another task is submitted
 
 
 class Job(Progress):
-    """A task under way."""
+    """A running task."""
 
-    def __init__(self, task: Task, wake: Callable[[], None]) -> None:
+    def __init__(self, task: Task[Any], queue: "JobQueue") -> None:
         super().__init__()
-        self.task = task
-        self._wake = wake
-        self._lock = threading.Lock()
-        self._mail: dict[object, tuple[Callable[[Any], object], object]] = {}
-        self._numbers = itertools.count()
+        self.task, self._queue = task, queue
+        self._lock, self._numbers = threading.Lock(), itertools.count()
+        self._pending: dict[object, Callable[[], object]] = {}
         self._began = (time.monotonic(), 0)
 
     def start(self, stage: str, total: int | None = None, done: int = 0) -> None:
@@ -53,10 +73,14 @@ class Job(Progress):
         super().start(stage, total, done)
 
     def note(self, text: str) -> None:
-        self.post(self.task.on_note, text)
+        self.post(partial(self.task.on_note or self._queue.note_posted.emit, text))
 
     def show(self, view: object) -> None:
-        self.post(self.task.on_view, view, None if isinstance(view, self.task.every) else type(view))
+        def deliver() -> None:
+            self._queue.view_posted.emit(view)
+            self.task.on_view(view)
+
+        self.post(deliver, None if isinstance(view, self.task.keep_all) else type(view))
 
     def time_left_s(self) -> float | None:
         began_s, done_then = self._began
@@ -69,54 +93,59 @@ class Job(Progress):
         self._began = (time.monotonic(), self.done)
         super().resume()
 
-    def post(self, receiver: Callable[[Any], object], content: object, replaces: object = None) -> None:
+    def post(self, handler: Callable[[], object], replaces: type | None = None) -> None:
         with self._lock:
-            awake = bool(self._mail)
-            self._mail.pop(replaces, None)
-            self._mail[replaces or next(self._numbers)] = (receiver, content)
-        if not awake:
-            self._wake()
+            scheduled = bool(self._pending)
+            self._pending.pop(replaces, None)
+            self._pending[replaces or next(self._numbers)] = handler
+        if not scheduled:
+            self._queue.delivery_due.emit()
 
     def deliver(self) -> None:
         with self._lock:
-            mail, self._mail = self._mail, {}
-        for receiver, content in mail.values():
-            receiver(content)
+            pending, self._pending = self._pending, {}
+        for handler in pending.values():
+            handler()
 
 
-class Lane(QObject):
-    """One thread that runs tasks in turn."""
+class JobQueue(QObject):
+    """One thread that runs tasks one after another."""
 
     changed = pyqtSignal()
     failed = pyqtSignal(LabError)
-    _woken = pyqtSignal()
+    note_posted = pyqtSignal(str)
+    view_posted = pyqtSignal(object)
+    delivery_due = pyqtSignal()
 
     def __init__(self, name: str, parent: QObject) -> None:
         super().__init__(parent)
         self.job: Job | None = None
-        self._last = False
-        self._waiting: deque[Task] = deque()
+        self._closing = False
+        self._waiting: deque[Task[Any]] = deque()
         self._thread = ThreadPoolExecutor(1, name)
-        self._woken.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
+        self.delivery_due.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
     @property
-    def title(self) -> str:
-        """Of the first task that is shown, running or waiting; empty if there is none."""
+    def activity(self) -> Activity | None:
+        """That of the first running or waiting task that has one."""
         tasks = [*([self.job.task] if self.job else []), *self._waiting]
-        return next((task.title for task in tasks if task.title), "")
+        return next((task.activity for task in tasks if task.activity), None)
 
-    def submit(self, task: Task) -> None:
-        if self._last:
+    @property
+    def finished(self) -> bool:
+        return self._closing and self.job is None
+
+    def submit(self, task: Task[R]) -> None:
+        if self._closing:
             return
         self._waiting.append(task)
-        if self.job and self.job.task.gives_way:
+        if self.job and self.job.task.interruptible:
             self.job.cancel()
         self._begin_next()
-        self.changed.emit()
 
     def stop(self) -> None:
-        """Cancel the running task, and drop those that wait."""
-        if self._last:
+        """Cancel the running task, and drop the waiting ones."""
+        if self._closing:
             return
         dropped, self._waiting = self._waiting, deque()
         if self.job:
@@ -125,39 +154,33 @@ class Lane(QObject):
             task.on_end(Cancelled())
         self.changed.emit()
 
-    def finish(self, last: Task) -> None:
-        """Stop, run `last`, and take no more."""
+    def finish(self, clean_up: Callable[[], None] = _ignore, activity: Activity | None = None) -> None:
+        """Stop, run `clean_up`, and accept no more tasks."""
         self.stop()
-        self.submit(last)
-        self._last = True
-
-    @property
-    def finished(self) -> bool:
-        return self._last and self.job is None
+        self.submit(Task(lambda _: clean_up(), activity))
+        self._closing = True
 
     def close(self) -> None:
         self._thread.shutdown()
 
     def _begin_next(self) -> None:
         if self.job is None and self._waiting:
-            self.job = Job(self._waiting.popleft(), self._woken.emit)
+            self.job = Job(self._waiting.popleft(), self)
             self._thread.submit(self._run, self.job)
+        self.changed.emit()
 
     def _run(self, job: Job) -> None:
-        outcome: tuple[object, LabError | None]
         try:
-            outcome = (job.task.work(job), None)
+            job.post(partial(self._end, job.task, job.task.work(job), None))
         except Exception as error:
-            outcome = (None, as_lab_error(error))
-        job.post(self._finish, outcome)
+            job.post(partial(self._end, job.task, None, as_lab_error(error)))
 
     def _deliver(self) -> None:
         if self.job:
             self.job.deliver()
 
-    def _finish(self, outcome: tuple[object, LabError | None]) -> None:
-        assert self.job
-        (result, error), task, self.job = outcome, self.job.task, None
+    def _end(self, task: Task[Any], result: object, error: LabError | None) -> None:
+        self.job = None
         if error and not isinstance(error, Cancelled):
             self.failed.emit(error)
         try:
@@ -166,4 +189,3 @@ class Lane(QObject):
                 task.on_done(result)
         finally:
             self._begin_next()
-            self.changed.emit()

@@ -9,49 +9,29 @@ from PyQt6.QtWidgets import QApplication
 
 ICONS = Path(__file__).with_name("icons")
 
-_DARK = {
-    "rail": "#0f1216",
-    "window": "#15191e",
-    "card": "#1c2128",
-    "field": "#12151a",
-    "button": "#2a313b",
-    "hover": "#343d49",
-    "line": "#2d343e",
-    "text": "#dde2ea",
-    "muted": "#949eae",
-    "faint": "#5b6575",
-    "accent": "#62a8ff",
-    "primary": "#2f74d0",
-    "chosen": "#1f3350",
-    "ok": "#4fc58c",
-    "warning": "#eeb350",
-    "failed": "#f4776f",
-    "violet": "#b79cf5",
-    "warning_back": "#332a18",
-    "failed_back": "#3a1f20",
-}
-_LIGHT = _DARK | {
-    "rail": "#e8ebf0",
-    "window": "#f4f5f8",
-    "card": "#ffffff",
-    "field": "#f8f9fb",
-    "button": "#e4e8ee",
-    "hover": "#d6dce5",
-    "line": "#d3d8e0",
-    "text": "#1b222c",
-    "muted": "#566172",
-    "faint": "#98a1af",
-    "accent": "#1d63c2",
-    "chosen": "#d7e6fb",
-    "ok": "#17804d",
-    "warning": "#96600a",
-    "failed": "#c0352c",
-    "violet": "#6f47cf",
-    "warning_back": "#fbf0d6",
-    "failed_back": "#fbe3e1",
+_DARK_AND_LIGHT = {
+    "sidebar": ("#0f1216", "#e8ebf0"),
+    "window": ("#15191e", "#f4f5f8"),
+    "card": ("#1c2128", "#ffffff"),
+    "field": ("#12151a", "#f8f9fb"),
+    "button": ("#2a313b", "#e4e8ee"),
+    "hover": ("#343d49", "#d6dce5"),
+    "line": ("#2d343e", "#d3d8e0"),
+    "text": ("#dde2ea", "#1b222c"),
+    "muted": ("#949eae", "#566172"),
+    "faint": ("#5b6575", "#98a1af"),
+    "accent": ("#62a8ff", "#1d63c2"),
+    "primary": ("#2f74d0", "#2f74d0"),
+    "chosen": ("#1f3350", "#d7e6fb"),
+    "ok": ("#4fc58c", "#17804d"),
+    "warning": ("#eeb350", "#96600a"),
+    "failed": ("#f4776f", "#c0352c"),
+    "violet": ("#b79cf5", "#6f47cf"),
+    "warning_back": ("#332a18", "#fbf0d6"),
+    "failed_back": ("#3a1f20", "#fbe3e1"),
 }
 _CURVES = ("accent", "warning", "ok", "violet", "failed", "muted")
-_colours = dict(_DARK)
+_colours = {name: dark for name, (dark, _) in _DARK_AND_LIGHT.items()}
 
 
 def colour(name: str) -> QColor:
@@ -62,11 +42,11 @@ def curve_colour(index: int) -> QColor:
     return colour(_CURVES[index % len(_CURVES)])
 
 
-def pen(ink: QColor) -> QPen:
-    """For a plot. Its width is in the screen's own pixels."""
+def pen(colour: QColor) -> QPen:
+    """For a plot. Its width is scaled to the screen's pixel density."""
     screen = QApplication.primaryScreen()
-    made: QPen = pg.mkPen(ink, width=1.6 * (screen.devicePixelRatio() if screen else 1))
-    return made
+    line: QPen = pg.mkPen(colour, width=1.6 * (screen.devicePixelRatio() if screen else 1))
+    return line
 
 
 def font(size_px: int, bold: bool = False) -> QFont:
@@ -77,8 +57,8 @@ def font(size_px: int, bold: bool = False) -> QFont:
 
 
 def apply_theme(app: QApplication, light: bool) -> None:
-    """Plots take their colours when they are made, so this comes before the window."""
-    _colours.update(_LIGHT if light else _DARK)
+    """Plots take their colours when they are made, so call this before making the window."""
+    _colours.update({name: pair[light] for name, pair in _DARK_AND_LIGHT.items()})
     app.setStyle("Fusion")
     app.setFont(font(13))
     app.setWindowIcon(QIcon(str(ICONS / "labcapture.svg")))

@@ -1,1 +1,1 @@
-"""The window's back end: the connected bench, the live view, its jobs and the working folder's inventory."""
+"""The window's back end. The window imports these modules at start-up, so their heavy imports are all lazy."""

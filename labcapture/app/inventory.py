@@ -1,4 +1,4 @@
-"""The working folder: where the application puts its results, and what it finds there from earlier days."""
+"""The working folder: where the application puts its results, and which results are already there."""
 
 import itertools
 import re
@@ -6,38 +6,45 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
+import labcapture.api as lc
 from labcapture.data.provenance import SetFile
 from labcapture.runtime.results import unfinished
-from labcapture_hardware.base.errors import LabError
 from labcapture_hardware.base.settings import read_settings
-from labcapture_hardware.bench_file import BenchFile
 
 if TYPE_CHECKING:
-    from labcapture.capture.run import RunSummary
     from labcapture.capture.storage.index import Check, Event
 
-Shelf = Literal["datasets", "runs", "sets", "reports", "models"]
-_TWIN = "twin.yaml"
-_STUDY = "study.json"
+ResultFolder = Literal["datasets", "runs", "sets", "reports", "models"]
+# The file that marks each kind of result. The modules that write them are too slow to import at start-up.
+SET, RUN, COMPARISON, TWIN = "set.yaml", "run.yaml", "shuffled.csv", "twin.yaml"
+DESIGN, STUDY, MODEL = "design.yaml", "study.json", "model.safetensors"
+
+
+class Optics(NamedTuple):
+    design: str | None = None
+    psf: Path | None = None
+    twin: Path | None = None
 
 
 @dataclass(frozen=True)
 class FoundRun:
     path: Path
-    summary: "RunSummary"
+    summary: "lc.RunSummary"
     dataset: Path
     resumable: bool
     obscured: bool
-    optics: str  # its bench's design or, with none, the PSF that was measured; empty if neither is known
+    optics: str  # its bench's design or else the measured PSF; empty if neither is known
+    sequence_file: Path
+    bench_file: Path
 
 
 @dataclass(frozen=True)
 class Inventory:
-    """Each kind has its newest first."""
+    """Each kind is sorted newest first."""
 
     sets: dict[Path, SetFile] = field(default_factory=dict)
     runs: dict[Path, FoundRun] = field(default_factory=dict)
@@ -50,58 +57,72 @@ class Inventory:
     def sets_of(self, *kinds: str) -> list[Path]:
         return [path for path, found in self.sets.items() if found.kind in kinds]
 
+    def latest_complete_run(self, simulated: bool | None) -> FoundRun | None:
+        """From a simulated bench, from a real one or, for None, from either."""
+        runs = (run for run in self.runs.values() if run.summary.complete)
+        return next((run for run in runs if simulated in (None, run.summary.simulated)), None)
 
-def fresh_path(shelf: Shelf, name: str) -> Path:
-    """A path on that shelf that nothing has yet, so that no result is ever replaced."""
-    stem = re.sub(r"[^\w-]+", "-", name).strip("-")[:80] or shelf
-    paths = (Path(shelf, stem if number == 1 else f"{stem}-{number}") for number in itertools.count(1))
+
+def unused_path(folder: ResultFolder, name: str) -> Path:
+    """A path in that folder that is still free, so that no result is ever replaced."""
+    stem = re.sub(r"[^\w-]+", "-", name).strip("-")[:80] or folder
+    paths = (Path(folder, stem if number == 1 else f"{stem}-{number}") for number in itertools.count(1))
     return next(path for path in paths if not path.exists() and not unfinished(path).exists())
 
 
 def holds_stopped_training(path: Path) -> bool:
-    return unfinished(path).exists() or (path / _STUDY).exists()
+    return unfinished(path).exists() or (path / STUDY).exists()
 
 
 def short_path(path: Path | str) -> Path:
-    """Relative to the working folder if it lies within."""
-    whole, here = Path(path).expanduser().resolve(), Path.cwd().resolve()
-    return whole.relative_to(here) if whole.is_relative_to(here) else whole
+    """Relative to the working folder if it is inside it."""
+    absolute, here = Path(path).expanduser().resolve(), Path.cwd().resolve()
+    return absolute.relative_to(here) if absolute.is_relative_to(here) else absolute
 
 
-def optics_argument(optics: str) -> dict[str, Path | str]:
-    """Whether a path or name is a `twin`, a `psf` or a `design`, as the keyword that `simulate_set` takes."""
+def identify_optics(optics: str) -> Optics:
+    """Determine whether a path or name is a twin, a PSF or a design. At most one field is set."""
     path = Path(optics)
-    if path.name == _TWIN or (path / _TWIN).is_file():
-        return {"twin": path.parent if path.name == _TWIN else path}
-    return {"psf": path} if path.suffix.lower() in (".npy", ".tif", ".tiff", ".png") else {"design": optics}
+    if path.name == TWIN or (path / TWIN).is_file():
+        return Optics(twin=path.parent if path.name == TWIN else path)
+    return Optics(psf=path) if path.suffix.lower() in (".npy", ".tif", ".tiff", ".png") else Optics(optics or None)
 
 
-def take_inventory(elsewhere: Iterable[Path] = ()) -> Inventory:
-    """What lies up to two folders deep, and at the paths `elsewhere`. What cannot be read is left out."""
-    folders = {*Path().glob("[!.]*/"), *Path().glob("[!.]*/*/"), *map(short_path, elsewhere)}
-    compared_s, captured_s = _times_s(folders, "shuffled.csv"), _times_s(_marked(folders, "run.yaml"), "frames")
-    inventory = Inventory(
-        captured_since=max(captured_s.values(), default=0) > max(compared_s.values(), default=0),
-        comparisons=_marked(folders, "shuffled.csv"),
-        twins=_marked(folders, _TWIN),
-        models=_classifiers(folders),
-        designs=[folder / "design.yaml" for folder in _marked(folders, "design.yaml")],
+def take_inventory(extra_paths: Iterable[Path] = ()) -> Inventory:
+    """List the results up to two folders deep, and at `extra_paths`. Those that cannot be read are left out."""
+    folders = {*Path().glob("[!.]*/"), *Path().glob("[!.]*/*/"), *map(short_path, extra_paths)}
+    sets, runs, compared_s, designs = (_modified_s(folders, name) for name in (SET, RUN, COMPARISON, DESIGN))
+    # Co-designs and studies keep classifiers in sub-folders. A set with a model is a reconstruction.
+    folders_of_models = folders.union(
+        *(design.glob("*/") for design in designs), *(study.glob("models/*/") for study in _modified_s(folders, STUDY))
     )
-    for path in _marked(folders, "set.yaml"):
-        with suppress(LabError):
-            inventory.sets[path] = read_settings(path / "set.yaml", SetFile)
-    for path in _marked(folders, "run.yaml"):
-        with suppress(LabError, OSError, ValueError, EOFError):
-            inventory.runs[path] = find_run(path)
+    inventory = Inventory(
+        captured_since=max(_modified_s(runs, "frames").values(), default=0) > max(compared_s.values(), default=0),
+        comparisons=list(compared_s),
+        twins=list(_modified_s(folders, TWIN)),
+        models=list(_modified_s(folders_of_models.difference(sets), MODEL)),
+        designs=[folder / DESIGN for folder in designs],
+    )
+    for path in sets:
+        with suppress(lc.LabError):
+            inventory.sets[path] = read_settings(path / SET, SetFile)
+    for path in runs:
+        with suppress(lc.LabError, OSError, ValueError, EOFError):
+            inventory.runs[path] = _read_run(path)
     return inventory
 
 
-def find_run(path: Path) -> FoundRun:
-    from labcapture.capture.run import BENCH, Run
+def run_history(path: Path) -> "tuple[lc.RunSummary, list[Check], list[Event]]":
+    with lc.Run(path) as run:
+        return run.summary(), run.index.checks(), run.index.events()
 
-    with Run(path) as run:
+
+def _read_run(path: Path) -> FoundRun:
+    from labcapture.capture.run import BENCH, SEQUENCE
+
+    with lc.Run(path) as run:
         summary = run.summary()
-        design = read_settings(path / BENCH, BenchFile).design if (path / BENCH).is_file() else None
+        design = read_settings(path / BENCH, lc.BenchFile).design if (path / BENCH).is_file() else None
         measured = [psf for psf in path.glob("calibration/psf.npy") if np.load(psf).size]
         return FoundRun(
             path=path,
@@ -110,33 +131,15 @@ def find_run(path: Path) -> FoundRun:
             resumable=run.record.plan is not None and not summary.complete,
             obscured=run.sequence.state == "obscured",
             optics=design or str(measured[0] if measured else ""),
+            sequence_file=path / SEQUENCE,
+            bench_file=path / BENCH,
         )
 
 
-def run_history(path: Path) -> "tuple[RunSummary, list[Check], list[Event]]":
-    from labcapture.capture.run import Run
-
-    with Run(path) as run:
-        return run.summary(), run.index.checks(), run.index.events()
-
-
-def _classifiers(folders: set[Path]) -> list[Path]:
-    """Co-designs and studies keep theirs one or two folders down. A reconstruction's model is no classifier."""
-    inside = [
-        *(model for design in _marked(folders, "design.yaml") for model in design.glob("*/")),
-        *(model for study in _marked(folders, _STUDY) for model in study.glob("models/*/")),
-    ]
-    return _marked({*folders, *inside} - {*_marked(folders, "set.yaml")}, "model.safetensors")
-
-
-def _marked(folders: Iterable[Path], marker: str) -> list[Path]:
-    times_s = _times_s(folders, marker)
-    return sorted(times_s, key=times_s.__getitem__, reverse=True)
-
-
-def _times_s(folders: Iterable[Path], marker: str) -> dict[Path, float]:
+def _modified_s(folders: Iterable[Path], name: str) -> dict[Path, float]:
+    """The folders that hold this name, with its modification time, newest first."""
     times_s = {}
     for folder in folders:
         with suppress(OSError):
-            times_s[folder] = (folder / marker).stat().st_mtime
-    return times_s
+            times_s[folder] = (folder / name).stat().st_mtime
+    return dict(sorted(times_s.items(), key=lambda item: item[1], reverse=True))

@@ -1,4 +1,4 @@
-"""Opening the window. It is found by its entry point, because labcapture must not import Qt."""
+"""Opening the window. It is loaded through an entry point, because labcapture must not import Qt."""
 
 import os
 import sys
@@ -9,7 +9,7 @@ from labcapture_hardware.base.errors import LabError
 
 
 def open_window(folder: Path | str = ".") -> None:
-    """Run the operator's window on a working folder, until it is closed."""
+    """Open the application's window on a working folder, and return when it is closed."""
     # Qt would abort the process.
     if sys.platform == "linux" and not any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))):
         raise LabError("There is no display to open a window on.", "Start it from a desktop, or use the commands.")

@@ -1,4 +1,4 @@
-"""The live view: test patterns on the DMD, and the camera's frames made ready to draw."""
+"""The live view: test patterns on the DMD, and the camera's frames prepared for drawing."""
 
 import time
 from collections import deque
@@ -7,11 +7,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+import labcapture.api as lc
 from labcapture_calibration.geometry import Geometry
 from labcapture_calibration.probing import patterns
 from labcapture_calibration.rectify import Rectifier
@@ -22,15 +23,12 @@ from labcapture_hardware.base.files import atomic_file
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.devices import FULL_SCALE_DN, WHITE_TARGET_DN, CameraSettings, Frame
 
-if TYPE_CHECKING:
-    from labcapture_hardware.bench import Bench
-
 SATURATED = 255  # the level of a saturated pixel in `LiveFrame.levels`
 HISTOGRAM_BINS = 256
-HOT_SHARE = 3e-4  # so few pixels may be hot ones, and do not count as the brightest part
-_MOST_FPS, _MOST_SIMULATED_FPS = 40, 10
-_LEAST_WHITE_DN = 400  # or a dark frame would be stretched into a glare
-_LONGEST_AUTOMATIC_US = 1e6
+HOT_SHARE = 3e-4  # this share of the pixels may be hot, and does not count as the brightest part
+_MAX_FPS, _MAX_SIMULATED_FPS = 40, 10
+_MIN_WHITE_DN = 400  # limits the contrast stretch of a dark frame
+_MAX_AUTO_EXPOSURE_US = 1e6
 _VIDEO_DELAY_S, _RETRY_S = 0.12, 0.5
 
 
@@ -40,7 +38,7 @@ def _grid(size_px: int) -> Floats:
 
 
 def _letter(size_px: int) -> Floats:
-    """An F in a frame, which tells turns and mirrorings apart."""
+    """An F in a border, which shows any rotation or mirroring."""
     cells = np.pad(np.zeros((14, 14), np.float32), 1, constant_values=1)
     cells[3:13, 5:7] = cells[3:5, 5:12] = cells[7:9, 5:10] = 1
     return np.asarray(cv2.resize(cells, (size_px, size_px), interpolation=cv2.INTER_NEAREST), np.float32)
@@ -66,7 +64,7 @@ class LiveSettings:
     pattern: str = "Letter F"
     exposure_us: float = 1e6 / 60
     gain_db: float = 0.0
-    mosaic: bool = False  # every pixel of the sensor, not its red sites alone
+    mosaic: bool = False  # every pixel of the sensor, not only its red sites
     stretch: bool = True  # draw the brightest part as white
     crosshair_px: tuple[float, float] = (0.0, 0.0)
     corners: Corners | None = None  # of the image on the sensor, for `LiveFrame.upright`
@@ -75,29 +73,28 @@ class LiveSettings:
 @dataclass(frozen=True)
 class LiveFrame:
     levels: Bytes
-    pitch_px: int  # sensor pixels for each of `levels`
+    pitch_px: int  # sensor pixels per element of `levels`
     histogram: Array  # of the raw values, from 0 to full scale
     saturated_share: float
     row_dn: Words  # through the crosshair
     column_dn: Words
     crosshair_dn: int
-    better_exposure_us: float | None  # whole refreshes that bring the brightest part nearer 80%, if any do
+    better_exposure_us: float | None  # whole refresh periods that bring the brightest part nearer to 80%, if any do
     frames_per_s: float
     upright: Floats | None  # 1 at the brightest part
 
 
-@dataclass(frozen=True)
-class LiveTrouble:
-    """A device is away. The view waits for it."""
+class LiveFault(NamedTuple):
+    """A device is lost. The view waits for it."""
 
     cause: str
     remedy: str
 
 
-class Live:
-    """Any thread may replace `settings` while another runs `watch`."""
+class LiveStream:
+    """Any thread may replace `settings` while another is in `run`."""
 
-    def __init__(self, bench: "Bench") -> None:
+    def __init__(self, bench: "lc.Bench") -> None:
         self.settings = LiveSettings()
         self._bench = bench
         self._frame: Frame | None = None
@@ -105,8 +102,8 @@ class Live:
         self._rectifier: tuple[Corners, Rectifier | None] | None = None
         self._times_s: deque[float] = deque(maxlen=20)
 
-    def watch(self, progress: Progress) -> None:
-        """Show a `LiveFrame` for each frame until cancelled, and a `LiveTrouble` while a device is away."""
+    def run(self, progress: Progress) -> None:
+        """Show a `LiveFrame` for each frame until cancelled, and a `LiveFault` while a device is lost."""
         bench, lost = self._bench, False
         try:
             while not progress.cancelled:
@@ -114,9 +111,9 @@ class Live:
                     if lost:
                         bench.reconnect(reopen_camera=True)
                     self._stream(progress)
-                except (DeviceLost, FrameTimeout) as trouble:
+                except (DeviceLost, FrameTimeout) as error:
                     lost = True
-                    progress.show(LiveTrouble(trouble.cause, trouble.remedy))
+                    progress.show(LiveFault(error.cause, error.remedy))
                     self._wait(_RETRY_S)
         finally:
             with suppress(DeviceError):
@@ -128,9 +125,8 @@ class Live:
 
         if self._frame is None or self._applied is None:
             raise InputError("There is no frame to save yet.", "Wait for the live view to show one.")
-        path = folder / f"{datetime.now():%Y-%m-%d_%H%M%S.%f}"[:-3]
-        path = path.with_name(f"{path.name}.tif")
-        about = {
+        path = folder / (f"{datetime.now():%Y-%m-%d_%H%M%S.%f}"[:-3] + ".tif")
+        metadata = {
             "version": 1,
             "format": "12-bit RGGB mosaic",
             "bench": self._bench.config.name,
@@ -140,17 +136,17 @@ class Live:
             "gain_db": self._applied.gain_db,
         }
         with atomic_file(path) as file:
-            tifffile.imwrite(file, self._frame.pixels, metadata=about)
+            tifffile.imwrite(file, self._frame.pixels, metadata=metadata)
         return path
 
     def _stream(self, progress: Progress) -> None:
-        """One frame is exposed while the last is drawn, and no more, so that the view never lags."""
+        """Only one frame is exposed while the previous one is drawn, so that the view never lags."""
         bench = self._bench
         bench.dmd.set_mode("video")
         self._applied = None
         self._times_s.clear()
         self._expose()
-        period_s = 1 / (_MOST_SIMULATED_FPS if bench.simulated else _MOST_FPS)
+        period_s = 1 / (_MAX_SIMULATED_FPS if bench.simulated else _MAX_FPS)
         while not progress.cancelled:
             due_s = time.perf_counter() + period_s
             frame = self._grab(progress)
@@ -158,7 +154,7 @@ class Live:
             if frame:
                 self._frame = frame
                 self._times_s.append(time.perf_counter())
-                progress.show(self._drawn(frame))
+                progress.show(self._prepare(frame))
             self._wait(due_s - time.perf_counter())
 
     def _expose(self) -> None:
@@ -174,7 +170,7 @@ class Live:
         bench.camera.trigger()
 
     def _grab(self, progress: Progress) -> Frame | None:
-        """In short waits, so that a long exposure can be left."""
+        """Waits in short steps, so that a long exposure can be cancelled."""
         assert self._applied
         clock = self._bench.clock
         deadline_s = clock.now_s() + self._applied.exposure_us * 1e-6 + 1.0
@@ -189,27 +185,22 @@ class Live:
         return None
 
     def _wait(self, duration_s: float) -> None:
-        """Virtual time keeps up with the person who is watching."""
+        """A virtual clock advances too, so that simulated faults end in real time."""
         time.sleep(max(duration_s, 0.0))
         if isinstance(self._bench.clock, VirtualClock):
             self._bench.clock.sleep(duration_s)
 
-    def _drawn(self, frame: Frame) -> LiveFrame:
+    def _prepare(self, frame: Frame) -> LiveFrame:
         settings = self.settings
         pitch_px = 1 if settings.mosaic else 2
         raw = np.ascontiguousarray(frame.pixels[::pitch_px, ::pitch_px])
         counts = cv2.calcHist([raw], [0], None, [FULL_SCALE_DN + 1], [0, FULL_SCALE_DN + 1]).ravel()
         bright_dn = max(int(np.searchsorted(np.cumsum(counts, dtype=float), (1 - HOT_SHARE) * raw.size)), 1)
-        levels = np.minimum(
-            cv2.convertScaleAbs(
-                raw, alpha=254 / (max(bright_dn, _LEAST_WHITE_DN) if settings.stretch else FULL_SCALE_DN)
-            ),
-            254,
-        )
+        white_dn = max(bright_dn, _MIN_WHITE_DN)
+        scale = 254 / (white_dn if settings.stretch else FULL_SCALE_DN)
+        levels = np.minimum(cv2.convertScaleAbs(raw, alpha=scale), 254)
         levels += raw >= FULL_SCALE_DN
-        x, y = np.clip(np.rint(np.divide(settings.crosshair_px, pitch_px)), 0, np.array(raw.shape[::-1]) - 1).astype(
-            int
-        )
+        x, y = np.clip(np.rint(np.divide(settings.crosshair_px, pitch_px)).astype(int), 0, np.array(raw.T.shape) - 1)
         span_s = self._times_s[-1] - self._times_s[0]
         return LiveFrame(
             levels=levels,
@@ -221,19 +212,19 @@ class Live:
             crosshair_dn=int(raw[y, x]),
             better_exposure_us=self._better_exposure_us(frame.exposure_us, bright_dn),
             frames_per_s=(len(self._times_s) - 1) / span_s if span_s else 0.0,
-            upright=self._upright(frame, settings.corners, max(bright_dn, _LEAST_WHITE_DN)),
+            upright=self._upright(frame, settings.corners, white_dn),
         )
 
     def _better_exposure_us(self, exposure_us: float, bright_dn: int) -> float | None:
         period_us = 1e6 / self._bench.display.refresh_hz
         factor = 0.25 if bright_dn >= FULL_SCALE_DN else min(WHITE_TARGET_DN / bright_dn, 20)
-        periods = max(int(min(exposure_us * factor, _LONGEST_AUTOMATIC_US) / period_us + 0.05), 1)
+        periods = max(int(min(exposure_us * factor, _MAX_AUTO_EXPOSURE_US) / period_us + 0.05), 1)
         near = abs(bright_dn - WHITE_TARGET_DN) < 0.15 * FULL_SCALE_DN
         settled = near or abs(periods * period_us - exposure_us) < 0.05 * period_us
         return None if settled else periods * period_us
 
     def _upright(self, frame: Frame, corners: Corners | None, white_dn: int) -> Floats | None:
-        """None also while the corners enclose no image."""
+        """Also None while the corners enclose no image."""
         if corners is None:
             return None
         if self._rectifier is None or self._rectifier[0] != corners:

@@ -1,86 +1,106 @@
-"""Calling functions in a process of their own.
+"""Calling functions in a separate process.
 
-A window that does its work this way never waits for an import or for Python's lock, and outlives a crash in a driver.
+The caller never waits for an import or for Python's global lock, and survives a crash in a driver.
 """
 
 import multiprocessing
-import pkgutil
+import pickle
 import queue
 import signal
 import threading
 import time
+import traceback
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import closing, nullcontext, suppress
+from functools import partial
 from multiprocessing.process import BaseProcess
-from typing import Any, Self
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
 import psutil
 
 from labcapture_hardware.base.errors import Cancelled, LabError, as_lab_error
 from labcapture_hardware.base.progress import Progress
 
-_POLL_S = 0.02
-_COUNT_EVERY_S = 0.05
+Host = TypeVar("Host")
+P = ParamSpec("P")
+R = TypeVar("R")
+_POLL_S, _COUNT_EVERY_S = 0.02, 0.05
 
 
 class WorkerDied(LabError):
-    """The process ended without an answer. The next call starts another."""
+    """The process ended without a result. The next call starts a new one."""
 
 
-class Worker:
-    """A process that starts at the first call and lasts until `close`. It takes one call at a time.
+class Worker(Generic[Host]):
+    """A process that starts at the first call and lasts until `close`. It runs one call at a time.
 
-    Functions are named as `module:function`, so that the caller need not import them. With `host`, a class named in
-    the same way, the process holds one instance in a `with` block, and a bare name is one of its methods.
+    Functions, arguments and results are pickled, so a function must be defined at the top of a module or class.
+    With `host`, the process keeps one instance of that class, and closes it at the end.
     """
 
-    def __init__(self, name: str, host: str | None = None, low_priority: bool = False) -> None:
-        self._name, self._host, self._low_priority = name, host, low_priority
+    def __init__(
+        self,
+        name: str,
+        host: Callable[[], Host] | None = None,
+        on_error: Callable[[LabError], object] = traceback.print_exception,
+        low_priority: bool = False,
+    ) -> None:
+        self._name, self._host, self._on_error, self._low_priority = name, host, on_error, low_priority
         self._process: BaseProcess | None = None
         self._pipe: Any = None
         self._sending = threading.Lock()
 
-    def __enter__(self) -> Self:
-        return self
+    def bind(
+        self, function: Callable[Concatenate[Progress, P], R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Callable[[Progress], R]:
+        """Return a call that runs the function in the process, and waits for its result or its `LabError`.
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
-    def call(self, function: str, progress: Progress, /, **arguments: object) -> Any:
-        """Call the function with these arguments and a `progress`, and wait for its result or its `LabError`.
-
-        Its stages, notes and views reach `progress`, which can pause and cancel it. So does the caller's death.
+        It reports to the call's `Progress`, which can pause or cancel it. The caller's death also cancels it.
         """
-        return self._ask(function, arguments, False, progress)
+        return partial(self._request, pickle.dumps((function, args, kwargs)), False)
 
-    def describe(self, function: str, progress: Progress, /, **arguments: object) -> str:
-        """Like `call`, but only the result's text comes back: for one that is large, or needs a slow import."""
-        return str(self._ask(function, arguments, True, progress))
+    def bind_method(
+        self, method: Callable[Concatenate[Host, Progress, P], R], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Callable[[Progress], R]:
+        """Like `bind`, for a method of the host."""
+        return partial(self._request, pickle.dumps((method, args, kwargs)), True)
 
-    def tell(self, method: str, /, **arguments: object) -> None:
-        """Have the host run a quick method on its second thread, even during a call. Any thread may tell."""
-        self._send("tell", method, arguments)
+    def notify(self, method: Callable[Concatenate[Host, P], None], /, *args: P.args, **kwargs: P.kwargs) -> None:
+        """Run a quick method of the host on its second thread, even during a call. Any thread may notify.
+
+        It does not wait. An exception goes to `on_error`, on a background thread, and does not affect a call.
+        """
+        self._send("notify", pickle.dumps((method, args, kwargs)))
 
     def close(self) -> None:
-        """Wait until the host has left its `with` block. No call may be in progress."""
+        """Wait until the host is closed and the process has ended. No call may be in progress."""
         with self._sending:
             process, pipe, self._process, self._pipe = self._process, self._pipe, None, None
         if process:
             pipe.close()
             process.join()
+            self._error_reader.join()
 
     def _start(self) -> None:
-        if self._process is None:
-            context = multiprocessing.get_context("spawn")
-            self._pipe, theirs = context.Pipe()
-            arguments = (theirs, self._host, self._low_priority)
-            self._process = context.Process(target=_serve, args=arguments, name=f"labcapture {self._name}")
-            self._process.start()
-            theirs.close()
+        context = multiprocessing.get_context("spawn")
+        (self._pipe, child_pipe), (errors, child_errors) = context.Pipe(), context.Pipe(duplex=False)
+        arguments = (child_pipe, child_errors, self._host, self._low_priority)
+        self._process = context.Process(target=_serve, args=arguments, name=f"labcapture {self._name}")
+        self._process.start()
+        child_pipe.close()
+        child_errors.close()
+        self._error_reader = threading.Thread(target=self._read_errors, args=(errors,), daemon=True)
+        self._error_reader.start()
 
-    def _ask(self, function: str, arguments: dict[str, object], as_text: bool, progress: Progress) -> Any:
-        self._start()
-        self._send("call", function, arguments, as_text)
+    def _read_errors(self, errors: Any) -> None:
+        with errors, suppress(EOFError, ConnectionError):
+            while True:
+                self._on_error(errors.recv())
+
+    def _request(self, call: bytes, on_host: bool, progress: Progress) -> Any:
+        if self._process is None:
+            self._start()
+        self._send("call", call, on_host)
         try:
             return self._relay(progress)
         except (EOFError, ConnectionError):
@@ -90,12 +110,11 @@ class Worker:
             raise WorkerDied(cause, "What it had stored is kept. Check the free memory, and start it again.") from None
 
     def _relay(self, progress: Progress) -> Any:
-        told = "resume"
+        sent = (False, False)
         while True:
-            wish = "cancel" if progress.cancelled else "pause" if progress.paused else "resume"
-            if wish != told:
-                told = wish
-                self._send("wish", wish)
+            if (wanted := (progress.cancelled, progress.paused)) != sent:
+                sent = wanted
+                self._send("control", *wanted)
             if not self._pipe.poll(_POLL_S):
                 continue
             match self._pipe.recv():
@@ -109,22 +128,21 @@ class Worker:
                     progress.note(text)
                 case "show", view:
                     progress.show(view)
-                case "error", kind, *texts:
-                    raise kind(*texts)
+                case "error", error:
+                    raise error
                 case "result", result:
                     return result
 
     def _send(self, *message: object) -> None:
-        with self._sending, suppress(ConnectionError):  # if it has ended, the reader notices
+        with self._sending, suppress(ConnectionError):  # if the process has ended, `_relay` notices
             if self._pipe:
                 self._pipe.send(message)
 
 
-class _Reporter(Progress):
+class _RemoteProgress(Progress):
     def __init__(self, send: Callable[..., None]) -> None:
         super().__init__()
-        self._send = send
-        self._counted_s = 0.0
+        self._send, self._counted_s = send, 0.0
 
     def start(self, stage: str, total: int | None = None, done: int = 0) -> None:
         self._send("start", stage, total, done)
@@ -143,66 +161,72 @@ class _Reporter(Progress):
 
 
 class _Server:
-    """The main thread makes every call. A second one listens, so that a call can be steered."""
+    """The main thread runs every call. A second thread listens, so that a call can be paused or cancelled."""
 
-    def __init__(self, pipe: Any, host: object) -> None:
-        self._pipe, self._host = pipe, host
-        self._sending = threading.Lock()
-        self._reporter = Progress()
-        self._calls: queue.SimpleQueue[tuple[Progress, str, dict[str, object], bool] | None] = queue.SimpleQueue()
+    def __init__(self, pipe: Any, errors: Any, host: object) -> None:
+        self._pipe, self._errors, self._host = pipe, errors, host
+        self._sending, self._progress = threading.Lock(), Progress()
+        self._calls: queue.SimpleQueue[tuple[bytes, tuple[object, ...]] | None] = queue.SimpleQueue()
 
     def run(self) -> None:
-        signal.signal(signal.SIGINT, lambda *_: self._reporter.cancel())
+        signal.signal(signal.SIGINT, lambda *_: self._progress.cancel())
         signal.signal(signal.SIGTERM, lambda *_: self._end())
         threading.Thread(target=self._listen, daemon=True).start()
         while call := self._calls.get():
             try:
-                self._send("result", self._call(*call))
+                self._send("result", _run_pickled(*call))
             except Exception as error:
-                told = as_lab_error(error)
-                self._send("error", _base_kind(told), told.cause, told.remedy, told.command)
-
-    def _call(self, progress: Progress, name: str, arguments: dict[str, object], as_text: bool) -> object:
-        function = pkgutil.resolve_name(name) if ":" in name else getattr(self._host, name)
-        result = function(**arguments, progress=progress)
-        return str(result) if as_text else result
+                self._send("error", _as_base_error(error))
 
     def _listen(self) -> None:
         try:
             with suppress(EOFError, ConnectionError):
                 while True:
-                    self._obey(self._pipe.recv())
+                    self._handle(self._pipe.recv())
         finally:
             self._end()
 
     def _end(self) -> None:
-        self._reporter.cancel()
+        self._progress.cancel()
         self._calls.put(None)
 
-    def _obey(self, message: tuple[Any, ...]) -> None:
+    def _handle(self, message: tuple[Any, ...]) -> None:
         match message:
-            case "call", name, arguments, as_text:
-                self._reporter = _Reporter(self._send)
-                self._calls.put((self._reporter, name, arguments, as_text))
-            case "wish", wish:
-                getattr(self._reporter, wish)()
-            case "tell", method, arguments:
-                getattr(self._host, method)(**arguments)
+            case "call", call, on_host:
+                self._progress = _RemoteProgress(self._send)
+                self._calls.put((call, (self._host, self._progress) if on_host else (self._progress,)))
+            case "control", True, _:
+                self._progress.cancel()
+            case "control", False, paused:
+                self._progress.pause() if paused else self._progress.resume()
+            case "notify", call:
+                try:
+                    _run_pickled(call, (self._host,))
+                except BaseException as error:  # if this thread ended, the running call would be cancelled
+                    with suppress(OSError):
+                        self._errors.send(LabError(*_as_base_error(error).args))  # never a `Cancelled`
 
     def _send(self, *message: object) -> None:
-        with self._sending, suppress(OSError):  # if nobody listens, `_listen` has noticed
+        with self._sending, suppress(OSError):  # if the caller has gone, `_listen` notices
             self._pipe.send(message)
 
 
-def _base_kind(error: LabError) -> type[LabError]:
-    """Other subclasses take other arguments, or would make the caller import their modules."""
-    return next(kind for kind in type(error).__mro__ if kind.__module__ == LabError.__module__)
+def _run_pickled(call: bytes, first_args: tuple[object, ...]) -> object:
+    function, args, kwargs = pickle.loads(call)
+    return function(*first_args, *args, **kwargs)
 
 
-def _serve(pipe: Any, host: str | None, low_priority: bool) -> None:
+def _as_base_error(exception: BaseException) -> LabError:
+    """Subclasses from other modules take other arguments, or would make the caller import those modules."""
+    error = as_lab_error(exception)
+    base: type[LabError] = next(kind for kind in type(error).__mro__ if kind.__module__ == LabError.__module__)
+    return base(error.cause, error.remedy, error.command)
+
+
+def _serve(pipe: Any, errors: Any, host: Callable[[], Any] | None, low_priority: bool) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if low_priority:
         this = psutil.Process()
         this.nice(getattr(psutil, "BELOW_NORMAL_PRIORITY_CLASS", None) or max(10, this.nice()))
-    with ExitStack() as stack:
-        _Server(pipe, host and stack.enter_context(pkgutil.resolve_name(host)())).run()
+    with closing(host()) if host else nullcontext() as instance:
+        _Server(pipe, errors, instance).run()

@@ -1,5 +1,7 @@
+import importlib
 import multiprocessing
 import threading
+from pathlib import Path
 
 import pytest
 from PyQt6.QtCore import Qt
@@ -10,11 +12,11 @@ from PyQt6.QtWidgets import QMessageBox
 from labcapture_gui.theme import apply_theme
 from labcapture_gui.window import MainWindow
 
-PATIENCE_MS = 120_000
+TIMEOUT_MS = 120_000
 
 
 class Person:
-    """Works the window by clicks and keys."""
+    """Operates the window with clicks and keys."""
 
     def __init__(self, qtbot):
         self._qtbot = qtbot
@@ -23,21 +25,23 @@ class Person:
 
     def open(self):
         self.window = window = MainWindow()
-        window.lab.failed.connect(self.errors.append)
+        window.app.failed.connect(self.errors.append)
         with self._qtbot.waitActive(window):
             window.show()
             window.activateWindow()
-        self.until(lambda: not window.lab.reading.job)
+        self.until(lambda: not window.app.loading.job)
         return window
 
     def until(self, condition):
         """An error that the test has not taken from `errors` ends the wait."""
-        self._qtbot.waitUntil(lambda: bool(condition() or self.errors), timeout=PATIENCE_MS)
+        self._qtbot.waitUntil(lambda: bool(condition() or self.errors), timeout=TIMEOUT_MS)
         assert condition(), self.errors
 
     def wait(self):
-        lanes = self.window.lab.lanes
-        self.until(lambda: all(not lane.job or (lane.job.task.gives_way and not lane.job.cancelled) for lane in lanes))
+        queues = self.window.app.queues
+        self.until(
+            lambda: all(not queue.job or (queue.job.task.interruptible and not queue.job.cancelled) for queue in queues)
+        )
 
     def error(self):
         self.until(lambda: self.errors)
@@ -48,7 +52,7 @@ class Person:
         assert widget.isVisible()
         assert widget.isEnabled()
         spot = widget.rect().center()
-        spot.setX(min(spot.x(), 10))  # a tick box answers only where it is drawn
+        spot.setX(min(spot.x(), 10))  # a checkbox reacts only where it is drawn
         QTest.mouseClick(widget, Qt.MouseButton.LeftButton, pos=spot)
 
     def press(self, keys):
@@ -70,16 +74,16 @@ class Person:
         (box,) = [box for box in self.window.findChildren(QMessageBox) if box.isVisible()]
         self.click(next(button for button in box.buttons() if button.text() == text))
 
-    def follow_advice(self, button):
+    def do_next_step(self, button):
         assert self.window.next.text() == button
         self.click(self.window.next)
         self.wait()
 
     def connect(self):
-        self.follow_advice("Try the simulated bench")
+        self.do_next_step("Try the simulated bench")
 
-    def await_closing(self):
-        self._qtbot.waitUntil(lambda: not self.window.isVisible(), timeout=PATIENCE_MS)
+    def wait_until_closed(self):
+        self._qtbot.waitUntil(lambda: not self.window.isVisible(), timeout=TIMEOUT_MS)
 
 
 @pytest.fixture(scope="session")
@@ -89,23 +93,30 @@ def themed(qapp):
 
 @pytest.fixture
 def person(qtbot, themed, monkeypatch):
-    """Each test also fails on an error that it did not expect, and on a thread or process that outlives the window."""
+    """Each test also fails on an unexpected error, and on a thread or process left after the window has closed."""
     threads, processes = set(threading.enumerate()), set(multiprocessing.active_children())
-    someone = Person(qtbot)
-    monkeypatch.setattr(QDesktopServices, "openUrl", lambda url: someone.opened.append(url.toLocalFile()) or True)
-    yield someone
-    if someone.window.isVisible():
-        someone.window.shut_down()
-        someone.await_closing()
-    someone.window.deleteLater()
-    assert not someone.errors
+    user = Person(qtbot)
+    monkeypatch.setattr(QDesktopServices, "openUrl", lambda url: user.opened.append(url.toLocalFile()) or True)
+    yield user
+    if user.window.isVisible():
+        user.window.shut_down()
+        user.wait_until_closed()
+    user.window.deleteLater()
+    assert not user.errors
     assert set(multiprocessing.active_children()) <= processes
     assert set(threading.enumerate()) <= threads
 
 
 @pytest.fixture
+def worker_jobs(monkeypatch):
+    """Functions that a worker process can import."""
+    monkeypatch.syspath_prepend(Path(__file__).parent)
+    return importlib.import_module("worker_jobs")
+
+
+@pytest.fixture
 def choose_file(monkeypatch):
-    """Stands in for the next file dialog."""
+    """Replaces the file dialogs."""
 
     def choose(path):
         dialog = "PyQt6.QtWidgets.QFileDialog"

@@ -22,39 +22,39 @@ def test_the_next_button_leads_from_nothing_to_a_report(person):
     person.connect()
     assert window.simulated.isVisible()
     assert "simulated" in window.windowTitle()
-    person.follow_advice("Run the automatic steps")
+    person.do_next_step("Run the automatic steps")
     assert window.calibrate.results["geometry"].passed
-    person.follow_advice("Make the sample set")
+    person.do_next_step("Make the sample set")
 
     person.click(window.capture.preflight)
     person.wait()
     monitor = window.capture.monitor
     assert monitor.tabs.tabText(0) == "Preflight: go"
     assert not Path("runs/sample-paper").exists()
-    person.follow_advice("Start the capture")
-    assert (monitor.proved.figure.text(), monitor.missing.figure.text()) == ("120", "0")
+    person.do_next_step("Start the capture")
+    assert (monitor.proved.value.text(), monitor.missing.value.text()) == ("120", "0")
     assert not monitor.shown.image.isNull()
     assert not monitor.captured.image.isNull()
     assert len(monitor.light.curves[""].getData()[0]) >= 1
     assert "120 of 120 images proved" in monitor.log.toPlainText()
-    person.click(window.capture.morning)
+    person.click(window.capture.report)
 
-    person.follow_advice("Process, simulate and compare")
+    person.do_next_step("Process, simulate and compare")
     scores = window.compare.scores
     summary = json.loads(Path("reports/sample-paper-lab/summary.json").read_bytes())
     assert summary["ssim_mean"] > summary["shuffled_ssim_mean"] + 0.1
-    assert scores.tiles["Mean SSIM"].figure.text() == f"{summary['ssim_mean']:.3f}"
-    assert "simulated bench" in scores.tiles["Pairs"].remark.text()
+    assert scores.ssim.value.text() == f"{summary['ssim_mean']:.3f}"
+    assert "simulated bench" in scores.count.remark.text()
     assert list(scores.histograms["ssim"].curves) == ["pairs", "shuffled"]
     assert not any(picture.image.isNull() for picture in scores.pairs.pictures)
-    person.follow_advice("Open the report")
+    person.do_next_step("Open the report")
     reports = ["runs/sample-paper/report.html", "reports/sample-paper-lab/report.html"]
     assert [Path(path) for path in person.opened] == [Path(path).resolve() for path in reports]
-    assert [entry.mark for entry in window.rail[:4]] == ["ok"] * 4
+    assert [entry.mark for entry in window.sidebar[:4]] == ["ok"] * 4
     assert window.minimumSizeHint().width() <= 1366
     assert window.minimumSizeHint().height() <= 690
     person.press("Ctrl+Q")
-    person.await_closing()
+    person.wait_until_closed()
 
 
 def test_live_view_with_an_unplugged_camera_and_a_crashed_driver(person):
@@ -67,7 +67,7 @@ def test_live_view_with_an_unplugged_camera_and_a_crashed_driver(person):
     person.until(lambda: live.frame.crosshair_dn > 400)
     dim_dn = live.frame.crosshair_dn
     person.press("A")
-    person.until(lambda: live.frame.crosshair_dn > 1.8 * dim_dn and not window.lab.seeking_exposure)
+    person.until(lambda: live.frame.crosshair_dn > 1.8 * dim_dn and not window.app.auto_exposing)
     assert live.frame.saturated_share < 1e-3
     person.type(live.exposure, "500\n")
     person.until(lambda: live.saturated.isVisible())
@@ -76,27 +76,27 @@ def test_live_view_with_an_unplugged_camera_and_a_crashed_driver(person):
     person.press("S")
     person.until(lambda: "Saved" in window.note.text())
     with tifffile.TiffFile(next(Path("snapshots").glob("*.tif"))) as snapshot:
-        assert snapshot.asarray().shape[::-1] == window.lab.connection.camera.sensor_px
+        assert snapshot.asarray().shape[::-1] == window.app.connection.camera.sensor_px
         assert snapshot.shaped_metadata[0]["simulated_bench"] is True
 
     person.press("Ctrl+D")
-    window.drawer.fault.setCurrentText("camera unplugged")
-    person.click(window.drawer.cause)
-    person.until(live.view.trouble.isVisible)
-    assert "unplugged" in live.view.trouble.text()
-    assert "cable" in live.view.trouble.text()
-    person.until(lambda: not live.view.trouble.isVisible())
+    window.rehearsal.fault.setCurrentText("camera unplugged")
+    person.click(window.rehearsal.cause)
+    person.until(live.view.error.isVisible)
+    assert "unplugged" in live.view.error.text()
+    assert "cable" in live.view.error.text()
+    person.until(lambda: not live.view.error.isVisible())
 
     next(child for child in multiprocessing.active_children() if child.name == "labcapture bench").kill()
     assert "ended unexpectedly" in person.error().cause
-    assert window.rail[0].state == "Not connected"
+    assert window.sidebar[0].state == "Not connected"
     assert window.next.text() == "Try the simulated bench"
 
 
 def test_a_guided_step_is_cancelled_and_a_roi_is_dragged(person):
     window = person.open()
     person.connect()
-    page, prompt, drawer = window.calibrate, window.prompt, window.drawer
+    page, prompt, rehearsal = window.calibrate, window.prompt, window.rehearsal
     person.press("Ctrl+2")
     person.click(page.roi.find_button)
     person.wait()
@@ -120,7 +120,7 @@ def test_a_guided_step_is_cancelled_and_a_roi_is_dragged(person):
     assert np.allclose(manual.geometry.corners, dragged)
 
     person.click(window.simulated)
-    person.click(drawer.by_hand)
+    person.click(rehearsal.manual)
     page.select("polarisation")
     person.press("F5")
     while "fit" not in page.view.chart.curves:
@@ -128,9 +128,9 @@ def test_a_guided_step_is_cancelled_and_a_roi_is_dragged(person):
         element, reading = prompt.reading.text().split()
         assert prompt.diagram.element == element
         if reading.endswith("°"):
-            person.type(drawer.dials[element], reading.removesuffix("°"))
-        elif drawer.inserted[element].isChecked() != (reading == "IN"):
-            person.click(drawer.inserted[element])
+            person.type(rehearsal.dials[element], reading.removesuffix("°"))
+        elif rehearsal.inserted[element].isChecked() != (reading == "IN"):
+            person.click(rehearsal.inserted[element])
         person.press("Return")
     assert np.ptp(page.view.chart.curves["measured"].getData()[1]) > 50  # the typed turns reached the bench
     person.until(lambda: prompt.waiting)
@@ -142,28 +142,35 @@ def test_a_guided_step_is_cancelled_and_a_roi_is_dragged(person):
     assert "polarisation" not in page.results
 
 
-def test_closing_in_mid_run_asks_loses_nothing_and_offers_to_resume(person):
+def test_closing_during_a_run_asks_loses_nothing_and_offers_to_resume(person, worker_jobs):
     build_sample_set(Path("photos"), 160)
     window = person.open()
     person.connect()
     person.press("Ctrl+3")
     page = window.capture
-    person.type(page.sequence.editor.text, "name: night\nblock_images: 10")
+    person.type(page.sequence.editor.text, "name: long\nblock_images: 10")
     person.press("F5")
-    person.until(lambda: page.monitor.proved.figure.text() not in ("–", "0"))
+    person.until(lambda: page.monitor.proved.value.text() not in ("–", "0"))
     person.press("Ctrl+P")
     assert page.pause.text() == "Continue", page.monitor.log.toPlainText()
+
+    window.app.notify_bench(worker_jobs.fail, "bug")
+    assert "ZeroDivisionError" in person.error().cause
+    paused_at = page.monitor.proved.value.text()
+    for _ in range(2):  # the capture continues after that error
+        person.press("Ctrl+P")
+        person.until(lambda: page.monitor.proved.value.text() != paused_at)
 
     for key in ("Esc", "Ctrl+Q"):
         person.press(key)
         person.answer("Cancel")
         assert page.running
-        assert not window.lab.bench.job.cancelled
-    shown = int(page.monitor.proved.figure.text())
+        assert not window.app.bench.job.cancelled
+    shown = int(page.monitor.proved.value.text())
     person.press("Ctrl+Q")
     person.answer("Stop and close")
-    person.await_closing()
-    with Run("runs/photos-night") as run:
+    person.wait_until_closed()
+    with Run("runs/photos-long") as run:
         kept = run.summary().proved
     assert shown <= kept < 160
 
@@ -171,6 +178,6 @@ def test_closing_in_mid_run_asks_loses_nothing_and_offers_to_resume(person):
     assert f"{kept} of 160" in window.notice.detail.text()
     person.click(window.notice.act)
     person.wait()
-    with Run("runs/photos-night") as run:
+    with Run("runs/photos-long") as run:
         assert run.summary().complete
     assert window.page is window.capture

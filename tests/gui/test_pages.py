@@ -10,15 +10,19 @@ from PyQt6.QtCore import QEvent, QPoint, Qt
 from PyQt6.QtTest import QTest
 from PyQt6.QtWidgets import QApplication, QLabel
 
-from labcapture.app.inventory import fresh_path
+from labcapture.app.inventory import unused_path
 from labcapture.bench import load_bench
+from labcapture.capture.acquisition.views import Tally
+from labcapture.capture.checks.preflight import Preflight
 from labcapture.capture.sequence import load_sequence
+from labcapture.capture.storage.index import Check
 from labcapture.compare.sets import compare_sets
 from labcapture.data.imageset import create_set
 from labcapture.data.provenance import Provenance
 from labcapture.data.samples import build_sample_set
 from labcapture.optics.simulate import simulate_set
 from labcapture.runtime.shipped import shipped_files
+from labcapture_hardware.base.findings import Finding
 
 
 def test_the_bench_form_saves_and_keeps_what_it_does_not_show(person):
@@ -28,7 +32,7 @@ def test_the_bench_form_saves_and_keeps_what_it_does_not_show(person):
     page, fields = window.bench, window.bench.form.settings.fields
     person.type(fields["name"], "../x")
     person.click(page.save)
-    assert page.form.settings.fault.text().startswith("Name: It names a folder")
+    assert page.form.settings.error.text().startswith("Name: It names a folder")
 
     person.type(fields["name"], "table-2")
     person.type(fields["camera.serial"].lineEdit(), "00420")
@@ -43,10 +47,10 @@ def test_the_bench_form_saves_and_keeps_what_it_does_not_show(person):
     assert (saved.mounts["LP2"].driver, saved.mounts["LP2"].port) == ("ell14", "COM3")
     assert "no camera driver" in person.error().cause
     assert "Install its package" in window.error.detail.text()
-    assert window.lab.connection is None
+    assert window.app.connection is None
 
 
-def test_a_faulty_bench_file_is_named_at_the_start(person):
+def test_an_error_in_the_bench_file_is_shown_at_start_up(person):
     Path("bench.yaml").write_text("name: lab\ncamera:\n  gian_db: 3\n", encoding="utf-8")
     error = person.open().error
     assert error.isVisible()
@@ -59,10 +63,10 @@ def test_a_double_click_on_the_next_step_does_not_stop_it(person):
     for _ in range(2):
         QTest.mouseClick(window.windowHandle(), Qt.MouseButton.LeftButton, pos=spot)
         QApplication.processEvents()
-    assert not window.lab.bench.job.cancelled
+    assert not window.app.bench.job.cancelled
 
 
-def test_a_set_made_elsewhere_is_listed_on_coming_back(person):
+def test_a_set_made_elsewhere_is_listed_when_the_window_is_activated(person):
     window = person.open()
     build_sample_set(Path("photos"), 3, size_px=32)
     QApplication.sendEvent(window, QEvent(QEvent.Type.ActivationChange))
@@ -70,22 +74,22 @@ def test_a_set_made_elsewhere_is_listed_on_coming_back(person):
     assert window.capture.dataset.picker.value == "photos"
 
 
-def test_a_sequence_shows_its_fault_in_place_and_is_saved_and_remembered(person, choose_file):
+def test_a_sequence_shows_its_error_in_place_and_is_saved_and_remembered(person, choose_file):
     card = person.open().capture.sequence
     person.press("Ctrl+3")
     person.type(card.editor.text, "name: mine\nimages_per_sec: 2")
-    assert "line 2" in card.editor.fault.text()
-    assert "images_per_s”" in card.editor.fault.text()
+    assert "line 2" in card.editor.error.text()
+    assert "images_per_s`" in card.editor.error.text()
     assert card.editor.text.extraSelections()[0].cursor.blockNumber() == 1
     assert not card.save.isEnabled()
 
     person.type(card.editor.text, "name: mine\nimages_per_s: 2  # slow")
-    assert not card.editor.fault.isVisible()
+    assert not card.editor.error.isVisible()
     choose_file(Path("mine.yaml").resolve())
     person.press("Ctrl+S")
     assert load_sequence("mine.yaml").images_per_s == 2
     person.press("Ctrl+Q")
-    person.await_closing()
+    person.wait_until_closed()
     assert person.open().capture.sequence.editor.text.toPlainText().endswith("# slow")
 
 
@@ -113,22 +117,22 @@ def test_pairs_come_worst_first_and_users_text_stays_text(person):
     assert {label.textFormat() for label in window.findChildren(QLabel)} == {Qt.TextFormat.PlainText}
 
 
-def test_scores_outlive_their_sets(person):
+def test_scores_are_shown_after_their_sets_are_deleted(person):
     for name in "ab":
         build_sample_set(Path(name), 3, size_px=32)
     compare_sets("a", "b", "result")
     shutil.rmtree("a")
     scores = person.open().compare.scores
     person.wait()
-    assert scores.tiles["Mean SSIM"].figure.text() == "1.000"
-    assert scores.pairs.pictures[0].caption == "The sets are gone"
+    assert scores.ssim.value.text() == "1.000"
+    assert scores.pairs.pictures[0].caption == "The image sets are missing"
 
 
-def test_the_design_page_shows_a_design_and_names_a_bad_one(person, choose_file):
+def test_the_design_page_shows_a_design_and_reports_a_bad_one(person, choose_file):
     page = person.open().design
     person.press("Ctrl+5")
     person.wait()
-    assert [picture.image.isNull() for picture in (*page.phases, page.psf, page.seen)] == [False] * 5
+    assert [picture.image.isNull() for picture in (*page.phases, page.psf, page.blurred)] == [False] * 5
     assert page.preview.ssim < 0.45
     Path("bad.yaml").write_text("profiles:\n  - amplitude: 1\n    pistn_rad: 0\n", encoding="utf-8")
     choose_file(Path("bad.yaml").resolve())
@@ -146,7 +150,7 @@ def test_a_training_is_stopped_resumed_and_reported(person):
     person.type(fields["weights"].lineEdit(), "random")
     person.type(fields["epochs"], "-1")
     person.press("F5")
-    assert page.forms["classifier"].fault.text().startswith("Epochs:")
+    assert page.forms["classifier"].error.text().startswith("Epochs:")
 
     person.type(fields["epochs"], "25")
     person.press("F5")
@@ -157,16 +161,62 @@ def test_a_training_is_stopped_resumed_and_reported(person):
     assert not page.report.isEnabled()
     person.type(fields["epochs"], "1\n")
     assert page.start.text() == "Start"
-    assert fresh_path("models", "photos-classifier").name == "photos-classifier-2"
+    assert unused_path("models", "photos-classifier").name == "photos-classifier-2"
     person.type(fields["epochs"], "25\n")
     person.click(page.start)
     person.wait()
     metrics = json.loads(Path("models/photos-classifier/metrics.json").read_bytes())
-    assert page.tiles["ap"].figure.text() == f"{metrics['ap']:.3f}"
+    assert page.tiles["ap"].value.text() == f"{metrics['ap']:.3f}"
     assert page.points[-1].epoch == pytest.approx(25)
     assert "rehearsal" in page.state.text()
     person.click(page.report)
     assert Path(person.opened[0]) == Path("models/photos-classifier/report.html").resolve()
+
+
+def test_the_verdict_of_a_study_is_shown_with_its_report(person, monkeypatch):
+    def study(progress, training, out):
+        assert (training.job, training.inputs) == ("study", {"set": "photos", "study": "small"})
+        out.mkdir(parents=True)
+        (out / "report.html").touch()
+        return {"against_defocus": {"outcome": "better", "text": "Better than defocus."}, "rehearsal": True}
+
+    monkeypatch.setattr(
+        "labcapture_gui.pages.train.in_training_process", lambda _, *args: lambda job: study(job, *args)
+    )
+    build_sample_set(Path("photos"), 3, size_px=32)
+    window = person.open()
+    person.press("Ctrl+6")
+    window.train.kind.setCurrentText("Study")
+    person.press("F5")
+    person.wait()
+    assert window.notice.detail.isVisible()
+    assert window.notice.detail.text() == "Better than defocus."
+    person.click(window.notice.act)
+    assert Path(person.opened[0]) == Path("models/photos-study/report.html").resolve()
+
+
+def test_a_failed_gate_names_its_checkbox_and_no_command(person):
+    page = person.open().capture
+    findings = [
+        Finding("weak-light", "failed", "Light", "Too dark.", "Add light.", command="--accept weak-light"),
+        Finding("leak", "warning", "Leak", "Accepted."),
+        Finding("disk", "failed", "Disk", "Full.", "Free some space."),
+    ]
+    page.monitor.show_view(Preflight(findings))
+    texts = [label.text() for label in page.monitor.findings.findChildren(QLabel)]
+    hint = f"Add light. To capture despite this, tick “{page.accept['weak-light'].text()}” on the Capture page."
+    assert [text for text in texts if "tick" in text or "--" in text] == [hint]
+    assert "Free some space." in texts
+
+
+def test_the_drift_is_redrawn_only_for_a_new_check(person, monkeypatch):
+    monitor, drawn = person.open().capture.monitor, []
+    monkeypatch.setattr(monitor.light, "draw", lambda name, x, y, style: drawn.append(len(x)))
+    first, second = Check(60, 1, 1, 0, 0), Check(120, 0.99, 1, 0, 0)
+    for proved, check in enumerate((None, first, first, None, second)):
+        monitor.show_view(Tally(10, proved, 0, 0, check))
+    assert drawn == [1, 2]
+    assert monitor.proved.value.text() == "4"
 
 
 def test_a_twin_is_fitted_and_then_simulated_with(person):
@@ -179,7 +229,9 @@ def test_a_twin_is_fitted_and_then_simulated_with(person):
     page.captured.choose("blurred")
     person.click(page.fit)
     person.wait()
-    assert "RMSE falls" in window.notice.detail.text()
+    fit = json.loads(Path("models/blurred-twin/summary.json").read_bytes())
+    assert fit["rmse"] < fit["start_rmse"]
+    assert f"from {fit['start_rmse']:.4f} to {fit['rmse']:.4f}" in window.notice.detail.text()
     person.click(window.notice.act)
     assert Path(person.opened[0]) == Path("models/blurred-twin/report.html").resolve()
     for step in (page.simulate, page.compare):

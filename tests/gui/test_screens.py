@@ -32,10 +32,10 @@ print(*(widget.frameGeometry().intersects(dmd) for widget in (window, dialog)))
 
 
 @given(rectangles, rectangles)
-def test_a_window_is_moved_only_if_it_must_be(frame, room):
-    moved = moved_into(frame, room)
-    assert room.contains(moved)
-    assert (moved == frame) == room.contains(frame)
+def test_a_window_is_moved_only_if_it_must_be(frame, area):
+    moved = moved_into(frame, area)
+    assert area.contains(moved)
+    assert (moved == frame) == area.contains(frame)
 
 
 def test_windows_and_dialogs_leave_the_dmds_screen():

@@ -1,41 +1,43 @@
-"""The Bench page: choosing, checking and connecting the devices, then watching the camera."""
+"""The Bench page: choosing, checking and connecting the devices, and the live view."""
 
 from pathlib import Path
 
 from PyQt6.QtWidgets import QTabWidget
 
-from labcapture.app.station_views import FoundDevices
+from labcapture.app.controller import BenchController
 from labcapture.runtime.shipped import find_file, shipped_files
-from labcapture_gui.lab import Lab
+from labcapture_gui.app_state import AppState
+from labcapture_gui.jobs import Activity, Task
 from labcapture_gui.pages.bench_form import BenchForm
 from labcapture_gui.pages.live import LivePanel
 from labcapture_gui.pages.page import NextStep, Page
-from labcapture_gui.widgets.basic import ask, button, card, column, label, panel, row, scrolling, tick
+from labcapture_gui.widgets.basic import button, card, checkbox, column, confirm, label, panel, row, scrolling
 from labcapture_gui.widgets.findings import FindingsView
 from labcapture_gui.widgets.marks import Mark
 from labcapture_gui.widgets.picker import YAML, browse
 from labcapture_hardware.base.errors import LabError
 from labcapture_hardware.base.settings import read_settings, write_settings
 from labcapture_hardware.bench_file import BenchFile
+from labcapture_hardware.doctor.found import FoundDevices
 
-_USUAL_FILE = "bench.yaml"
+_DEFAULT_FILE = "bench.yaml"
 
 
 class BenchPage(Page):
     title = "Bench"
-    purpose = "Connect the camera and the DMD, and see what the camera sees."
+    description = "Connect the camera and the DMD, and see what the camera sees."
 
-    def __init__(self, lab: Lab) -> None:
-        super().__init__(lab)
-        self._path = Path(lab.memory.value("bench/file", _USUAL_FILE, str))
+    def __init__(self, app: AppState) -> None:
+        super().__init__(app)
+        self._path = Path(app.settings.value("bench/file", _DEFAULT_FILE, str))
         self._saved: BenchFile | None = None
         self._was_connected = False
-        self.form, self.live, self.tabs = BenchForm(), LivePanel(lab), QTabWidget()
-        self.findings = FindingsView("The doctor tries each device, and names each problem with its fix.")
+        self.form, self.live, self.tabs = BenchForm(), LivePanel(app), QTabWidget()
+        self.findings = FindingsView("The doctor tests each device, and lists each problem with its fix.")
         self.try_simulated = button("Try the simulated bench", self._connect_simulated, "primary")
-        self.realtime = tick("In real time", tip="Take as long as a real bench would")
-        self.faulty = tick("With faults", tip="Frames are lost, cables come loose and lights go on during a capture")
-        self.connect_button = button("Connect", self._connect_or_leave, key="F5")
+        self.realtime = checkbox("In real time", tip="Take as long as a real bench would")
+        self.faulty = checkbox("With faults", tip="Lost frames, loose cables and room light during a capture")
+        self.connect_button = button("Connect", self._toggle_connection, key="F5")
         self.find_button = button("Find devices", self._find)
         self.doctor = button("Run the doctor", self._examine)
         self.open_button, self.save = button("Open…", self._open), button("Save", self._save)
@@ -47,7 +49,7 @@ class BenchPage(Page):
             self._load(self._path)
 
     def refresh(self) -> None:
-        connected, free = self.lab.connection is not None, not self.lab.bench.title
+        connected, free = self.app.connection is not None, not self.app.bench.activity
         for part in (self.try_simulated, self.realtime, self.faulty, self.form, self.find_button, self.open_button):
             part.setEnabled(free and not connected)
         for part in (self.connect_button, self.doctor, self.save):
@@ -60,16 +62,16 @@ class BenchPage(Page):
             self.tabs.setTabEnabled(1, connected)
             self.tabs.setCurrentIndex(int(connected))
 
-    def standing(self) -> tuple[Mark, str]:
-        if connection := self.lab.connection:
+    def status(self) -> tuple[Mark, str]:
+        if connection := self.app.connection:
             return "ok", "Simulated bench" if connection.simulated else connection.config.name
-        return ("busy", self.lab.bench.title) if self.lab.bench.title else ("skipped", "Not connected")
+        return ("busy", activity.value) if (activity := self.app.bench.activity) else ("skipped", "Not connected")
 
     def next_step(self) -> NextStep | None:
-        if self.lab.connection:
+        if self.app.connection:
             return None
         if self._saved:
-            return NextStep(f"Connect the bench “{self._saved.name}”.", "Connect", self._connect_or_leave)
+            return NextStep(f"Connect the bench “{self._saved.name}”.", "Connect", self._toggle_connection)
         advice = "Connect your bench, or try the simulated one, which needs no hardware."
         return NextStep(advice, "Try the simulated bench", self._connect_simulated)
 
@@ -79,44 +81,46 @@ class BenchPage(Page):
     def _lay_out(self) -> None:
         about = "The real drivers run on a simulated camera, DMD and metasurface. All of its results are marked."
         trial = card(
-            label("No hardware at hand?", "heading"),
+            label("No hardware?", "heading"),
             label(about, "muted", wrap=True),
             row(self.try_simulated, None),
             row(self.realtime, self.faulty, None, gap_px=16),
         )
-        own = card(
+        real = card(
             row(label("Your bench", "heading"), (self._file, 1), self.open_button, self.save),
             (scrolling(column(self.form, row(self.find_button, None, self.connect_button), None, gap_px=14)), 1),
         )
         doctor = card(row(label("Findings", "heading"), None, self.doctor), (self.findings, 1))
-        self.tabs.addTab(panel(row((own, 1), (column(trial, (doctor, 1)), 1), gap_px=10)), "Devices")
+        self.tabs.addTab(panel(row((real, 1), (column(trial, (doctor, 1)), 1), gap_px=10)), "Devices")
         self.tabs.addTab(self.live, "Live view")
         self.tabs.setTabEnabled(1, False)
-        self.tabs.currentChanged.connect(self.lab.changed)
+        self.tabs.currentChanged.connect(self.app.changed)
         self.setLayout(column(self.tabs))
 
     def _connect_simulated(self) -> None:
         name = "simulated-faulty" if self.faulty.isChecked() else "simulated"
-        self.lab.connect_bench(shipped_files("bench")[name], self.realtime.isChecked())
+        self.app.connect_bench(shipped_files("bench")[name], self.realtime.isChecked())
 
-    def _connect_or_leave(self) -> None:
-        if self.lab.connection:
-            self.lab.disconnect_bench()
+    def _toggle_connection(self) -> None:
+        if self.app.connection:
+            self.app.disconnect_bench()
         else:
             self._save(then_connect=True)
 
     def _find(self) -> None:
         def found(devices: FoundDevices) -> None:
-            self.form.offer(devices)
+            self.form.set_options(devices)
             self.findings.set(devices.findings)
 
         if config := self.form.read():
-            self.lab.on_bench("Finding devices", "find_devices", {"config": config}, on_done=found)
+            work = self.app.bench_call(BenchController.find_devices, config)
+            self.app.bench.submit(Task(work, Activity.FIND_DEVICES, found))
 
     def _examine(self) -> None:
-        connection = self.lab.connection
+        connection = self.app.connection
         if config := connection.config if connection else self.form.read():
-            self.lab.on_bench("Examining the bench", "doctor", {"bench": config}, on_done=self.findings.set)
+            work = self.app.bench_call(BenchController.doctor, config)
+            self.app.bench.submit(Task(work, Activity.DOCTOR, self.findings.set))
 
     def _open(self) -> None:
         if path := browse(self, "Open a bench file", YAML):
@@ -126,12 +130,12 @@ class BenchPage(Page):
         try:
             self._saved = read_settings(find_file("bench", path), BenchFile)
         except LabError as error:
-            self.lab.failed.emit(error)
+            self.app.failed.emit(error)
             return
         self._path = path
         self.form.show_bench(self._saved)
-        self.lab.memory.setValue("bench/file", str(path))
-        self.lab.changed.emit()
+        self.app.settings.setValue("bench/file", str(path))
+        self.app.changed.emit()
 
     def _save(self, then_connect: bool = False) -> None:
         config = self.form.read()
@@ -142,13 +146,11 @@ class BenchPage(Page):
             if config != self._saved or not self._path.is_file():
                 write_settings(self._path, config)
                 self._load(self._path)
-                self.lab.told.emit(f"Saved {self._path}.")
+                self.app.note_posted.emit(f"Saved {self._path}.")
             if then_connect:
-                self.lab.connect_bench(self._path, self.realtime.isChecked())
+                self.app.connect_bench(self._path, self.realtime.isChecked())
 
         if config != self._saved and self._path.is_file() and (not self._saved or b"#" in self._path.read_bytes()):
-            ask(
-                self, f"Replace {self._path}?", "It is written anew from this form, without comments.", "Replace", write
-            )
+            confirm(self, f"Replace {self._path}?", "It is rewritten without its comments.", "Replace", write)
         else:
             write()

@@ -2,15 +2,15 @@
 
 from PyQt6.QtWidgets import QLineEdit, QWidget
 
-from labcapture.app.station_views import FoundDevices
 from labcapture.runtime.shipped import shipped_files
 from labcapture_gui.widgets.basic import column, label, row
 from labcapture_gui.widgets.picker import YAML, Picker
-from labcapture_gui.widgets.settings_form import SettingsForm, editable_choice
+from labcapture_gui.widgets.settings_form import Field, SettingsForm, editable_choice
 from labcapture_hardware.base.operator import DIALS
 from labcapture_hardware.bench_file import BenchFile, MountSection
+from labcapture_hardware.doctor.found import FoundDevices
 
-_NAMES = {
+_LABELS = {
     "name": "Name",
     "camera.serial": "Camera",
     "camera.gain_db": "Gain, dB",
@@ -18,35 +18,35 @@ _NAMES = {
     "dmd.driver": "DMD control",
     "dmd.receiver": "Video input",
     "display.screen": "DMD's screen",
-    "mirrors_per_pixel": "Mirrors a pixel",
+    "mirrors_per_pixel": "Mirrors per pixel",
     "design": "Design",
     "metasurface_fixed": "The metasurface must not be moved",
 }
-_BY_HAND = MountSection()
+_MANUAL = MountSection()
 
 
 class BenchForm(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        self.serial, self.screens = editable_choice("The only one plugged in"), editable_choice("Find it by itself")
+        self.serial, self.screens = editable_choice("The only one plugged in"), editable_choice("Detect automatically")
         design = Picker("Choose the metasurface's design", YAML, "Not known")
-        design.offer(shipped_files("design"))
-        own = {"camera.serial": self.serial, "display.screen": self.screens}
-        self.settings = SettingsForm(BenchFile(name="lab"), _NAMES, {**own, "design": design})
+        design.set_options(shipped_files("design"))
+        widgets: dict[str, Field] = {"camera.serial": self.serial, "display.screen": self.screens, "design": design}
+        self.settings = SettingsForm(BenchFile(name="lab"), _LABELS, widgets)
         self.settings.fields["dmd.driver"].setToolTip("plain is a screen with no USB cable, in video mode only")
         self.ports = {dial: QLineEdit() for dial in DIALS}
         for dial, port in self.ports.items():
             port.setPlaceholderText(dial)
             port.setToolTip(f"The serial port of {dial}'s ELL14 mount, such as COM3")
-        hint = label("Ports of motorised mounts. A dial with none is turned by hand.", "small", wrap=True)
+        hint = label("Ports of motorised mounts. Leave a port empty for a manual mount.", "small", wrap=True)
         self.setLayout(column(self.settings, hint, row(*self.ports.values()), gap_px=6))
 
     def show_bench(self, config: BenchFile) -> None:
         self.settings.show_settings(config)
         for dial, port in self.ports.items():
-            port.setText(config.mounts.get(dial, _BY_HAND).port)
+            port.setText(config.mounts.get(dial, _MANUAL).port)
 
-    def offer(self, devices: FoundDevices) -> None:
+    def set_options(self, devices: FoundDevices) -> None:
         for box, found in ((self.serial, devices.serials), (self.screens, devices.screens)):
             typed = box.currentText()
             box.clear()
@@ -59,7 +59,7 @@ class BenchForm(QWidget):
             return None
         mounts = dict(config.mounts)
         for dial, field in self.ports.items():
-            port, mount = field.text().strip() or None, mounts.get(dial, _BY_HAND)
+            port, mount = field.text().strip() or None, mounts.get(dial, _MANUAL)
             if port != mount.port:
                 driver = "manual" if port is None else "ell14" if mount.driver == "manual" else mount.driver
                 mounts[dial] = mount.model_copy(update={"driver": driver, "port": port})

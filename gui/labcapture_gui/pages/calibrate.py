@@ -1,48 +1,50 @@
-"""The Calibrate page: each step with its guidance, its live data and its verdict."""
+"""The Calibrate page: each step with its guidance, its live data and its result."""
+
+from functools import cache, partial
 
 from PyQt6.QtCore import QSize, Qt
 from PyQt6.QtWidgets import QListWidget, QMenu, QStackedWidget, QTabWidget
 
+from labcapture.app.controller import BenchController
 from labcapture.app.live import Corners
-from labcapture.app.station_views import StepInfo
+from labcapture.app.views import StepInfo
 from labcapture_calibration.results import Picture, Plot, StepResult
-from labcapture_gui.lab import Lab
+from labcapture_gui.app_state import AppState
+from labcapture_gui.jobs import Activity, Task
 from labcapture_gui.pages.page import NextStep, Page
 from labcapture_gui.pages.roi import RoiPanel
 from labcapture_gui.pages.step_view import StepView
-from labcapture_gui.widgets.basic import Line, button, card, column, empty_state, label, panel, row
+from labcapture_gui.widgets.basic import LineLabel, button, card, column, empty_state, label, panel, row
 from labcapture_gui.widgets.diagram import BenchDiagram
+from labcapture_gui.widgets.findings import remedy_of
 from labcapture_gui.widgets.marks import Mark, mark_icon
-from labcapture_gui.wording import reworded
 from labcapture_hardware.base.errors import Cancelled, LabError
 
-_CALIBRATING = "Calibrating"
-_CHECKS = {"check": "Is the calibration stale?", "state": "Which state is the bench in?"}
+_CHECKS = {"check": "Is the calibration outdated?", "state": "Which state is the bench in?"}
 
 
 class CalibratePage(Page):
     title = "Calibrate"
-    purpose = "Measure the bench. Each step says what it found, and what to do if that is not good enough."
+    description = "Measure the bench. Each step shows its result, and what to do if it fails."
 
-    def __init__(self, lab: Lab) -> None:
-        super().__init__(lab)
+    def __init__(self, app: AppState) -> None:
+        super().__init__(app)
         self._steps: dict[str, StepInfo] = {}
-        self._fresh: dict[str, StepResult] = {}  # of the running task, and not stored yet
-        marks: tuple[Mark, ...] = ("ok", "failed", "skipped")
-        self._icons = {mark: mark_icon(mark) for mark in marks}
+        self._unstored: dict[str, StepResult] = {}  # results of the running task
+        self._icon = cache(mark_icon)
         self.list, self.tabs, self._stack = QListWidget(), QTabWidget(), QStackedWidget()
-        self.view, self.roi, self._diagram = StepView(), RoiPanel(lab), BenchDiagram()
+        self.view, self.roi, self._diagram = StepView(), RoiPanel(app), BenchDiagram()
         self._heading, self._guidance = label(role="heading"), label(role="muted", wrap=True)
-        self._needs = Line(role="small")
+        self._needs = LineLabel(role="small")
         self.run_step = button("Run this step", lambda: self.run(self.step), "primary", "F5")
         self.run_auto = button("Run the automatic steps", lambda: self.run("auto"), tip="For a bench that is aligned")
         self.run_all = button("Guide me through all", lambda: self.run("all"), tip="With polarisation and focus")
         self.report, self.checks = button("Report", self._report), button("Check", lambda: None)
         self._lay_out()
         self.list.currentRowChanged.connect(self._choose)
-        self.tabs.currentChanged.connect(lab.changed)
-        self.roi.find_wanted.connect(lambda: self.run("geometry"))
-        self.roi.adopted.connect(lambda corners: self.run("roi", corners))
+        self.tabs.currentChanged.connect(app.changed)
+        self.roi.find_requested.connect(lambda: self.run("geometry"))
+        self.roi.accepted.connect(lambda corners: self.run("roi", corners))
 
     @property
     def step(self) -> str:
@@ -50,71 +52,69 @@ class CalibratePage(Page):
 
     @property
     def results(self) -> dict[str, StepResult]:
-        return self.lab.calibrated.results | self._fresh
+        return self.app.calibration.results | self._unstored
+
+    @property
+    def running(self) -> bool:
+        return self.app.bench.activity is Activity.CALIBRATE
 
     def select(self, step: str) -> None:
         self.list.setCurrentRow(list(self._steps).index(step))
 
     def run(self, step: str, corners: Corners | None = None) -> None:
-        self.lab.on_bench(
-            _CALIBRATING,
-            "calibrate",
-            {"step": step, "corners": corners},
-            on_view=self._show,
-            on_end=self._ended,
-            on_done=self._conclude,
-            every=(StepResult,),
-        )
+        work = self.app.bench_call(BenchController.calibrate, step, corners)
+        done = partial(self._conclude, step)
+        task = Task(work, Activity.CALIBRATE, done, self._show, on_end=self._ended, keep_all=(StepResult,))
+        self.app.bench.submit(task)
 
     def refresh(self) -> None:
-        lab = self.lab
-        self._stack.setCurrentIndex(lab.connection is not None)
-        if lab.connection and not self._steps:
-            self._steps = lab.connection.steps
+        app = self.app
+        self._stack.setCurrentIndex(app.connection is not None)
+        if app.connection and not self._steps:
+            self._steps = app.connection.steps
             self.list.addItems(step.title for step in self._steps.values())
             self.select("geometry")
-        running = lab.bench.title == _CALIBRATING
-        if not running and not (lab.bench.job and not lab.bench.job.task.gives_way):
-            self._fresh = {}
-        for place, name in enumerate(self._steps):
-            if item := self.list.item(place):
+        if not self.running and not (app.bench.job and not app.bench.job.task.interruptible):
+            self._unstored = {}
+        for index, name in enumerate(self._steps):
+            if item := self.list.item(index):
                 result = self.results.get(name)
-                item.setIcon(self._icons["skipped" if result is None else "ok" if result.passed else "failed"])
+                item.setIcon(self._icon("skipped" if result is None else "ok" if result.passed else "failed"))
         for part in (self.run_step, self.run_auto, self.checks):
-            part.setEnabled(lab.bench_free)
-        # The guide would fail at the focus, after all the polarisation's turns: a live score needs a second screen.
-        self.run_all.setEnabled(lab.bench_free and not (lab.connection and lab.connection.only_screen))
-        self.report.setEnabled(lab.bench_free and bool(lab.calibrated.results))
-        if not running:
+            part.setEnabled(app.bench_free)
+        # Without a second screen, the guide would fail at the focus step, after the long polarisation step.
+        self.run_all.setEnabled(app.bench_free and not (app.connection and app.connection.only_screen))
+        self.report.setEnabled(app.bench_free and bool(app.calibration.results))
+        if not self.running:
             self.view.show_result(self.results.get(self.step))
-        self._diagram.setVisible(self.step == "polarisation" and not running and self.step not in self.results)
-        self._guidance.setVisible(not running)
+        self._diagram.setVisible(self.step == "polarisation" and not self.running and self.step not in self.results)
+        self._guidance.setVisible(not self.running)
         self.roi.refresh()
 
-    def standing(self) -> tuple[Mark, str]:
-        lab = self.lab
-        if lab.bench.title == _CALIBRATING:
+    def status(self) -> tuple[Mark, str]:
+        app = self.app
+        if self.running:
             return "busy", "Measuring"
-        if failed := sum(not result.passed for result in lab.calibrated.results.values()):
+        if failed := sum(not result.passed for result in app.calibration.results.values()):
             return "warning", f"{failed} step{'s' * (failed > 1)} failed"
-        if lab.calibrated.usable:
-            return "ok", f"Done {lab.calibrated.created:%d %b, %H:%M}"
-        if lab.calibrated.results:
-            return "skipped", f"{len(lab.calibrated.results)} of {len(self._steps)} steps"
-        return "skipped", "Not calibrated" if lab.connection else "Needs a bench"
+        if app.calibration.usable:
+            return "ok", f"Done {app.calibration.created:%d %b, %H:%M}"
+        if app.calibration.results:
+            return "skipped", f"{len(app.calibration.results)} of {len(self._steps)} steps"
+        return "skipped", "Not calibrated" if app.connection else "Needs a bench"
 
     def next_step(self) -> NextStep | None:
-        lab = self.lab
-        if not lab.connection or lab.calibrated.usable:
+        app = self.app
+        if not app.connection or app.calibration.usable:
             return None
-        if lab.connection.simulated or lab.connection.only_screen or "polarisation" in lab.calibrated.results:
+        if app.connection.simulated or app.connection.only_screen or "polarisation" in app.calibration.results:
             advice = "Calibrate: find the image, the exposure, the blur and the display's response."
             return NextStep(advice, self.run_auto.text(), self.run_auto.click)
         advice = "Align and calibrate. If polarisers and focus are already set, the automatic steps will do."
         return NextStep(advice, self.run_all.text(), self.run_all.click)
 
     def wants_live(self) -> bool:
-        return self.lab.connection is not None and self.tabs.currentWidget() is self.roi
+        return self.app.connection is not None and self.tabs.currentWidget() is self.roi
 
     def _lay_out(self) -> None:
         menu = QMenu(self)
@@ -132,56 +132,55 @@ class CalibratePage(Page):
         self.tabs.addTab(self.roi, "ROI on the live image")
         heading = row(self._heading, (self._needs, 1), self.run_step, gap_px=12)
         step = card(heading, self._guidance, self._diagram, (self.tabs, 1), gap_px=6)
-        self._stack.addWidget(
-            empty_state("No bench is connected", "A calibration belongs to a bench. Connect one first.")
-        )
+        self._stack.addWidget(empty_state("No bench is connected", "Connect a bench to calibrate it."))
         self._stack.addWidget(panel(row(steps, (step, 1), gap_px=10)))
         self.setLayout(column(self._stack))
 
     def _choose(self) -> None:
         step, on_image = self._steps[self.step], self.step == "geometry"
         self._heading.setText(step.title)
-        needs = [f"in the {step.state} state"] * bool(step.state) + ["guided"] * step.by_hand
+        needs = [f"in the {step.state} state"] * bool(step.state) + ["guided"] * step.manual
         self._needs.setText(", ".join(needs))
-        self._guidance.setText(reworded(step.guidance))
+        self._guidance.setText(step.guidance)
         if bar := self.tabs.tabBar():
             bar.setVisible(on_image)
-        self.tabs.setCurrentWidget(self.roi if on_image and self.lab.bench.title != _CALIBRATING else self.view)
+        self.tabs.setCurrentWidget(self.roi if on_image and not self.running else self.view)
         self.view.show_result(self.results.get(self.step))
-        self.lab.changed.emit()
+        self.app.changed.emit()
 
     def _show(self, view: object) -> None:
-        job = self.lab.bench.job
-        under_way = [name for name, step in self._steps.items() if job and job.stage == f"Calibrating: {step.title}"]
+        job = self.app.bench.job
+        current = [name for name, step in self._steps.items() if job and job.stage == f"Calibrating: {step.title}"]
         if isinstance(view, StepResult) and view.code in self._steps:
-            self._fresh[view.code] = view
+            self._unstored[view.code] = view
             self.select(view.code)
             self.view.show_result(view)
-            self.lab.changed.emit()
+            self.app.changed.emit()
         elif isinstance(view, Plot | Picture):
-            if under_way or (job and "polarisation" in job.stage):
-                self.select(under_way[0] if under_way else "polarisation")
-            if isinstance(view, Plot) or self.step != "polarisation":  # whose frames are mostly of a null
+            if current or (job and "polarisation" in job.stage):
+                self.select(current[0] if current else "polarisation")
+            if isinstance(view, Plot) or self.step != "polarisation":  # its frames are mostly dark
                 self.view.show_live(view)
         self.tabs.setCurrentWidget(self.view)
 
     def _ended(self, error: LabError | None) -> None:
-        self.lab.reload_calibration()
+        self.app.reload_calibration()
         if isinstance(error, Cancelled):
-            self.lab.told.emit("Stopped. The stored calibration stands.")
+            self.app.note_posted.emit("Stopped. The stored calibration is unchanged.")
 
-    def _conclude(self, results: tuple[StepResult, ...]) -> None:
+    def _conclude(self, step: str, results: tuple[StepResult, ...]) -> None:
         failed = [result for result in results if not result.passed]
-        if any(result.code == "geometry" for result in results) and len(results) <= 4 and not failed:
+        if step in ("geometry", "roi") and not failed:
             self.select("geometry")
             self.tabs.setCurrentWidget(self.roi)
         if failed and failed[0].code in self._steps:
             self.select(failed[0].code)
             self.tabs.setCurrentWidget(self.view)
         elif failed:
-            self.lab.failed.emit(LabError(failed[0].detail, failed[0].remedy))
+            self.app.failed.emit(LabError(failed[0].detail, remedy_of(failed[0])))
         else:
-            self.lab.told.emit(results[0].detail if len(results) == 1 else f"All {len(results)} steps passed.")
+            self.app.note_posted.emit(results[0].detail if len(results) == 1 else f"All {len(results)} steps passed.")
 
     def _report(self) -> None:
-        self.lab.on_bench("Writing the report", "calibration_report", on_done=self.lab.open_file)
+        work = self.app.bench_call(BenchController.calibration_report)
+        self.app.bench.submit(Task(work, Activity.REPORT, self.app.open_file))

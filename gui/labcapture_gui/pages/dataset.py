@@ -1,52 +1,44 @@
-"""Picking a dataset, or building one."""
+"""Choosing a dataset, or building one."""
 
 from pathlib import Path
 
 from PyQt6.QtWidgets import QFrame, QMenu
 
-from labcapture.app.inventory import fresh_path
-from labcapture_gui.lab import Lab
-from labcapture_gui.widgets.basic import button, column, label, row
+from labcapture.app.analysis import SetKind, Written, build_set
+from labcapture_gui.app_state import AppState
+from labcapture_gui.jobs import Activity, Task
+from labcapture_gui.widgets.basic import button, column, fill, label, row
 from labcapture_gui.widgets.picker import Picker, browse
 
 
 class DatasetCard(QFrame):
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, app: AppState) -> None:
         super().__init__()
-        self._lab = lab
+        self._app = app
         self.picker, self.build = Picker("Choose an image set"), button("Build", lambda: None, "chip")
         menu = QMenu(self)
-        menu.addAction("From the sample photographs", self.build_samples)
-        menu.addAction("From a folder of images…", lambda: self._build_from("folder", "Choose a folder of images"))
-        menu.addAction("From COCO…", lambda: self._build_from("coco", "Choose COCO's top folder"))
+        menu.addAction("From the sample photographs", lambda: self.build_set("sample"))
+        menu.addAction("From a folder of images…", lambda: self.build_set("folder", "Choose a folder of images"))
+        menu.addAction("From COCO…", lambda: self.build_set("coco", "Choose COCO's top folder"))
         self.build.setMenu(menu)
-        layout = column(row(label("Dataset", "strong"), None, self.build), self.picker, gap_px=6)
-        layout.setContentsMargins(12, 8, 12, 10)
-        self.setLayout(layout)
-        self.setProperty("role", "card")
-        if Path(remembered := lab.memory.value("capture/dataset", "", str)).name and Path(remembered).is_dir():
+        fill(self, column(row(label("Dataset", "strong"), None, self.build), self.picker, gap_px=6), "card", (12, 9))
+        if Path(remembered := app.settings.value("capture/dataset", "", str)).name and Path(remembered).is_dir():
             self.picker.choose(remembered)
-        self.picker.changed.connect(lambda: lab.memory.setValue("capture/dataset", self.picker.value))
-        lab.inventoried.connect(lambda: self.picker.offer(lab.inventory.sets_of("source")))
+        self.picker.changed.connect(lambda: app.settings.setValue("capture/dataset", self.picker.value))
+        app.inventory_changed.connect(lambda: self.picker.set_options(app.inventory.sets_of("source")))
 
     def refresh(self) -> None:
-        self.build.setEnabled(not self._lab.desk.title)
+        self.build.setEnabled(not self._app.analysis.activity)
 
-    def build_samples(self) -> None:
-        self._build("labcapture.data.samples:build_sample_set", "sample", {})
+    def build_set(self, kind: SetKind = "sample", dialog_title: str = "") -> None:
+        app = self._app
+        if folder := browse(self, dialog_title) if dialog_title else Path():
+            size_px = app.connection.config.image_px if app.connection else 256
+            app.write_result(Task(app.analysis_call(build_set, kind, folder, size_px), Activity.BUILD, self._built))
 
-    def _build_from(self, kind: str, title: str) -> None:
-        if folder := browse(self, title):
-            arguments: dict[str, object] = {"root" if kind == "coco" else "folder": folder}
-            self._build(f"labcapture.data.{kind}:build_{kind}_set", folder.resolve().name, arguments)
-
-    def _build(self, function: str, name: str, arguments: dict[str, object]) -> None:
-        lab, out = self._lab, fresh_path("datasets", name)
-
-        def built(summary: str) -> None:
-            self.picker.choose(out)
-            first, _, remarks = summary.partition("\n")
-            lab.offered.emit(first, remarks, "", None) if remarks else lab.told.emit(first)
-
-        size = {"size_px": lab.connection.config.image_px} if lab.connection else {}
-        lab.at_desk("Building the dataset", function, {**arguments, **size, "out": out}, built)
+    def _built(self, built: Written) -> None:
+        self.picker.choose(built.path)
+        if built.has_notes:
+            self._app.notice_posted.emit("The dataset is built.", built.summary, "", None)
+        else:
+            self._app.note_posted.emit(built.summary)

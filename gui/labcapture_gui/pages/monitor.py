@@ -1,4 +1,4 @@
-"""A run as it goes: counts, time left, the shown and the captured image, drift, log and preflight."""
+"""The progress of a run: counts, time left, the shown and the captured image, drift, log and preflight."""
 
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
@@ -12,45 +12,44 @@ from labcapture_gui.widgets.basic import Tile, card, column, panel, row
 from labcapture_gui.widgets.chart import Chart, Style
 from labcapture_gui.widgets.editor import text_box
 from labcapture_gui.widgets.findings import FindingsView
+from labcapture_gui.widgets.footer import format_duration
 from labcapture_gui.widgets.picture import PictureView
-from labcapture_gui.wording import duration, reworded
 
 if TYPE_CHECKING:
     from labcapture.capture.acquisition.views import Tally
     from labcapture.capture.run import RunSummary
     from labcapture.capture.storage.index import Check, Event
 
-_MOST_LINES, _MOST_POINTS = 2000, 400
+_MAX_LINES, _MAX_POINTS = 2000, 400
 
 
 class Monitor(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self._job: Job | None = None
+        self._capture_total: int | None = None  # that of the stage which captures the images
         self._checks: list[Check] = []
         self.proved, self.retaken, self.missing, self.left = map(Tile, ("Proved", "Retaken", "Missing", "Time left"))
-        self.shown, self.captured = PictureView("Shown", lean=1), PictureView("Captured", lean=0)
-        self.light, self.shift = Chart("Light, % of the start, by minute"), Chart("Shift, px, by minute")
+        self.shown, self.captured = PictureView("Shown", align=1), PictureView("Captured", align=0)
+        self.light, self.shift = Chart("Light level, % of start", "minutes"), Chart("Shift, px", "minutes")
         self.findings = FindingsView("The preflight checks the disk, the screen, the light and the bench's state.")
         self.log, self.tabs = text_box(), QTabWidget()
         self.log.setReadOnly(True)
-        self.log.setMaximumBlockCount(_MOST_LINES)
+        self.log.setMaximumBlockCount(_MAX_LINES)
         self.log.setAccessibleName("Log")
         self._drift = panel(row(self.light, self.shift))
         for name, view in (("Preflight", self.findings), ("Drift", self._drift), ("Log", self.log)):
             self.tabs.addTab(view, name)
         tiles = row(*((tile, 1) for tile in (self.proved, self.retaken, self.missing, self.left)), gap_px=10)
         self.setLayout(column(tiles, (card(row(self.shown, self.captured, gap_px=12)), 6), (card(self.tabs), 5)))
-        self._timer = QTimer(self)
-        self._timer.timeout.connect(self._show_time)
+        timer = QTimer(self)
+        timer.timeout.connect(self._show_time)
+        timer.start(1000)
         self.clear()
 
     def follow(self, job: Job | None) -> None:
         if job is not self._job:
-            self._job = job
-            self._timer.stop()
-            if job:
-                self._timer.start(1000)
+            self._job, self._capture_total = job, None
         self._show_time()
 
     def clear(self) -> None:
@@ -65,10 +64,10 @@ class Monitor(QWidget):
         self._show_drift()
 
     def add_line(self, text: str) -> None:
-        self.log.appendPlainText(f"{datetime.now():%H:%M:%S}  {reworded(text)}")
+        self.log.appendPlainText(f"{datetime.now():%H:%M:%S}  {text}")
 
     def show_view(self, view: object) -> None:
-        # Slow to import, and loaded by the time that one of them arrives.
+        # Slow to import. `AppState` loads them when a bench is connected.
         from labcapture.capture.acquisition.views import LiveView, Tally
         from labcapture.capture.checks.preflight import Preflight
 
@@ -79,8 +78,10 @@ class Monitor(QWidget):
             self.captured.set(view.captured)
         elif isinstance(view, Tally):
             self._show_counts(view)
-            self._checks += [view.check] if view.check else []
-            self._show_drift()
+            self._capture_total = view.expected
+            if view.check and [view.check] != self._checks[-1:]:
+                self._checks.append(view.check)
+                self._show_drift()
         elif isinstance(view, Preflight):
             self.findings.set(view.findings)
             self.tabs.setTabText(0, f"Preflight: {'go' if view.go else 'no-go'}")
@@ -91,23 +92,21 @@ class Monitor(QWidget):
         self._checks = checks
         self._show_drift()
         self.log.clear()
-        self.log.appendPlainText("\n".join(f"{one.when[11:19]}  {reworded(one.text)}" for one in events[-200:]))
+        self.log.appendPlainText("\n".join(f"{one.when[11:19]}  {one.text}" for one in events[-200:]))
 
     def _show_counts(self, counts: "Tally | RunSummary") -> None:
         self.proved.name.setText(f"Proved, of {counts.expected:,}")
-        for tile, count in (
-            (self.proved, counts.proved),
-            (self.retaken, counts.retaken),
-            (self.missing, counts.missing),
-        ):
-            tile.set(f"{count:,}")
+        self.proved.set(f"{counts.proved:,}")
+        self.retaken.set(f"{counts.retaken:,}")
+        self.missing.set(f"{counts.missing:,}")
 
     def _show_drift(self) -> None:
-        checks = np.reshape(self._checks[:: len(self._checks) // _MOST_POINTS + 1], (-1, 5))
+        checks = np.reshape(self._checks[:: len(self._checks) // _MAX_POINTS + 1], (-1, 5))
         time_s, light, _, x_px, y_px = checks.T
         first_min = time_s[0] / 60 if len(checks) else 0
+        last_min = max(time_s.max(initial=0) / 60, first_min + 1)
         style: Style = "both" if len(checks) < 60 else "trace"
-        # Least spans, so that a steady bench looks steady.
+        # Minimum axis ranges, so that a steady bench looks steady.
         for chart, curves, middle, half in (
             (self.light, {"": 100 * light}, 100, 5),
             (self.shift, {"x": x_px, "y": y_px}, 0, 0.5),
@@ -115,13 +114,11 @@ class Monitor(QWidget):
             for name, values in curves.items():
                 chart.draw(name, time_s / 60, values, style)
             values = np.concatenate([*curves.values(), [middle - half, middle + half]])
-            chart.plot.setRange(
-                xRange=(first_min, max(time_s.max(initial=0) / 60, first_min + 1)), yRange=(values.min(), values.max())
-            )
+            chart.plot.setRange(xRange=(first_min, last_min), yRange=(values.min(), values.max()))
 
     def _show_time(self) -> None:
         job = self._job
-        left_s = job.time_left_s() if job and job.stage == "Capturing" else None
-        self.left.set("Paused" if job and job.paused else "–" if left_s is None else duration(left_s))
+        left_s = job.time_left_s() if job and job.total == self._capture_total else None
+        self.left.set("Paused" if job and job.paused else "–" if left_s is None else format_duration(left_s))
         until = f", until {datetime.now() + timedelta(seconds=left_s):%H:%M}" if left_s else ""
         self.left.name.setText(f"Time left{until}")

@@ -1,42 +1,41 @@
-"""What the window asks of a page."""
+"""The interface between the window and its pages."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from PyQt6.QtCore import pyqtSignal
 from PyQt6.QtWidgets import QWidget
 
-from labcapture_gui.lab import Lab
+from labcapture_gui.app_state import AppState
+from labcapture_gui.widgets.basic import Action
 from labcapture_gui.widgets.marks import Mark
 
 SIDE_PX = 340
 
 
-@dataclass(frozen=True)
-class NextStep:
+class NextStep(NamedTuple):
     advice: str
     button: str
-    action: Callable[[], object]
+    action: Action
 
 
 class Page(QWidget):
     title = ""
-    purpose = ""
-    wanted = pyqtSignal()  # it asks to be shown
+    description = ""
+    show_requested = pyqtSignal()
 
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, app: AppState) -> None:
         super().__init__()
-        self.lab = lab
+        self.app = app
 
     def refresh(self) -> None:
-        """Something in the lab has changed."""
+        """Called whenever the `AppState` changes."""
 
-    def standing(self) -> tuple[Mark, str]:
-        """For the rail."""
+    def status(self) -> tuple[Mark, str]:
+        """The page's mark and text in the sidebar."""
         raise NotImplementedError
 
     def next_step(self) -> NextStep | None:
-        """None if nothing here holds the work up."""
+        """None if nothing remains to be done on this page."""
         return None
 
     def wants_live(self) -> bool:

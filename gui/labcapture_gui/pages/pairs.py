@@ -1,4 +1,4 @@
-"""Leafing through the pairs of a comparison. Only the rows in view and the chosen pair are ever read."""
+"""Browsing the pairs of a comparison. Only the rows in view and the chosen pair are ever read."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -6,7 +6,7 @@ import numpy as np
 from PyQt6.QtCore import QAbstractTableModel, QModelIndex, Qt
 from PyQt6.QtWidgets import QGridLayout, QHeaderView, QLineEdit, QTableView, QWidget
 
-from labcapture_gui.lab import Lab
+from labcapture_gui.app_state import AppState
 from labcapture_gui.widgets.basic import choice, column, row
 from labcapture_gui.widgets.picture import PictureView
 from labcapture_hardware.base.arrays import Array
@@ -26,7 +26,7 @@ class PairsModel(QAbstractTableModel):
         self.browser: Browser | None = None
         self.order: Array = np.empty(0, int)
 
-    def list(self, browser: "Browser | None", order: Array) -> None:
+    def set_rows(self, browser: "Browser | None", order: Array) -> None:
         self.beginResetModel()
         self.browser, self.order = browser, order
         self.endResetModel()
@@ -49,17 +49,17 @@ class PairsModel(QAbstractTableModel):
 
 
 class PairsPanel(QWidget):
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, app: AppState) -> None:
         super().__init__()
-        self._lab = lab
+        self._app = app
         self.model, self.table = PairsModel(self), QTableView()
         self.sorting, self.search = choice(dict(_ORDERS)), QLineEdit()
         self.sorting.setMinimumContentsLength(9)
         self.search.setPlaceholderText("Find an id")
-        self.pictures = [PictureView(lean=lean) for lean in (1, 0, 1, 0)]
+        self.pictures = [PictureView(align=align) for align in (1, 0, 1, 0)]
         grid = QGridLayout()
-        for place, picture in enumerate(self.pictures):
-            grid.addWidget(picture, place // 2, place % 2)
+        for index, picture in enumerate(self.pictures):
+            grid.addWidget(picture, index // 2, index % 2)
         self._set_up_table()
         self.setLayout(row((column(row(self.sorting, self.search, gap_px=4), self.table, gap_px=4), 2), (grid, 3)))
         self.sorting.currentIndexChanged.connect(lambda: self.browse(self.model.browser))
@@ -68,7 +68,7 @@ class PairsPanel(QWidget):
     def browse(self, browser: "Browser | None") -> None:
         score, worst_first = self.sorting.currentData()
         order = browser.order(score, worst_first, self.search.text()) if browser else np.empty(0, int)
-        self.model.list(browser, order)
+        self.model.set_rows(browser, order)
         for picture in self.pictures:
             picture.set(None, "")
         self.table.selectRow(0)
@@ -100,20 +100,16 @@ class PairsPanel(QWidget):
         if not browser or not index.isValid():
             return
         if not browser.kinds:
-            self.pictures[0].set(None, "The sets are gone")
+            self.pictures[0].set(None, "The image sets are missing")
             return
         try:
             found = browser.pictures(int(self.model.order[index.row()]))
         except LabError as error:
-            self._lab.failed.emit(error)
+            self._app.failed.emit(error)
             return
         a, b = (_KINDS[kind] for kind in browser.kinds)
         a, b = (a, b) if a != b else ("First", "Second")
-        shown = (
-            ("Source", found.source),
-            (f"Difference (teal: {b.lower()})", found.difference),
-            (a, found.a),
-            (b, found.b),
-        )
-        for picture, (caption, pixels) in zip(self.pictures, shown, strict=True):
+        captions = "Source", f"Difference (teal: {b.lower()})", a, b
+        images = found.source, found.difference, found.a, found.b
+        for picture, pixels, caption in zip(self.pictures, images, captions, strict=True):
             picture.set(pixels, caption)

@@ -1,4 +1,4 @@
-"""A finished comparison: its figures, their distributions, and its pairs."""
+"""A finished comparison: its scores, their distributions, and its pairs."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from PyQt6.QtWidgets import QGridLayout, QStackedWidget, QTabWidget, QWidget
 
-from labcapture_gui.lab import Lab
+from labcapture_gui.app_state import AppState
+from labcapture_gui.jobs import Task
 from labcapture_gui.pages.pairs import PairsPanel
-from labcapture_gui.widgets.basic import Tile, button, card, column, empty_state, label, panel, row, say
+from labcapture_gui.widgets.basic import Tile, button, card, column, empty_state, label, panel, row, set_text
 from labcapture_gui.widgets.chart import Chart
+from labcapture_gui.widgets.findings import remedy_of
 from labcapture_gui.widgets.picker import Picker
-from labcapture_gui.wording import reworded
 
 if TYPE_CHECKING:
     from labcapture.compare.browse import Browser, Score
@@ -26,46 +27,46 @@ def _open(folder: Path) -> "Browser":
 
 
 class ScoresPanel(QWidget):
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, app: AppState) -> None:
         super().__init__()
-        self._lab = lab
+        self._app = app
         self.browser: Browser | None = None
-        self._offered = False
+        self._listed = False
         self.picker, self.report = Picker("Open a comparison"), button("Open the report", self._open_report)
-        self.tiles = {name: Tile(name) for name in ("Mean SSIM", "Mean RMSE", "Pairs")}
-        self.warnings, self.pairs, self.tabs = label(role="warning", wrap=True), PairsPanel(lab), QTabWidget()
+        self.ssim, self.rmse, self.count = map(Tile, ("Mean SSIM", "Mean RMSE", "Pairs"))
+        self.warnings, self.pairs, self.tabs = label(role="warning", wrap=True), PairsPanel(app), QTabWidget()
         self.histograms = {score: Chart(f"{score.upper()}, share of pairs") for score in _SCORES}
         self.cdfs = {score: Chart(f"{score.upper()}, cumulative") for score in _SCORES}
         grid = QGridLayout()
-        for place, score in enumerate(_SCORES):
-            grid.addWidget(self.histograms[score], 0, place)
-            grid.addWidget(self.cdfs[score], 1, place)
+        for index, score in enumerate(_SCORES):
+            grid.addWidget(self.histograms[score], 0, index)
+            grid.addWidget(self.cdfs[score], 1, index)
         grid.setHorizontalSpacing(18)
         self.tabs.addTab(panel(grid), "Distributions")
         self.tabs.addTab(self.pairs, "Pairs, worst first")
-        tiles = row(*((tile, 1) for tile in self.tiles.values()), gap_px=10)
+        tiles = row(*((tile, 1) for tile in (self.ssim, self.rmse, self.count)), gap_px=10)
         self._stack = QStackedWidget()
-        hint = "Scores appear here beside those of shuffled pairs, since unrelated blurred images score well too."
+        hint = "Scores appear here beside those of shuffled pairs, because unrelated blurred images score well too."
         self._stack.addWidget(empty_state("Nothing is compared yet", hint))
         self._stack.addWidget(panel(column(tiles, self.warnings, (card(self.tabs), 1))))
         self.setLayout(column(row(label("Comparison", "muted"), (self.picker, 1), self.report), (self._stack, 1)))
         self._show(None)
         self.picker.changed.connect(self._load)
         self.tabs.currentChanged.connect(lambda: self.pairs.table.setFocus())
-        lab.inventoried.connect(self._offer)
+        app.inventory_changed.connect(self._list_options)
 
-    def _offer(self) -> None:
-        """At the start, the newest is opened, unless a run has been captured since."""
-        inventory = self._lab.inventory
-        self.picker.offer(inventory.comparisons, choose_first=not self._offered and not inventory.captured_since)
-        self._offered = True
+    def _list_options(self) -> None:
+        """At start-up, the newest comparison is opened, unless a run has been captured since."""
+        inventory = self._app.inventory
+        self.picker.set_options(inventory.comparisons, choose_first=not self._listed and not inventory.captured_since)
+        self._listed = True
 
     def _load(self) -> None:
         self._show(None)
         if chosen := self.picker.value:
-            self._lab.read(lambda: _open(Path(chosen)), self._take)
+            self._app.loading.submit(Task(lambda _: _open(Path(chosen)), on_done=self._loaded))
 
-    def _take(self, browser: "Browser") -> None:
+    def _loaded(self, browser: "Browser") -> None:
         if browser.comparison.folder == Path(self.picker.value):  # and not one that was chosen before
             self._show(browser)
 
@@ -75,21 +76,21 @@ class ScoresPanel(QWidget):
         self._stack.setCurrentIndex(browser is not None)
         self.pairs.browse(browser)
         if browser:
-            self._show_figures(browser)
+            self._show_summary(browser)
             for score in _SCORES:
                 self._show_distributions(browser, score)
-        self._lab.changed.emit()
+        self._app.changed.emit()
 
-    def _show_figures(self, browser: "Browser") -> None:
+    def _show_summary(self, browser: "Browser") -> None:
         summary = browser.comparison.summary
-        for score in _SCORES:
-            beside = {"shuffled": f"shuffled_{score}_mean", "repeats": f"noise_ceiling_{score}"}
-            known = [
-                f"{name} {value:.3f}" for name, key in beside.items() if (value := getattr(summary, key)) is not None
-            ]
-            self.tiles[f"Mean {score.upper()}"].set(f"{getattr(summary, f'{score}_mean'):.3f}", ", ".join(known))
-        self.tiles["Pairs"].set(f"{summary.pairs:,}", "from a simulated bench" if summary.simulated_bench else " ")
-        say(self.warnings, reworded(" ".join(summary.warnings)))
+        for tile, mean, shuffled, repeats in (
+            (self.ssim, summary.ssim_mean, summary.shuffled_ssim_mean, summary.noise_ceiling_ssim),
+            (self.rmse, summary.rmse_mean, summary.shuffled_rmse_mean, summary.noise_ceiling_rmse),
+        ):
+            others = (("shuffled", shuffled), ("repeats", repeats))
+            tile.set(f"{mean:.3f}", ", ".join(f"{name} {value:.3f}" for name, value in others if value is not None))
+        self.count.set(f"{summary.pairs:,}", "from a simulated bench" if summary.simulated_bench else " ")
+        set_text(self.warnings, " ".join(f"{one.detail} {remedy_of(one)}".strip() for one in summary.findings))
 
     def _show_distributions(self, browser: "Browser", score: "Score") -> None:
         histogram, cdf = self.histograms[score], self.cdfs[score]
@@ -101,4 +102,4 @@ class ScoresPanel(QWidget):
 
     def _open_report(self) -> None:
         if self.browser:
-            self._lab.open_file(self.browser.comparison.report)
+            self._app.open_file(self.browser.comparison.report)

@@ -1,12 +1,12 @@
-"""What one calibration step shows: live data while it runs, then its verdict, figures and plots."""
+"""What one calibration step shows: live data while it runs, then its result, values and plots."""
 
 from PyQt6.QtWidgets import QStackedWidget, QWidget
 
 from labcapture_calibration.results import Picture, Plot, StepResult
-from labcapture_gui.widgets.basic import choice, column, label, panel, row, say, scrolling
+from labcapture_gui.widgets.basic import choice, column, label, panel, row, scrolling, set_text
 from labcapture_gui.widgets.chart import Chart
+from labcapture_gui.widgets.findings import remedy_of
 from labcapture_gui.widgets.picture import PictureView
-from labcapture_gui.wording import reworded
 
 
 class StepView(QWidget):
@@ -16,15 +16,15 @@ class StepView(QWidget):
         self._live = False
         self.verdict, self._remedy = label("Not measured yet.", "muted", wrap=True), label(role="warning", wrap=True)
         self.chart, self._picture, self._camera = Chart(), PictureView(), PictureView()
-        self._values, self._which, self._plots = scrolling(column(), 210), choice(), QStackedWidget()
-        self._which.setAccessibleName("Plot")
-        self._which.currentIndexChanged.connect(self._show_chosen)
+        self._values, self._plot_choice, self._plots = scrolling(column(), 210), choice(), QStackedWidget()
+        self._plot_choice.setAccessibleName("Plot")
+        self._plot_choice.currentIndexChanged.connect(self._show_chosen)
         for view in (QWidget(), self.chart, self._picture):
             self._plots.addWidget(view)
         self._camera.setFixedWidth(220)
-        plots = column(self._which, (self._plots, 1), gap_px=6)
+        plots = column(self._plot_choice, (self._plots, 1), gap_px=6)
         self.setLayout(column(self.verdict, self._remedy, (row((plots, 1), self._camera, self._values, gap_px=16), 1)))
-        for part in (self._remedy, self._which, self._camera, self._values):
+        for part in (self._remedy, self._plot_choice, self._camera, self._values):
             part.hide()
 
     def show_result(self, result: StepResult | None) -> None:
@@ -32,24 +32,24 @@ class StepView(QWidget):
             return
         self.result, self._live = result, False
         if result is None:
-            say(self.verdict, "Not measured yet.", "muted")
+            set_text(self.verdict, "Not measured yet.", "muted")
         elif result.passed:
-            say(self.verdict, f"Passed. {result.detail}", "ok")
+            set_text(self.verdict, f"Passed. {result.detail}", "ok")
         else:
-            say(self.verdict, f"Failed. {result.detail}", "failed")
-        say(self._remedy, reworded(result.remedy) if result else "")
+            set_text(self.verdict, f"Failed. {result.detail}", "failed")
+        set_text(self._remedy, remedy_of(result) if result else "")
         self._camera.hide()
         self._show_values(result)
-        self._which.clear()
-        self._which.addItems(plot.title for plot in (result.plots if result else ()))
-        self._which.setVisible(self._which.count() > 1)
+        self._plot_choice.clear()
+        self._plot_choice.addItems(plot.title for plot in (result.plots if result else ()))
+        self._plot_choice.setVisible(self._plot_choice.count() > 1)
         self._show_chosen()
 
     def show_live(self, view: Plot | Picture) -> None:
-        """The camera's frames fill the view, until a plot takes its place."""
+        """The camera's frames fill the view, until there is a plot."""
         if not self._live:
             self._live = True
-            for part in (self.verdict, self._remedy, self._which, self._values):
+            for part in (self.verdict, self._remedy, self._plot_choice, self._values):
                 part.hide()
             self._plots.setCurrentIndex(0)
         if isinstance(view, Picture) and self._plots.currentWidget() is self.chart:
@@ -60,19 +60,17 @@ class StepView(QWidget):
 
     def _show_values(self, result: StepResult | None) -> None:
         values = result.values if result else ()
-        figures = [
+        entries = [
             column(label(value.name, "small", wrap=True), label(str(value), "strong", wrap=True), gap_px=0)
             for value in values
         ]
-        inside = panel(column(*figures, None, gap_px=8))
-        inside.setObjectName("inside")
-        self._values.setWidget(inside)
+        self._values.setWidget(panel(column(*entries, None, gap_px=8), "scrolled"))
         self._values.setVisible(bool(values))
 
     def _show_chosen(self) -> None:
-        place = self._which.currentIndex()
-        if self.result and 0 <= place < len(self.result.plots):
-            self._draw(self.result.plots[place])
+        index = self._plot_choice.currentIndex()
+        if self.result and 0 <= index < len(self.result.plots):
+            self._draw(self.result.plots[index])
         else:
             self._plots.setCurrentIndex(0)
 

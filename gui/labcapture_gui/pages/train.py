@@ -1,32 +1,32 @@
 """The Train page: start a training in its own process, watch its curves, stop it, and open its report."""
 
-import hashlib
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel
 from PyQt6.QtWidgets import QLineEdit
 
-from labcapture.app.inventory import fresh_path, holds_stopped_training, optics_argument
-from labcapture.learning.history import CurvePoint, curves
-from labcapture.learning.process import Job, run_in_process
+from labcapture.app.inventory import holds_stopped_training, unused_path
+from labcapture.app.training import Input, Training, TrainingSettings, train
+from labcapture.learning.history import CurvePoint, curves, is_loss, is_validation
+from labcapture.learning.process import Job, in_training_process
 from labcapture.learning.settings import ClassifierSettings, CodesignSettings, ReconstructSettings
+from labcapture.runtime.results import REPORT_FILE
 from labcapture.runtime.shipped import shipped_files
-from labcapture_gui.jobs import Task
-from labcapture_gui.lab import Lab
+from labcapture_gui.app_state import AppState
+from labcapture_gui.jobs import Activity, Task
 from labcapture_gui.pages.page import SIDE_PX, Page
-from labcapture_gui.widgets.basic import Tile, button, card, choice, column, form, label, row, say, scrolling
+from labcapture_gui.widgets.basic import Tile, button, card, choice, column, form, label, row, scrolling, set_text
 from labcapture_gui.widgets.chart import Chart
 from labcapture_gui.widgets.marks import Mark
 from labcapture_gui.widgets.picker import YAML, Picker
-from labcapture_gui.widgets.settings_form import SettingsForm, editable_choice
+from labcapture_gui.widgets.settings_form import Field, SettingsForm, editable_choice
 from labcapture_hardware.base.errors import Cancelled, LabError
 
-_NAMES_PX = 108
+_LABELS_PX = 108
 _SCHEDULE = {"epochs": "Epochs", "batch_size": "Batch size", "learning_rate": "Learning rate", "seed": "Seed"}
 _NETWORK = {"task_class": "Task class", "backbone": "Backbone", "weights": "Weights", "input_px": "Input, px"}
-_FIGURES = {
+_SCORES = {
     "ap": "Average precision",
     "accuracy": "Accuracy",
     "chance": "Chance",
@@ -36,85 +36,68 @@ _FIGURES = {
 _CAVEATS = {
     "rehearsal": "a rehearsal",
     "simulated_bench": "from a simulated bench",
-    "test_images_seen_in_training": "with test photographs that it was trained on",
+    "test_images_seen_in_training": "with test photographs that were also used in training",
 }
 
 
-@dataclass(frozen=True)
-class _Kind:
+class _Kind(NamedTuple):
     job: Job
     about: str
-    inputs: dict[str, str]  # the function's argument for each picker that it needs
-    settings: BaseModel | None = None
-    names: dict[str, str] | None = None
+    inputs: tuple[Input, ...] = ("set",)
 
 
 _KINDS = {
-    "Classifier": _Kind(
-        "classifier",
-        "The person task, or the attacker who names every class. The backbone “tiny” needs no download.",
-        {"Set": "dataset"},
-        ClassifierSettings(),
-        {"task": "Task", **_NETWORK, **_SCHEDULE},
-    ),
-    "Test a classifier": _Kind(
-        "evaluate", "A trained model on another set: from simulation to lab.", {"Set": "dataset", "Model": "model"}
-    ),
-    "Co-design": _Kind(
-        "codesign",
-        "Train the optics with the task and against the attacker. It writes a design.",
-        {"Set": "dataset"},
-        CodesignSettings(),
-        {**_NETWORK, **_SCHEDULE, "optics_learning_rate": "Optics' rate", "baseline_epochs": "Baseline epochs"},
-    ),
+    "Classifier": _Kind("classifier", "The person task, or the all-class attacker. Backbone “tiny” needs no download."),
+    "Test a classifier": _Kind("evaluate", "Test a trained model on another set, such as a lab set.", ("set", "model")),
+    "Co-design": _Kind("codesign", "Train the optics for the task and against the attacker. The result is a design."),
     "Reconstruction": _Kind(
-        "reconstruct",
-        "The attacker who knows the PSF, and undoes the blur of an obscured set.",
-        {"Set": "obscured", "Source": "source", "Optics": ""},
-        ReconstructSettings(),
-        {**_SCHEDULE, "width": "U-Net width"},
+        "reconstruct", "An attacker who knows the PSF removes the blur of an obscured set.", ("set", "source", "optics")
     ),
-    "Study": _Kind("study", "The paper's whole protocol, from one study file.", {"Set": "dataset", "Study": "study"}),
+    "Study": _Kind("study", "The paper's whole protocol, from one study file.", ("set", "study")),
 }
 
 
 class TrainPage(Page):
     title = "Train"
-    purpose = "Judge a set by what a network can learn from it. Training waits while a capture runs."
+    description = "Measure what a network can learn from a set. Training waits while a capture runs."
 
-    def __init__(self, lab: Lab) -> None:
-        super().__init__(lab)
+    def __init__(self, app: AppState) -> None:
+        super().__init__(app)
         self.points: list[CurvePoint] = []
         self.finished: Path | None = None
         self.kind, self._about = choice(dict(_KINDS)), label(role="small", wrap=True)
-        self.pickers = {
-            "Set": Picker("Choose an image set"),
-            "Source": Picker("Choose the sharp source set"),
-            "Model": Picker("Choose a trained model"),
-            "Optics": Picker("Choose a design or a PSF", "Design or PSF (*.yaml *.yml *.npy *.tif *.tiff *.png)"),
-            "Study": Picker("Choose a study file", YAML),
+        self.pickers: dict[Input, Picker] = {
+            "set": Picker("Choose an image set"),
+            "source": Picker("Choose the sharp source set"),
+            "model": Picker("Choose a trained model"),
+            "optics": Picker("Choose a design or a PSF", "Design or PSF (*.yaml *.yml *.npy *.tif *.tiff *.png)"),
+            "study": Picker("Choose a study file", YAML),
         }
-        self.forms = {kind.job: _form_of(kind.settings, kind.names) for kind in _KINDS.values() if kind.settings}
+        optics = {"optics_learning_rate": "Optics' rate", "baseline_epochs": "Baseline epochs"}
+        self.forms: dict[Job, SettingsForm[TrainingSettings]] = {
+            "classifier": _form_of(ClassifierSettings(), {"task": "Task", **_NETWORK, **_SCHEDULE}),
+            "codesign": _form_of(CodesignSettings(), _NETWORK | _SCHEDULE | optics),
+            "reconstruct": _form_of(ReconstructSettings(), _SCHEDULE | {"width": "U-Net width"}),
+        }
         self.start = button("Start", self._start, "primary", "F5")
-        self.stop = button("Stop", lab.training.stop, tip="Stop at a checkpoint, from which it can be resumed (Esc)")
+        self.stop = button("Stop", app.training.stop, tip="Stop at a checkpoint, from which it can be resumed (Esc)")
         self.report = button("Open the report", self._open_report)
-        self.state, self.tiles = (
-            label("The curves appear as it trains.", "muted", wrap=True),
-            {key: Tile(name) for key, name in _FIGURES.items()},
-        )
+        self.state = label("The curves appear during training.", "muted", wrap=True)
+        self.tiles = {key: Tile(name) for key, name in _SCORES.items()}
         self.losses, self.scores = Chart("Loss", "epoch"), Chart("Validation", "epoch")
-        self.losses.plot.setLimits(xMin=-0.05)  # or a first point alone would show negative epochs
-        self._inputs = form({"Kind": self.kind, **self.pickers}, _NAMES_PX)
+        self.losses.plot.setLimits(xMin=-0.05)  # otherwise a single point would show negative epochs
+        pickers = {name.title(): picker for name, picker in self.pickers.items()}
+        self._inputs = form({"Kind": self.kind, **pickers}, _LABELS_PX)
         self._lay_out()
         self._show_result({})
         for signal in (self.kind.currentIndexChanged, *(picker.changed for picker in self.pickers.values())):
-            signal.connect(lab.changed)
+            signal.connect(app.changed)
         for field in (field for settings in self.forms.values() for field in settings.findChildren(QLineEdit)):
-            field.editingFinished.connect(lab.changed)  # Resume holds for one choice of settings
-        lab.inventoried.connect(self._offer)
+            field.editingFinished.connect(app.changed)  # Resume applies only to the same settings
+        app.inventory_changed.connect(self._list_options)
 
     def refresh(self) -> None:
-        kind, running = self.kind.currentData(), bool(self.lab.training.title)
+        kind, running = self.kind.currentData(), bool(self.app.training.activity)
         self._about.setText(kind.about)
         for name, picker in self.pickers.items():
             self._inputs.setRowVisible(picker, name in kind.inputs)
@@ -122,12 +105,12 @@ class TrainPage(Page):
             settings.setVisible(job == kind.job)
         self._side.setEnabled(not running)
         self.start.setEnabled(not running and all(self.pickers[name].value for name in kind.inputs))
-        self.start.setText("Resume" if not running and self._stopped() else "Start")
+        self.start.setText("Resume" if not running and self._stopped(self._training()) else "Start")
         self.stop.setEnabled(running)
         self.report.setEnabled(self.finished is not None)
 
-    def standing(self) -> tuple[Mark, str]:
-        if self.lab.training.title:
+    def status(self) -> tuple[Mark, str]:
+        if self.app.training.activity:
             return "busy", "Training"
         return ("ok", "Report ready") if self.finished else ("skipped", "Optional")
 
@@ -138,66 +121,49 @@ class TrainPage(Page):
         tiles = row(*((tile, 1) for tile in self.tiles.values()), gap_px=10)
         self.setLayout(row(self._side, (column(controls, tiles, *charts), 1), gap_px=10))
 
-    def _offer(self) -> None:
-        inventory = self.lab.inventory
-        self.pickers["Set"].offer(inventory.sets)
-        self.pickers["Source"].offer(inventory.sets_of("source"))
-        self.pickers["Model"].offer(inventory.models)
-        self.pickers["Optics"].offer(
-            [*inventory.designs, *shipped_files("design"), *inventory.twins], choose_first=False
-        )
-        self.pickers["Study"].offer(sorted(shipped_files("study"), reverse=True))
+    def _list_options(self) -> None:
+        inventory = self.app.inventory
+        self.pickers["set"].set_options(inventory.sets)
+        self.pickers["source"].set_options(inventory.sets_of("source"))
+        self.pickers["model"].set_options(inventory.models)
+        optics: list[Path | str] = [*inventory.designs, *shipped_files("design"), *inventory.twins]
+        self.pickers["optics"].set_options(optics, choose_first=False)
+        self.pickers["study"].set_options(sorted(shipped_files("study"), reverse=True))
 
-    def _key(self) -> str:
-        """A stopped training goes on in its own folder if it is started again with these inputs and settings."""
-        kind = self.kind.currentData()
-        settings = self.forms[kind.job].read() if kind.settings else None
-        asked = f"{kind.job} {[self.pickers[name].value for name in kind.inputs]} {settings!r}"
-        return f"train/stopped-{hashlib.sha256(asked.encode()).hexdigest()[:16]}"
+    def _training(self) -> Training:
+        kind: _Kind = self.kind.currentData()
+        settings = self.forms[kind.job].read() if kind.job in self.forms else None
+        return Training(kind.job, {name: self.pickers[name].value for name in kind.inputs}, settings)
 
-    def _stopped(self) -> Path | None:
-        out = self.lab.memory.value(self._key(), "", str)
+    def _stopped(self, training: Training) -> Path | None:
+        out = self.app.settings.value(training.resume_key, "", str)
         return Path(out) if out and holds_stopped_training(Path(out)) else None
 
     def _start(self) -> None:
-        kind, key = self.kind.currentData(), self._key()
-        arguments: dict[str, object] = {}
-        for name, argument in kind.inputs.items():
-            value = self.pickers[name].value
-            arguments |= {argument: Path(value)} if argument else optics_argument(value)
-        if kind.settings:
-            arguments["settings"] = self.forms[kind.job].read()
-            if arguments["settings"] is None:
-                return
-        out = self._stopped() or fresh_path("models", f"{Path(self.pickers['Set'].value).name}-{kind.job}")
-        self.lab.memory.setValue(key, str(out))
+        training = self._training()
+        if training.job in self.forms and training.settings is None:
+            return
+        out = self._stopped(training) or unused_path("models", f"{Path(training.inputs['set']).name}-{training.job}")
+        self.app.settings.setValue(training.resume_key, str(out))
         self.finished = None
         self._clear_curves()
         self._show_result({})
-        say(self.state, f"Writing to {out}")
-        self.lab.training.submit(
-            Task(
-                "Training",
-                lambda job: run_in_process(kind.job, job, out=out, **arguments),
-                lambda metrics: self._finish(key, out, metrics),
-                self._add_point,
-                self.lab.told.emit,
-                self._ended,
-                every=(CurvePoint,),
-            )
-        )
+        set_text(self.state, f"Writing to {out}")
+        work, done = in_training_process(train, training, out), partial(self._finish, training, out)
+        task = Task(work, Activity.TRAIN, done, self._add_point, on_end=self._ended, keep_all=(CurvePoint,))
+        self.app.training.submit(task)
 
     def _add_point(self, point: object) -> None:
-        """One network's curves are shown at a time, since a study trains many."""
+        """One network's curves are shown at a time, because a study trains many."""
         if not isinstance(point, CurvePoint):
             return
         if not self.points or self.points[-1].run != point.run:
             self._clear_curves()
-            say(self.state, f"Training: {point.run}")
+            set_text(self.state, f"Training: {point.run}")
         self.points.append(point)
         for name, (epochs, values) in curves(self.points).items():
-            chart = self.scores if name.startswith("val") and "loss" not in name else self.losses
-            chart.draw(name, epochs, values, "both" if name.startswith("val") else "line")
+            chart = self.losses if is_loss(name) else self.scores
+            chart.draw(name, epochs, values, "both" if is_validation(name) else "line")
 
     def _clear_curves(self) -> None:
         self.points = []
@@ -206,18 +172,17 @@ class TrainPage(Page):
 
     def _ended(self, error: LabError | None) -> None:
         if error:
-            say(
-                self.state,
-                "Stopped. Resume goes on from its checkpoint." if isinstance(error, Cancelled) else "Failed.",
-            )
-        self.lab.take_inventory()
+            stopped = isinstance(error, Cancelled)
+            set_text(self.state, "Stopped. Resume continues from the checkpoint." if stopped else "Failed.")
+        self.app.take_inventory()
 
-    def _finish(self, key: str, out: Path, metrics: dict[str, Any]) -> None:
+    def _finish(self, training: Training, out: Path, metrics: dict[str, Any]) -> None:
         self.finished = out
-        self.lab.memory.remove(key)
-        say(self.state, ", ".join([f"Done: {out}", *(text for name, text in _CAVEATS.items() if metrics.get(name))]))
+        self.app.settings.remove(training.resume_key)
+        caveats = (text for name, text in _CAVEATS.items() if metrics.get(name))
+        set_text(self.state, ", ".join([f"Done: {out}", *caveats]))
         if verdict := metrics.get("against_defocus"):
-            self.lab.offered.emit("The study is done.", verdict["text"], "Open its report", self._open_report)
+            self.app.notice_posted.emit("The study is done.", verdict["text"], "Open its report", self._open_report)
         self._show_result(metrics)
 
     def _show_result(self, metrics: dict[str, Any]) -> None:
@@ -227,14 +192,13 @@ class TrainPage(Page):
 
     def _open_report(self) -> None:
         if self.finished:
-            self.lab.open_file(self.finished / "report.html")
+            self.app.open_file(self.finished / REPORT_FILE)
 
 
-def _form_of(settings: BaseModel, names: dict[str, str] | None) -> SettingsForm[BaseModel]:
-    assert names
-    own = {
+def _form_of(settings: TrainingSettings, labels: dict[str, str]) -> SettingsForm[TrainingSettings]:
+    widgets: dict[str, Field] = {
         "backbone": editable_choice("", ("resnet50", "resnet18", "tiny")),
         "input_px": editable_choice("The set's own size", ("128", "64")),
         "weights": editable_choice("", ("imagenet", "random")),
     }
-    return SettingsForm(settings, names, {key: field for key, field in own.items() if key in names}, _NAMES_PX)
+    return SettingsForm(settings, labels, widgets, _LABELS_PX)

@@ -1,34 +1,28 @@
-"""A message above the page: an error with its remedy, or an offer."""
-
-from collections.abc import Callable
+"""A message above the page: an error with its remedy, or a notice with a button."""
 
 from PyQt6.QtWidgets import QFrame
 
-from labcapture_gui.widgets.basic import button, column, label, row, say
-from labcapture_gui.wording import reworded
+from labcapture_gui.widgets.basic import Action, button, column, fill, label, row, set_text
 
-_MOST_CHARACTERS, _MOST_LINES = 600, 6
+_MAX_CHARACTERS, _MAX_LINES = 600, 6
 
 
 class Banner(QFrame):
     def __init__(self, role: str) -> None:
         super().__init__()
         self.heading, self.detail = label(role="strong", wrap=True), label(wrap=True)
-        self._action: Callable[[], object] | None = None
+        self._action: Action | None = None
         self.act = button("", self._act, "primary")
         self.dismiss = button("Dismiss", self.hide, "quiet")
-        layout = row((column(self.heading, self.detail, gap_px=2), 1), self.act, self.dismiss)
-        layout.setContentsMargins(14, 8, 8, 8)
-        self.setLayout(layout)
-        self.setProperty("role", role)
+        fill(self, row((column(self.heading, self.detail, gap_px=2), 1), self.act, self.dismiss), role, (12, 8))
         self.hide()
 
-    def tell(self, heading: str, detail: str, offer: str = "", action: Callable[[], object] | None = None) -> None:
+    def show_message(self, heading: str, detail: str, act: str = "", action: Action | None = None) -> None:
         for line, text in ((self.heading, heading), (self.detail, detail)):
-            kept = "\n".join(text.split("\n")[:_MOST_LINES])[:_MOST_CHARACTERS]
-            say(line, reworded(kept if kept == text else f"{kept}…"))
+            kept = "\n".join(text.split("\n")[:_MAX_LINES])[:_MAX_CHARACTERS]
+            set_text(line, kept if kept == text else f"{kept}…")
         self._action = action
-        self.act.setText(offer)
+        self.act.setText(act)
         self.act.setVisible(action is not None)
         self.show()
 

@@ -1,4 +1,4 @@
-"""Labels, buttons and layouts in the application's style. Every label is plain text, whatever a user's text holds."""
+"""Labels, buttons and layouts in the application's style. Every label is plain text, even if a user's text has HTML."""
 
 from collections.abc import Callable
 
@@ -21,23 +21,24 @@ from PyQt6.QtWidgets import (
 )
 
 GAP_PX = 10
+Action = Callable[[], object]
 Part = QWidget | QLayout | tuple[QWidget | QLayout, int] | None  # with a stretch factor; None is empty space
 
 
 def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
-    made = QLabel()
-    made.setTextFormat(Qt.TextFormat.PlainText)
-    made.setText(text)
-    made.setProperty("role", role)
-    made.setWordWrap(wrap)
+    widget = QLabel()
+    widget.setTextFormat(Qt.TextFormat.PlainText)
+    widget.setText(text)
+    widget.setProperty("role", role)
+    widget.setWordWrap(wrap)
     if wrap:
-        made.setMinimumWidth(40)  # or one long path would widen the window
-        made.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-    return made
+        widget.setMinimumWidth(40)  # otherwise a long path would widen the window
+        widget.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    return widget
 
 
-class Line(QLabel):
-    """One line of plain text that is cut short rather than ask for room."""
+class LineLabel(QLabel):
+    """One line of plain text that is shortened to fit its space."""
 
     def __init__(self, text: str = "", role: str = "") -> None:
         super().__init__()
@@ -52,36 +53,30 @@ class Line(QLabel):
         return QSize(super().sizeHint().width(), self.fontMetrics().height())
 
     def paintEvent(self, event: QPaintEvent | None) -> None:
-        text = self.fontMetrics().elidedText(
-            " ".join(self.text().splitlines()), Qt.TextElideMode.ElideRight, self.width()
-        )
+        line = " ".join(self.text().splitlines())
+        text = self.fontMetrics().elidedText(line, Qt.TextElideMode.ElideRight, self.width())
         with QPainter(self) as painter:
             painter.drawText(self.rect(), self.alignment(), text)
 
 
-def set_role(widget: QWidget, role: str) -> None:
-    if widget.property("role") != role and (style := widget.style()):
+def set_text(widget: QLabel, text: str, role: str | None = None) -> None:
+    """An empty label is hidden."""
+    widget.setText(text)
+    widget.setVisible(bool(text))
+    if role not in (None, widget.property("role")) and (style := widget.style()):
         widget.setProperty("role", role)
         style.unpolish(widget)
         style.polish(widget)
 
 
-def say(widget: QLabel, text: str, role: str | None = None) -> None:
-    """A label with nothing to say takes no room."""
-    widget.setText(text)
-    widget.setVisible(bool(text))
-    if role is not None:
-        set_role(widget, role)
-
-
-def button(text: str, action: Callable[[], object], role: str = "", key: str = "", tip: str = "") -> QPushButton:
+def button(text: str, action: Action, role: str = "", key: str = "", tip: str = "") -> QPushButton:
     """`key` works while the button is in view and enabled."""
-    made = QPushButton(text)
-    made.setProperty("role", role)
-    made.setFocusPolicy(Qt.FocusPolicy.TabFocus)
-    made.clicked.connect(lambda: action())
-    _explain(made, key, tip)
-    return made
+    widget = QPushButton(text)
+    widget.setProperty("role", role)
+    widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    widget.clicked.connect(lambda: action())
+    _set_key_and_tip(widget, key, tip)
+    return widget
 
 
 def bind(widget: QAbstractButton, key: str) -> None:
@@ -91,39 +86,39 @@ def bind(widget: QAbstractButton, key: str) -> None:
     shortcut.activated.connect(widget.click)
 
 
-def _explain(widget: QAbstractButton, key: str, tip: str) -> None:
+def _set_key_and_tip(widget: QAbstractButton, key: str, tip: str) -> None:
     widget.setToolTip(f"{tip} ({key})" if key and tip else key or tip)
     if key:
         bind(widget, key)
 
 
-def tick(text: str, checked: bool = False, key: str = "", tip: str = "") -> QCheckBox:
-    made = QCheckBox(text)
-    made.setChecked(checked)
-    _explain(made, key, tip)
-    return made
+def checkbox(text: str, checked: bool = False, key: str = "", tip: str = "") -> QCheckBox:
+    widget = QCheckBox(text)
+    widget.setChecked(checked)
+    _set_key_and_tip(widget, key, tip)
+    return widget
 
 
 def choice(options: dict[str, object] | None = None) -> QComboBox:
-    made = QComboBox()
-    made.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-    made.setMinimumContentsLength(6)
-    made.setMaxVisibleItems(16)
-    made.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+    widget = QComboBox()
+    widget.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    widget.setMinimumContentsLength(6)
+    widget.setMaxVisibleItems(16)
+    widget.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
     for text, value in (options or {}).items():
-        made.addItem(text, value)
-    return made
+        widget.addItem(text, value)
+    return widget
 
 
 def number(low: float, high: float, step: float, decimals: int, suffix: str = "") -> QDoubleSpinBox:
-    made = QDoubleSpinBox()
-    made.setDecimals(decimals)
-    made.setRange(low, high)
-    made.setSingleStep(step)
-    made.setSuffix(suffix)
-    made.setKeyboardTracking(False)
-    made.setButtonSymbols(QDoubleSpinBox.ButtonSymbols.NoButtons)
-    return made
+    widget = QDoubleSpinBox()
+    widget.setDecimals(decimals)
+    widget.setRange(low, high)
+    widget.setSingleStep(step)
+    widget.setSuffix(suffix)
+    widget.setKeyboardTracking(False)
+    widget.setButtonSymbols(QDoubleSpinBox.ButtonSymbols.NoButtons)
+    return widget
 
 
 def row(*parts: Part, gap_px: int = 8) -> QBoxLayout:
@@ -149,37 +144,38 @@ def _box(direction: QBoxLayout.Direction, parts: tuple[Part, ...], gap_px: int) 
     return box
 
 
-def form(rows: dict[str, QWidget], names_px: int = 0) -> QFormLayout:
-    made = QFormLayout()
-    made.setContentsMargins(0, 0, 0, 0)
-    made.setVerticalSpacing(6)
-    made.setHorizontalSpacing(GAP_PX)
-    made.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
+def form(rows: dict[str, QWidget], labels_px: int = 0) -> QFormLayout:
+    layout = QFormLayout()
+    layout.setContentsMargins(0, 0, 0, 0)
+    layout.setVerticalSpacing(6)
+    layout.setHorizontalSpacing(GAP_PX)
+    layout.setFieldGrowthPolicy(QFormLayout.FieldGrowthPolicy.AllNonFixedFieldsGrow)
     for name, field in rows.items():
         field.setAccessibleName(name)
-        named = label(name, "muted")
-        named.setMinimumWidth(names_px)
-        made.addRow(named, field)
-    return made
+        caption = label(name, "muted")
+        caption.setMinimumWidth(labels_px)
+        layout.addRow(caption, field)
+    return layout
+
+
+def fill(frame: QFrame, layout: QLayout, role: str, margins_px: tuple[int, int]) -> QFrame:
+    frame.setProperty("role", role)
+    layout.setContentsMargins(*margins_px, *margins_px)
+    frame.setLayout(layout)
+    return frame
 
 
 def panel(layout: QLayout, role: str = "", margins_px: tuple[int, int] = (0, 0)) -> QFrame:
-    made = QFrame()
-    made.setProperty("role", role)
-    layout.setContentsMargins(*margins_px, *margins_px)
-    made.setLayout(layout)
-    return made
+    return fill(QFrame(), layout, role, margins_px)
 
 
 def card(*parts: Part, gap_px: int = 8) -> QFrame:
     return panel(column(*parts, gap_px=gap_px), "card", (12, 10))
 
 
-def scrolling(layout: QLayout, width_px: int | None = None) -> QScrollArea:
-    area, inside = QScrollArea(), QWidget()
-    inside.setObjectName("inside")
-    inside.setLayout(layout)
-    area.setWidget(inside)
+def scrolling(layout: QLayout, width_px: int | None = None, margins_px: tuple[int, int] = (0, 0)) -> QScrollArea:
+    area = QScrollArea()
+    area.setWidget(panel(layout, "scrolled", margins_px))
     area.setWidgetResizable(True)
     area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
     area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
@@ -189,7 +185,7 @@ def scrolling(layout: QLayout, width_px: int | None = None) -> QScrollArea:
 
 
 def empty_state(heading: str, text: str) -> QFrame:
-    """What stands in for a view that has nothing to show yet."""
+    """The placeholder for a view that has nothing to show yet."""
     lines = label(heading, "heading"), label(text, "muted", wrap=True)
     for line in lines:
         line.setAlignment(Qt.AlignmentFlag.AlignCenter)
@@ -197,24 +193,21 @@ def empty_state(heading: str, text: str) -> QFrame:
 
 
 class Tile(QFrame):
-    """One figure, large, with its name."""
+    """One large number, with its name."""
 
     def __init__(self, name: str) -> None:
         super().__init__()
-        self.name, self.figure, self.remark = Line(name, "small"), Line("–", "figure"), Line("", "small")
-        self.setProperty("role", "card")
-        layout = column(self.name, self.figure, self.remark, gap_px=1)
-        layout.setAlignment(Qt.AlignmentFlag.AlignVCenter)
-        layout.setContentsMargins(12, 8, 8, 8)
-        self.setLayout(layout)
+        self.name, self.remark = LineLabel(name, "small"), LineLabel("", "small")
+        self.value = LineLabel("–", "figure")
+        fill(self, column(None, self.name, self.value, self.remark, None, gap_px=1), "card", (10, 8))
         self.remark.hide()
 
-    def set(self, figure: str, remark: str = "") -> None:
-        self.figure.setText(figure)
-        say(self.remark, remark)
+    def set(self, value: str, remark: str = "") -> None:
+        self.value.setText(value)
+        set_text(self.remark, remark)
 
 
-def ask(parent: QWidget, question: str, detail: str, yes: str, then: Callable[[], object]) -> QMessageBox:
+def confirm(parent: QWidget, question: str, detail: str, yes: str, then: Action) -> QMessageBox:
     """Does not block. Enter and Esc both decline."""
     box = QMessageBox(parent)
     box.setWindowTitle("labcapture")

@@ -11,18 +11,18 @@ from PyQt6.QtWidgets import QWidget
 
 from labcapture_calibration.results import Plot
 from labcapture_gui import theme
-from labcapture_gui.widgets.basic import Line, column, label, row
+from labcapture_gui.widgets.basic import LineLabel, column, label, row
 
 Style = Literal["line", "trace", "points", "both", "bars"]
 
 
 class Chart(QWidget):
-    """Curves are known by name, and keep their colours when drawn again."""
+    """Curves are identified by name, and keep their colours when drawn again."""
 
     def __init__(self, title: str = "", x_label: str = "", y_label: str = "") -> None:
         super().__init__()
         self.curves: dict[str, Any] = {}
-        self._title, self._legend, self._keys = Line(title, "strong"), row(gap_px=10), list[QWidget]()
+        self._title, self._legend, self._entries = LineLabel(title, "strong"), row(gap_px=10), list[QWidget]()
         widget = pg.PlotWidget(enableMenu=False)
         widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.plot = widget.getPlotItem()
@@ -46,22 +46,22 @@ class Chart(QWidget):
         """Bars take their edges as `x`. A curve whose name is empty or starts with _ is left out of the legend."""
         if name not in self.curves:
             colour = theme.curve_colour(len(self.curves))
-            self.curves[name] = self.plot.plot(**_looks(style, colour))
+            self.curves[name] = self.plot.plot(**_curve_options(style, colour))
             if name and not name.startswith("_"):
-                self._keys.append(label(f"● {name}"))
-                self._keys[-1].setStyleSheet(f"color: {colour.name()}; font-size: 12px")
-                self._legend.addWidget(self._keys[-1])
+                self._entries.append(label(f"● {name}"))
+                self._entries[-1].setStyleSheet(f"color: {colour.name()}; font-size: 12px")
+                self._legend.addWidget(self._entries[-1])
         self.curves[name].setData(x, y)
 
     def clear(self) -> None:
         self.plot.clear()
         self.curves.clear()
-        while self._keys:
-            self._keys[-1].hide()
-            self._keys.pop().deleteLater()
+        while self._entries:
+            self._entries[-1].hide()
+            self._entries.pop().deleteLater()
 
     def show_plot(self, plot: Plot) -> None:
-        """One of the calibration's."""
+        """Show a calibration step's plot."""
         if plot.title != self._title.text() or not self.curves.keys() <= {series.label for series in plot.series}:
             self.clear()
             self._title.setText(plot.title)
@@ -76,14 +76,14 @@ class Chart(QWidget):
             self.plot.getAxis(side).setLabel(html.escape(text) or None, **{"font-size": "11px"})
 
 
-def _looks(style: Style, colour: QColor) -> dict[str, object]:
-    looks: dict[str, object] = {"pen": None if style == "points" else theme.pen(colour), "antialias": True}
+def _curve_options(style: Style, colour: QColor) -> dict[str, object]:
+    options: dict[str, object] = {"pen": None if style == "points" else theme.pen(colour), "antialias": True}
     if style in ("points", "both"):
-        looks |= {"symbol": "o", "symbolSize": 7 if style == "points" else 5, "symbolPen": None, "symbolBrush": colour}
+        options.update(symbol="o", symbolSize=7 if style == "points" else 5, symbolPen=None, symbolBrush=colour)
     elif style == "bars":
         fill = QColor(colour)
         fill.setAlpha(90)
-        looks |= {"pen": pg.mkPen(colour), "stepMode": "center", "fillLevel": 0, "fillBrush": fill, "antialias": False}
+        options.update(pen=pg.mkPen(colour), stepMode="center", fillLevel=0, fillBrush=fill, antialias=False)
     elif style == "trace":  # many points, often redrawn
-        looks = {"pen": pg.mkPen(colour)}
-    return looks
+        options = {"pen": pg.mkPen(colour)}
+    return options

@@ -1,4 +1,4 @@
-"""The light's path, with the element that needs a hand picked out."""
+"""A diagram of the beam path that highlights the element to adjust."""
 
 from PyQt6.QtCore import QPointF, QRectF, Qt
 from PyQt6.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF
@@ -7,16 +7,8 @@ from PyQt6.QtWidgets import QWidget
 from labcapture_gui import theme
 from labcapture_hardware.base.operator import DIALS
 
-_PLACES = {
-    "LED": 0,
-    "DMD": 0.11,
-    "LP1": 0.23,
-    "QWP1": 0.36,
-    "metasurface": 0.545,
-    "QWP2": 0.73,
-    "LP2": 0.86,
-    "camera": 1,
-}
+_ELEMENTS = ("LED", "DMD", "LP1", "QWP1", "metasurface", "QWP2", "LP2", "camera")
+_POSITIONS = (0, 0.11, 0.23, 0.36, 0.545, 0.73, 0.86, 1)
 _BEAM = QColor(235, 70, 60, 150)
 
 
@@ -25,9 +17,9 @@ class BenchDiagram(QWidget):
         super().__init__()
         self.element = ""
         self.setMinimumSize(430, 84)
-        self.setAccessibleName("The light's path")
+        self.setAccessibleName("Beam path")
 
-    def point_at(self, element: str) -> None:
+    def highlight(self, element: str) -> None:
         self.element = element
         self.update()
 
@@ -38,15 +30,15 @@ class BenchDiagram(QWidget):
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
             painter.setPen(QPen(_BEAM, 4))
             painter.drawLine(QPointF(left, middle), QPointF(self.width() - left, middle))
-            for name, place in _PLACES.items():
+            for name, position in zip(_ELEMENTS, _POSITIONS, strict=True):
                 painter.resetTransform()
-                painter.translate(left + place * length, middle)
+                painter.translate(left + position * length, middle)
                 self._paint_element(painter, name)
 
     def _paint_element(self, painter: QPainter, name: str) -> None:
         chosen = name == self.element
-        ink = theme.colour("accent" if chosen else "muted")
-        painter.setPen(QPen(ink, 2.5 if chosen else 1.3))
+        colour = theme.colour("accent" if chosen else "muted")
+        painter.setPen(QPen(colour, 2.5 if chosen else 1.3))
         painter.setBrush(theme.colour("chosen" if chosen else "button"))
         if name in DIALS:
             painter.drawEllipse(QPointF(), 10, 21)
@@ -66,7 +58,7 @@ class BenchDiagram(QWidget):
         else:
             painter.drawEllipse(QPointF(), 9, 9)
         if chosen:
-            painter.setBrush(ink)
+            painter.setBrush(colour)
             painter.drawPolygon(QPolygonF([QPointF(-6, -37), QPointF(6, -37), QPointF(0, -29)]))
         painter.setFont(theme.font(12 if chosen else 11, bold=chosen))
         painter.drawText(QRectF(-50, 24, 100, 18), Qt.AlignmentFlag.AlignCenter, name)

@@ -1,6 +1,6 @@
 """A settings file's text, checked as it is typed."""
 
-from typing import Any
+from typing import Generic, TypeVar
 
 from pydantic import BaseModel
 from PyQt6.QtCore import QRegularExpression, pyqtSignal
@@ -8,10 +8,11 @@ from PyQt6.QtGui import QFontDatabase, QSyntaxHighlighter, QTextCursor, QTextFor
 from PyQt6.QtWidgets import QPlainTextEdit, QTextEdit, QWidget
 
 from labcapture_gui import theme
-from labcapture_gui.widgets.basic import column, label, say
-from labcapture_gui.wording import reworded
+from labcapture_gui.widgets.basic import column, label, set_text
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.settings import SettingsError, parse_settings
+
+M = TypeVar("M", bound=BaseModel)
 
 
 def text_box() -> QPlainTextEdit:
@@ -32,30 +33,30 @@ class _Yaml(QSyntaxHighlighter):
             self.setFormat(found.capturedStart(), found.capturedLength(), theme.colour(colour))
 
 
-class SettingsEditor(QWidget):
-    """`value` is None while the text has a fault, whose line is marked and whose cause stands beneath."""
+class SettingsEditor(QWidget, Generic[M]):
+    """`value` is None while the text has an error. Its line is then marked, and its cause is shown below."""
 
     changed = pyqtSignal()
 
-    def __init__(self, model: type[BaseModel], name: str) -> None:
+    def __init__(self, model: type[M], name: str) -> None:
         super().__init__()
-        self.value: Any = None
+        self.value: M | None = None
         self._model, self._name = model, name
-        self.text, self.fault = text_box(), label(role="failed", wrap=True)
+        self.text, self.error = text_box(), label(role="failed", wrap=True)
         self.text.setAccessibleName(name)
         self.text.textChanged.connect(self._check)
-        self._colours = _Yaml(self.text.document())
-        self.setLayout(column((self.text, 1), self.fault, gap_px=4))
-        self.fault.hide()
+        self._highlighter = _Yaml(self.text.document())
+        self.setLayout(column((self.text, 1), self.error, gap_px=4))
+        self.error.hide()
 
     def _check(self) -> None:
         marks = []
         try:
             self.value = parse_settings(self.text.toPlainText(), self._model, self._name)
-            say(self.fault, "")
+            set_text(self.error, "")
         except InputError as error:
             self.value = None
-            say(self.fault, reworded(str(error)))
+            set_text(self.error, f"{error.cause} {error.remedy}".strip())
             marks = [self._mark(error.line)] if isinstance(error, SettingsError) else []
         self.text.setExtraSelections(marks)
         self.changed.emit()

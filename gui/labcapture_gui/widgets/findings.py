@@ -1,16 +1,23 @@
-"""The findings of the doctor or of a preflight, troubles first."""
+"""The findings of the doctor or of a preflight, failures first."""
 
 from collections.abc import Sequence
 
 from PyQt6.QtCore import Qt
 from PyQt6.QtWidgets import QScrollArea, QWidget
 
+from labcapture.capture.checks.gates import GATES
 from labcapture_gui.widgets.basic import column, label, panel, row
 from labcapture_gui.widgets.marks import mark_icon
-from labcapture_gui.wording import reworded
 from labcapture_hardware.base.findings import Finding
 
 _ORDER = ("failed", "warning", "ok", "skipped")
+
+
+def remedy_of(finding: Finding) -> str:
+    """The remedy and, for a failed gate, how to capture despite it."""
+    if finding.passed or finding.code not in GATES:
+        return finding.remedy
+    return f"{finding.remedy} To capture despite this, tick “{GATES[finding.code]}” on the Capture page.".strip()
 
 
 class FindingsView(QScrollArea):
@@ -25,16 +32,14 @@ class FindingsView(QScrollArea):
         self._fill([_entry(finding) for finding in ordered])
 
     def _fill(self, entries: list[QWidget]) -> None:
-        inside = panel(column(*entries, None, gap_px=7))
-        inside.setObjectName("inside")
-        self.setWidget(inside)
+        self.setWidget(panel(column(*entries, None, gap_px=7), "scrolled"))
 
 
 def _entry(finding: Finding) -> QWidget:
-    sign = label()
-    sign.setPixmap(mark_icon(finding.status).pixmap(16, 16))
-    sign.setAccessibleName(finding.status)
-    sign.setAlignment(Qt.AlignmentFlag.AlignTop)
-    texts = ((finding.title, ""), (finding.detail, "small"), (finding.remedy, "warning"))
-    lines = [label(reworded(text), role, wrap=True) for text, role in texts if text]
-    return panel(row(sign, (column(*lines, gap_px=1), 1)))
+    icon = label()
+    icon.setPixmap(mark_icon(finding.status).pixmap(16, 16))
+    icon.setAccessibleName(finding.status)
+    icon.setAlignment(Qt.AlignmentFlag.AlignTop)
+    texts = ((finding.title, ""), (finding.detail, "small"), (remedy_of(finding), "warning"))
+    lines = [label(text, role, wrap=True) for text, role in texts if text]
+    return panel(row(icon, (column(*lines, gap_px=1), 1)))

@@ -1,4 +1,4 @@
-"""The small round signs of a step's or a finding's state. Each has a shape of its own, not only a colour."""
+"""The round status icons of steps and findings. They differ in shape as well as in colour."""
 
 from typing import Literal
 
@@ -27,7 +27,7 @@ def paint_mark(painter: QPainter, box: QRectF, mark: Mark) -> None:
         painter.setPen(Qt.PenStyle.NoPen)
         painter.setBrush(theme.colour("accent" if mark == "busy" else mark))
     painter.drawEllipse(box)
-    painter.setPen(QPen(theme.colour("rail"), box.width() / 8, cap=Qt.PenCapStyle.RoundCap))
+    painter.setPen(QPen(theme.colour("sidebar"), box.width() / 8, cap=Qt.PenCapStyle.RoundCap))
     for stroke in _STROKES.get(mark, []):
         painter.drawPolyline(QPolygonF([box.topLeft() + QPointF(x, y) * box.width() for x, y in stroke]))
     painter.restore()

@@ -1,4 +1,4 @@
-"""Choosing a file or folder: one that is at hand, or any other."""
+"""Choosing a file or folder: from a list, or with a file dialog."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,7 +13,7 @@ YAML = "YAML files (*.yaml *.yml)"
 
 
 def browse(parent: QWidget, title: str, files: str = "") -> Path | None:
-    """A file of the kinds that `files` names or, with none, a folder."""
+    """Ask for a file that matches the filter `files` or, without a filter, for a folder."""
     if files:
         found = QFileDialog.getOpenFileName(parent, title, str(Path.cwd()), files)[0]
     else:
@@ -22,14 +22,14 @@ def browse(parent: QWidget, title: str, files: str = "") -> Path | None:
 
 
 class Picker(QWidget):
-    """`nothing` names the choice of none, where that is allowed."""
+    """`none_label` labels the empty choice, where that is allowed."""
 
     changed = pyqtSignal()
 
-    def __init__(self, title: str, files: str = "", nothing: str = "") -> None:
+    def __init__(self, title: str, files: str = "", none_label: str = "") -> None:
         super().__init__()
-        self.title, self.files, self._nothing = title, files, nothing
-        self.box = choice({nothing: ""} if nothing else None)
+        self.title, self.files, self._none_label = title, files, none_label
+        self.box = choice({none_label: ""} if none_label else None)
         self.box.setPlaceholderText("None yet")
         self.box.setAccessibleName(title)
         self.box.currentIndexChanged.connect(self.changed)
@@ -44,27 +44,27 @@ class Picker(QWidget):
     def choose(self, value: Path | str) -> None:
         if value and self.box.findData(str(value)) < 0:
             with QSignalBlocker(self.box):
-                self.box.addItem(_named(str(value)), str(value))
+                self.box.addItem(_label_of(str(value)), str(value))
                 self.box.setCurrentIndex(-1)
         self.box.setCurrentIndex(self.box.findData(str(value)))
 
-    def offer(self, values: Iterable[Path | str], choose_first: bool = True) -> None:
-        """What is chosen stays so."""
-        chosen, offered = self.value, [str(value) for value in values]
+    def set_options(self, values: Iterable[Path | str], choose_first: bool = True) -> None:
+        """The current choice is kept."""
+        chosen, options = self.value, [str(value) for value in values]
         with QSignalBlocker(self.box):
             self.box.clear()
-            for value in dict.fromkeys([*[""] * bool(self._nothing), *offered, *[chosen] * bool(chosen)]):
-                self.box.addItem(_named(value) or self._nothing, value)
+            for value in dict.fromkeys([*[""] * bool(self._none_label), *options, *[chosen] * bool(chosen)]):
+                self.box.addItem(_label_of(value) or self._none_label, value)
             self.box.setCurrentIndex(self.box.findData(chosen))
-        if not chosen and offered and choose_first and not self._nothing:
-            self.choose(offered[0])
+        if not chosen and options and choose_first and not self._none_label:
+            self.choose(options[0])
 
     def _browse(self) -> None:
         if found := browse(self, self.title, self.files):
             self.choose(found)
 
 
-def _named(value: str) -> str:
-    """The part that tells paths apart comes first, since a narrow box cuts off the end."""
+def _label_of(value: str) -> str:
+    """The last part of the path comes first, because a narrow box cuts off the end."""
     path = Path(value)
     return value if path.parent == Path() else f"{path.name}  ({path.parent})"

@@ -13,11 +13,11 @@ _FORMATS = {1: QImage.Format.Format_Grayscale8, 3: QImage.Format.Format_RGB888, 
 
 
 class PictureView(QWidget):
-    """As large as fits. `crisp` keeps enlarged pixels square-edged. `lean` runs from 0, at the left, to 1."""
+    """Scaled to fit. `pixelated` turns smoothing off. `align` is 0 for left and 1 for right."""
 
-    def __init__(self, caption: str = "", crisp: bool = False, lean: float = 0.5) -> None:
+    def __init__(self, caption: str = "", pixelated: bool = False, align: float = 0.5) -> None:
         super().__init__()
-        self.caption, self._crisp, self._lean = caption, crisp, lean
+        self.caption, self._pixelated, self._align = caption, pixelated, align
         self.image = QImage()
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
         self.setMinimumSize(60, 60)
@@ -40,13 +40,13 @@ class PictureView(QWidget):
     def paintEvent(self, event: QPaintEvent | None) -> None:
         shape = QSize(1, 1) if self.image.isNull() else self.image.size()
         size = shape.scaled(self.width(), self.height() - _CAPTION_PX, Qt.AspectRatioMode.KeepAspectRatio)
-        left, top = int((self.width() - size.width()) * self._lean), (self.height() - size.height() - _CAPTION_PX) // 2
+        left, top = int((self.width() - size.width()) * self._align), (self.height() - size.height() - _CAPTION_PX) // 2
         box = QRect(left, top, size.width(), size.height())
         with QPainter(self) as painter:
             if self.image.isNull():
                 painter.fillRect(box, theme.colour("field"))
             else:
-                painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, not self._crisp)
+                painter.setRenderHint(QPainter.RenderHint.SmoothPixmapTransform, not self._pixelated)
                 painter.drawImage(box, self.image)
             painter.setPen(theme.colour("muted"))
             painter.setFont(theme.font(12))

@@ -7,10 +7,9 @@ import pyqtgraph as pg
 from PyQt6.QtCore import QRectF, Qt, pyqtSignal
 from PyQt6.QtWidgets import QWidget
 
-from labcapture.app.live import SATURATED, LiveFrame, LiveTrouble
+from labcapture.app.live import SATURATED, LiveFault, LiveFrame
 from labcapture_gui import theme
-from labcapture_gui.widgets.basic import column, label, say
-from labcapture_gui.wording import reworded
+from labcapture_gui.widgets.basic import column, label, set_text
 
 _GREYS = np.repeat(np.arange(256, dtype=np.uint8)[:, None], 3, axis=1)
 _FLAGGED = _GREYS.copy()
@@ -29,19 +28,19 @@ class SensorView(QWidget):
         self.box.addItem(self.image)
         self.canvas.setCentralItem(self.box)
         self.canvas.scene().sigMouseClicked.connect(self._click)
-        self.trouble = label(role="failed", wrap=True)
-        self.setLayout(column(self.trouble, (self.canvas, 1), gap_px=6))
+        self.error = label(role="failed", wrap=True)
+        self.setLayout(column(self.error, (self.canvas, 1), gap_px=6))
         self.setMinimumSize(200, 110)
-        self.trouble.hide()
+        self.error.hide()
         self._shape: tuple[int, ...] = ()
 
-    def show_view(self, view: LiveFrame | LiveTrouble) -> None:
-        """While a device is away the last frame is dimmed, so that it cannot pass for a live one."""
+    def show_view(self, view: LiveFrame | LiveFault) -> None:
+        """While a device is lost, the last frame is dimmed, so that it is not mistaken for a live one."""
         self.image.setOpacity(1.0 if isinstance(view, LiveFrame) else 0.25)
-        if isinstance(view, LiveTrouble):
-            say(self.trouble, reworded(f"{view.cause} {view.remedy} The view goes on when it is back."))
+        if isinstance(view, LiveFault):
+            set_text(self.error, f"{view.cause} {view.remedy} The view continues when the device is back.")
             return
-        say(self.trouble, "")
+        set_text(self.error, "")
         self.image.setImage(view.levels, autoLevels=False)
         if view.levels.shape != self._shape:
             self._shape, pitch = view.levels.shape, view.pitch_px

@@ -1,63 +1,61 @@
-"""A form for some fields of a settings model. The model alone decides what is valid."""
+"""A form for some fields of a settings model. Only the model decides what is valid."""
 
 from functools import reduce
 from typing import Any, Generic, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
-from pydantic.fields import FieldInfo
 from PyQt6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QWidget
 
-from labcapture_gui.widgets.basic import choice, form, label, say, tick
+from labcapture_gui.widgets.basic import checkbox, choice, form, label, set_text
 from labcapture_gui.widgets.picker import Picker
-from labcapture_gui.wording import reworded
 
 M = TypeVar("M", bound=BaseModel)
 Field = QCheckBox | QComboBox | QLineEdit | Picker
 
 
 class SettingsForm(QWidget, Generic[M]):
-    """`names` maps dotted keys to labels. `own` gives the widgets for keys that need more than their type suggests.
+    """`labels` maps dotted keys to labels. `widgets` replaces the default widgets of some keys.
 
     Keys that have no field keep the values of the settings last shown.
     """
 
     def __init__(
-        self, settings: M, names: dict[str, str], own: dict[str, Field] | None = None, names_px: int = 0
+        self, settings: M, labels: dict[str, str], widgets: dict[str, Field] | None = None, labels_px: int = 0
     ) -> None:
         super().__init__()
-        self._names, self._base = names, settings
-        own = own or {}
-        self.fields = {key: own[key] if key in own else _field(_info(type(settings), key), names[key]) for key in names}
-        self.fault = label(role="failed", wrap=True)
-        layout = form(
-            {names[key]: field for key, field in self.fields.items() if not isinstance(field, QCheckBox)}, names_px
-        )
-        for field in (*(field for field in self.fields.values() if isinstance(field, QCheckBox)), self.fault):
-            layout.addRow(field)
+        self._labels, self._base = labels, settings
+        widgets, model = widgets or {}, type(settings)
+        self.fields = {key: widgets[key] if key in widgets else _field(model, key, labels[key]) for key in labels}
+        self.error = label(role="failed", wrap=True)
+        boxes = [field for field in self.fields.values() if isinstance(field, QCheckBox)]
+        layout = form({labels[key]: field for key, field in self.fields.items() if field not in boxes}, labels_px)
+        for widget in (*boxes, self.error):
+            layout.addRow(widget)
         self.setLayout(layout)
         self.show_settings(settings)
 
     def show_settings(self, settings: M) -> None:
         self._base = settings
-        say(self.fault, "")
+        set_text(self.error, "")
         for key, field in self.fields.items():
-            _put(field, reduce(getattr, key.split("."), settings))
+            _set_value(field, reduce(getattr, key.split("."), settings))
 
     def read(self) -> M | None:
-        """None if a field is at fault, which is then named beneath the form."""
+        """None if a field is invalid. The error is then shown below the form."""
         values = self._base.model_dump()
         for key, field in self.fields.items():
             *sections, name = key.split(".")
-            reduce(dict.__getitem__, sections, values)[name] = _get(field)
+            reduce(dict.__getitem__, sections, values)[name] = _get_value(field)
         try:
             settings = type(self._base).model_validate(values)
         except ValidationError as error:
-            fault = error.errors()[0]
-            name = self._names.get(".".join(map(str, fault["loc"])), "")
-            message = "It may not be empty" if fault["input"] is None else fault["msg"].removeprefix("Value error, ")
-            say(self.fault, f"{name}: {message}." if name else f"{message}.")
+            first = error.errors()[0]
+            name = self._labels.get(".".join(map(str, first["loc"])), "")
+            reason = first.get("ctx", {}).get("error", first["msg"])
+            message = "It must not be empty" if first["input"] is None else reason
+            set_text(self.error, f"{name}: {message}." if name else f"{message}.")
             return None
-        say(self.fault, "")
+        set_text(self.error, "")
         return settings
 
 
@@ -70,27 +68,25 @@ def editable_choice(hint: str, options: tuple[str, ...] = ()) -> QComboBox:
     return box
 
 
-def _info(model: Any, key: str) -> FieldInfo:
-    first, _, rest = key.partition(".")
-    info: FieldInfo = model.model_fields[first]
-    return _info(info.annotation, rest) if rest else info
-
-
-def _field(info: FieldInfo, name: str) -> Field:
+def _field(model: Any, key: str, name: str) -> Field:
+    section, _, rest = key.partition(".")
+    info = model.model_fields[section]
+    if rest:
+        return _field(info.annotation, rest, name)
     kinds = (info.annotation, *get_args(info.annotation))
     options = [option for kind in kinds if get_origin(kind) is Literal for option in get_args(kind)]
     field: Field
     if info.annotation is bool:
-        field = tick(name)
+        field = checkbox(name)
     elif options:
         field = choice(({"none": None} if type(None) in kinds else {}) | {option: option for option in options})
     else:
         field = QLineEdit()
-    field.setToolTip(reworded(info.description or ""))
+    field.setToolTip(info.description or "")
     return field
 
 
-def _put(field: Field, value: Any) -> None:
+def _set_value(field: Field, value: Any) -> None:
     text = "" if value is None else str(value)
     if isinstance(field, QCheckBox):
         field.setChecked(value)
@@ -104,7 +100,7 @@ def _put(field: Field, value: Any) -> None:
         field.setCurrentIndex(max(field.findData(value), 0))
 
 
-def _get(field: Field) -> object:
+def _get_value(field: Field) -> object:
     if isinstance(field, QCheckBox):
         return field.isChecked()
     if isinstance(field, Picker):

@@ -1,30 +1,21 @@
-"""What a `Station` tells its window. Importing this loads no driver."""
+"""The data that a `BenchController` sends to the window."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Self
+from typing import NamedTuple, Self
 
 from labcapture.app.live import Corners
 from labcapture_calibration.results import StepResult
-from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.operator import Adjust, Place, Request, TurnBy, TurnTo
 from labcapture_hardware.bench_file import BenchFile
 from labcapture_hardware.devices import BenchState, CameraInfo
 
 
-@dataclass(frozen=True)
-class FoundDevices:
-    serials: list[str]
-    screens: list[str]
-    findings: list[Finding]
-
-
-@dataclass(frozen=True)
-class StepInfo:
+class StepInfo(NamedTuple):
     title: str
     guidance: str
     state: BenchState | None
-    by_hand: bool
+    manual: bool
 
 
 @dataclass(frozen=True)
@@ -42,21 +33,21 @@ class Connection:
 
 
 @dataclass(frozen=True)
-class Calibrated:
+class StoredCalibration:
     results: dict[str, StepResult] = field(default_factory=dict)
     corners: Corners | None = None
     created: datetime | None = None
-    usable: bool = False  # it has located the image, and measured an exposure and a response
+    usable: bool = False  # it holds the image's position, an exposure and a response
 
 
 @dataclass(frozen=True)
 class Prompt:
-    """A request to the operator. One with no text withdraws the last."""
+    """A request to the operator. Number 0 withdraws the previous request."""
 
     number: int = 0
     text: str = ""
     element: str = ""  # a dial, `metasurface` or `camera`
-    reading: str = ""  # the gist, to be read from across the table
+    reading: str = ""  # the short form, shown in large type
     scores: dict[str, float] = field(default_factory=dict)
 
     @classmethod

@@ -1,4 +1,4 @@
-"""One entry of the rail at the window's left: a step of the work, with its state."""
+"""One entry of the sidebar: a page, with its status."""
 
 from PyQt6.QtCore import QRectF, Qt
 from PyQt6.QtGui import QPainter, QPaintEvent
@@ -9,7 +9,7 @@ from labcapture_gui.widgets.basic import bind
 from labcapture_gui.widgets.marks import Mark, paint_mark
 
 
-class RailButton(QAbstractButton):
+class SidebarButton(QAbstractButton):
     def __init__(self, number: int, title: str) -> None:
         super().__init__()
         self._number = number

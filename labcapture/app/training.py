@@ -1,0 +1,44 @@
+"""What the window's training process runs."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import labcapture.api as lc
+from labcapture.app.inventory import identify_optics
+from labcapture.learning.process import Job
+from labcapture.learning.settings import ClassifierSettings, CodesignSettings, ReconstructSettings
+from labcapture_hardware.base.progress import Progress
+
+Input = Literal["set", "source", "model", "optics", "study"]
+TrainingSettings = ClassifierSettings | CodesignSettings | ReconstructSettings
+
+
+@dataclass(frozen=True)
+class Training:
+    job: Job
+    inputs: dict[Input, str]
+    settings: TrainingSettings | None = None  # None only for "evaluate" and "study"
+
+    @property
+    def resume_key(self) -> str:
+        """A stopped training resumes in its own folder if it is started again with the same inputs and settings."""
+        described = f"{self.job} {list(self.inputs.values())} {self.settings!r}"
+        return f"train/stopped-{hashlib.sha256(described.encode()).hexdigest()[:16]}"
+
+
+def train(progress: Progress, training: Training, out: Path) -> dict[str, Any]:
+    inputs, dataset, settings = training.inputs, training.inputs["set"], training.settings
+    if isinstance(settings, ClassifierSettings):
+        return lc.train_classifier(dataset, out, settings, progress=progress)
+    if isinstance(settings, CodesignSettings):
+        return lc.train_codesign(dataset, out, settings, progress=progress)
+    if isinstance(settings, ReconstructSettings):
+        design, psf, twin = identify_optics(inputs["optics"])
+        return lc.train_reconstruction(
+            dataset, inputs["source"], out, settings, design=design, psf=psf, twin=twin, progress=progress
+        )
+    if training.job == "evaluate":
+        return lc.evaluate_classifier(inputs["model"], dataset, out, progress=progress)
+    return lc.run_study(inputs["study"], out, dataset=dataset, progress=progress)
