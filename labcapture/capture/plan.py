@@ -1,4 +1,4 @@
-"""The timing of a run: exposure, hold and frames summed, from the sequence and the measured light."""
+"""The timing of a run: exposure, hold and frames summed, from the sequence and the measured light level."""
 
 import math
 

@@ -97,7 +97,7 @@ def _pair(recording: Recording, region: Region, images: ImageSet, progress: Prog
     pairs = pair_all(fitter, fit, thumbnails[camera_gamma], lights, repeats, images.shape[0], progress)
     note = f"The display's gamma is about {fit.gamma:g}."
     if camera_gamma != 1:
-        note += " The frames are not linear in light: the camera's sRGB curve was on. They are stored as they are."
+        note += " The frames are not linear in intensity: the camera's sRGB curve was on. They are stored unchanged."
     return region.reordered(fit.corners), pairs, note
 
 
