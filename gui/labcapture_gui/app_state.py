@@ -12,7 +12,7 @@ from labcapture.app.controller import BenchController
 from labcapture.app.inventory import Inventory, take_inventory
 from labcapture.app.live import LiveFault, LiveFrame, LiveSettings
 from labcapture.app.views import Connection, Prompt, StoredCalibration
-from labcapture.runtime.worker import P, R, Worker, WorkerDied
+from labcapture.runtime.worker import P, Worker, WorkerDied
 from labcapture_gui.jobs import Activity, JobQueue, Task
 from labcapture_hardware.base.errors import Cancelled, LabError
 from labcapture_hardware.base.progress import Progress
@@ -77,9 +77,10 @@ class AppState(QObject):
         if self.connection:
             self._bench_worker.notify(method, *args, **kwargs)
 
-    def write_result(self, task: Task[R]) -> None:
+    def write_result(self, task: Task) -> None:
         """Run an analysis task that adds a result to the working folder."""
-        self.analysis.submit(replace(task, on_end=lambda _: self.take_inventory()))
+        task.on_end = lambda _: self.take_inventory()
+        self.analysis.submit(task)
 
     def take_inventory(self) -> None:
         last_run = Path(self.settings.value("capture/run", "", str))

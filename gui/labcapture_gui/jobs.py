@@ -6,10 +6,9 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from enum import Enum, unique
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 from PyQt6.QtCore import QObject, Qt, pyqtSignal
 
@@ -44,24 +43,33 @@ def _ignore(*_: object) -> None:
     pass
 
 
-@dataclass(frozen=True)
-class Task(Generic[R]):
-    """`work` runs on a queue's thread, and the handlers on the event loop. A task with no activity is not shown."""
+class Task:
+    """`work` runs on a queue's thread, and the handlers on the event loop. A task with no activity is not shown.
 
-    work: Callable[[Progress], R]
-    activity: Activity | None = None
-    on_done: Callable[[R], object] = _ignore
-    on_view: Callable[[object], object] = _ignore
-    on_note: Callable[[str], object] | None = None  # by default, the queue's signal
-    on_end: Callable[[LabError | None], object] = _ignore
-    keep_all: tuple[type, ...] = ()  # of any other type of view, only the newest is delivered
-    interruptible: bool = False  # it is cancelled when another task is submitted
+    Only the constructor is generic. With a generic class, mypy accepts a wrong `on_done` in `submit(Task(...))`.
+    """
+
+    def __init__(
+        self,
+        work: Callable[[Progress], R],
+        activity: Activity | None = None,
+        on_done: Callable[[R], object] = _ignore,
+        on_view: Callable[[object], object] = _ignore,
+        on_note: Callable[[str], object] | None = None,  # by default, the queue's signal
+        on_end: Callable[[LabError | None], object] = _ignore,
+        keep_all: tuple[type, ...] = (),  # of any other type of view, only the newest is delivered
+        interruptible: bool = False,  # it is cancelled when another task is submitted
+    ) -> None:
+        self.work: Callable[[Progress], object] = work
+        self.on_done: Callable[[Any], object] = on_done
+        self.on_view, self.on_note, self.on_end = on_view, on_note, on_end
+        self.activity, self.keep_all, self.interruptible = activity, keep_all, interruptible
 
 
 class Job(Progress):
     """A running task."""
 
-    def __init__(self, task: Task[Any], queue: "JobQueue") -> None:
+    def __init__(self, task: Task, queue: "JobQueue") -> None:
         super().__init__()
         self.task, self._queue = task, queue
         self._lock, self._numbers = threading.Lock(), itertools.count()
@@ -121,7 +129,7 @@ class JobQueue(QObject):
         super().__init__(parent)
         self.job: Job | None = None
         self._closing = False
-        self._waiting: deque[Task[Any]] = deque()
+        self._waiting: deque[Task] = deque()
         self._thread = ThreadPoolExecutor(1, name)
         self.delivery_due.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
 
@@ -135,7 +143,7 @@ class JobQueue(QObject):
     def finished(self) -> bool:
         return self._closing and self.job is None
 
-    def submit(self, task: Task[R]) -> None:
+    def submit(self, task: Task) -> None:
         if self._closing:
             return
         self._waiting.append(task)
@@ -179,7 +187,7 @@ class JobQueue(QObject):
         if self.job:
             self.job.deliver()
 
-    def _end(self, task: Task[Any], result: object, error: LabError | None) -> None:
+    def _end(self, task: Task, result: object, error: LabError | None) -> None:
         self.job = None
         if error and not isinstance(error, Cancelled):
             self.failed.emit(error)

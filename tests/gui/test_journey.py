@@ -70,7 +70,7 @@ def test_live_view_with_an_unplugged_camera_and_a_crashed_driver(person):
     person.until(lambda: live.frame.crosshair_dn > 1.8 * dim_dn and not window.app.auto_exposing)
     assert live.frame.saturated_share < 1e-3
     person.type(live.exposure, "500\n")
-    person.until(lambda: live.saturated.isVisible())
+    person.until(lambda: live.saturated.isVisible() and "saturated" in live.saturated.text())
     assert (live.frame.levels == 255).mean() == pytest.approx(live.frame.saturated_share)
 
     person.press("S")

@@ -84,3 +84,19 @@ Worker("test", Host).bind_method(Host.wait_for_word)(progress)
     while not Path("closed").exists():
         assert time.monotonic() < deadline_s
         time.sleep(0.02)
+
+
+def test_run_in_process_trains_and_reports_errors_without_torch_in_the_caller():
+    script = """
+import sys
+import labcapture.api as lc
+lc.build_sample_set("photos", 48, size_px=32)
+settings = lc.ClassifierSettings(backbone="tiny", weights="random", epochs=1)
+assert "ap" in lc.run_in_process("classifier", lc.Progress(), dataset="photos", out="model", settings=settings)
+try:
+    lc.run_in_process("clasifier", lc.Progress())
+except lc.InputError as error:
+    print(error.cause, "torch" in sys.modules)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "There is no training job `clasifier`. False\n", done.stderr

@@ -110,7 +110,7 @@ class CalibratePage(Page):
         if app.connection.simulated or app.connection.only_screen or "polarisation" in app.calibration.results:
             advice = "Calibrate: find the image, the exposure, the blur and the display's response."
             return NextStep(advice, self.run_auto.text(), self.run_auto.click)
-        advice = "Align and calibrate. If polarisers and focus are already set, the automatic steps will do."
+        advice = "Align and calibrate. If polarisers and focus are already set, the automatic steps are enough."
         return NextStep(advice, self.run_all.text(), self.run_all.click)
 
     def wants_live(self) -> bool:

@@ -14,19 +14,7 @@ from labcapture.app.live import HISTOGRAM_BINS, HOT_SHARE, PATTERNS, LiveFault, 
 from labcapture_gui import theme
 from labcapture_gui.app_state import AppState
 from labcapture_gui.jobs import Task
-from labcapture_gui.widgets.basic import (
-    LineLabel,
-    button,
-    card,
-    checkbox,
-    column,
-    form,
-    label,
-    number,
-    row,
-    scrolling,
-    set_text,
-)
+from labcapture_gui.widgets.basic import LineLabel, button, card, checkbox, column, form, label, number, row, scrolling
 from labcapture_gui.widgets.chart import Chart
 from labcapture_gui.widgets.sensor_view import SensorView
 from labcapture_hardware.devices import FULL_SCALE_DN
@@ -151,7 +139,7 @@ class LivePanel(QWidget):
     def _show_instruments(self, frame: LiveFrame) -> None:
         x, y = self._app.live.crosshair_px
         self.readout.setText(f"{frame.frames_per_s:.1f} fps  ·  x {x:.0f}, y {y:.0f}: {frame.crosshair_dn} DN")
-        set_text(self.saturated, f"{frame.saturated_share:.2%} saturated" if frame.saturated_share > HOT_SHARE else "")
+        self.saturated.setText(f"{frame.saturated_share:.2%} saturated" if frame.saturated_share > HOT_SHARE else "")
         for name, values in (("row", frame.row_dn), ("column", frame.column_dn)):
             self.profile.draw(name, np.arange(len(values)) * frame.pitch_px, values, "trace")
         peak_dn = max(int(frame.row_dn.max()), int(frame.column_dn.max()), 255)
