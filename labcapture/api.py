@@ -82,7 +82,12 @@ if TYPE_CHECKING:
     from labcapture_calibration.polarisation.sweep_file import fit_sweep_file as fit_sweep_file
     from labcapture_calibration.record import Calibration as Calibration, load_calibration as load_calibration
     from labcapture_calibration.rectify import Rectifier as Rectifier
-    from labcapture_calibration.results import Picture as Picture, Plot as Plot, StepResult as StepResult
+    from labcapture_calibration.results import (
+        Picture as Picture,
+        Plot as Plot,
+        StepResult as StepResult,
+        StepStarted as StepStarted,
+    )
     from labcapture_calibration.steps import STEPS as STEPS
     from labcapture_calibration.store import latest_calibration as latest_calibration
     from labcapture_hardware.base.errors import (

@@ -9,7 +9,7 @@ from labcapture.capture.acquisition import block as block_module
 from labcapture.capture.engine import capture
 from labcapture.capture.run import Run, RunSummary
 from labcapture.capture.storage.blocks import read_block
-from labcapture.data.images import to_shown
+from labcapture.data.images import to_dmd_grey
 from labcapture.data.imageset import open_set
 
 IMAGE_FAULTS = {"notification", "screen_saver", "room_light", "torn_frame"}
@@ -46,7 +46,7 @@ def audited_capture(sequence, dataset, bench_file, out, **options):
         for block in run.index.blocks():
             pages = read_block(run.path, block)
             for row in run.index.captures(block.number):
-                levels = to_shown(
+                levels = to_dmd_grey(
                     images.raw(images.ids.index(row.id) if images.ids[row.image] != row.id else row.image)
                 )
                 checksum = zlib.crc32((inverse[levels] if run.sequence.inverse_curve else levels).tobytes())

@@ -111,6 +111,13 @@ class Picture(Settings):
         return np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_GRAYSCALE), np.uint8)
 
 
+@dataclass(frozen=True)
+class StepStarted:
+    """Sent to `Progress.show` when a step begins."""
+
+    name: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class StepResult(Finding):
     """The finding of one calibration step, with all its values and plots. Its `code` is the name of the step.

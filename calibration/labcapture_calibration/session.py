@@ -12,7 +12,7 @@ from labcapture_calibration.probing.observation import Observation
 from labcapture_calibration.probing.probe import Probe
 from labcapture_calibration.probing.states import NotSharp, bring_into, observe, state_of
 from labcapture_calibration.record import Calibration
-from labcapture_calibration.results import StepResult
+from labcapture_calibration.results import StepResult, StepStarted
 from labcapture_calibration.steps import STEPS, forget, with_needs
 from labcapture_calibration.store import latest_calibration, store_calibration
 from labcapture_hardware.bench import Bench
@@ -80,7 +80,8 @@ class Session:
     def _run_one(self, name: str) -> None:
         step = STEPS[name]
         self.probe.progress.start(f"Calibrating: {step.title}")
-        if step.by_hand:
+        self.probe.progress.show(StepStarted(name))
+        if step.manual:
             self.probe.progress.note(step.guidance)
         with suppress(*([NotSharp] if name == "focus" else [])):
             if step.state:
@@ -90,7 +91,7 @@ class Session:
         if name != "polarisation":
             self.observed.require_light()
         self._keep(step.measure(self.probe, self.observed))
-        if step.by_hand:
+        if step.manual:
             self.discard_observation()
         if name == "polarisation":
             self._between_states = True

@@ -29,7 +29,7 @@ class Step:
     fills: str = ""  # a field of the calibration, or `field.key`
     followed_by: tuple[str, ...] = ()  # always run with it: an exposure step stores what the "check" step compares with
     invalidates: tuple[str, ...] = ()
-    by_hand: bool = False  # the operator works or waits, and the light changes meanwhile
+    manual: bool = False  # the operator works or waits, and the light changes meanwhile
     title: str = ""  # from `STEP_TITLES`, which stored results need too
 
 
@@ -48,21 +48,21 @@ _STEPS = {
     "warmup": Step(
         "Switch the LED on and wait. A white pattern is measured until its drift per minute is small.",
         wait_for_warm_up,
-        by_hand=True,
+        manual=True,
     ),
     "polarisation": Step(
         "Place and turn LP1, QWP1, QWP2 and LP2 as asked, about 32 turns in all. The camera is the power meter.",
         align_dials,
         fills="polarisation",
         invalidates=_LOCATED,
-        by_hand=True,
+        manual=True,
     ),
     "focus": Step(
         "Focus while watching the contrast of a fine checkerboard, in the middle and in the worst corner.",
         adjust_focus,
         state="reference",
         invalidates=_LOCATED,
-        by_hand=True,
+        manual=True,
     ),
     "geometry": Step(
         "Squares and fringes locate the image on the sensor, at any rotation, mirrored or not.",
@@ -89,7 +89,7 @@ _STEPS = {
         adjust_centring,
         state="obscured",
         invalidates=("halo",),
-        by_hand=True,
+        manual=True,
     ),
     "halo": Step(
         "A blurred white image shows how far the light spreads, and so how large the ROI must be.",

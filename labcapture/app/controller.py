@@ -71,7 +71,7 @@ class BenchController:
         screen = bench.display.screen if isinstance(bench.display, ScreenDisplay) else None
         self._only_screen = screen is not None and screen.primary and len(list_screens()) == 1
         self._release_screen()
-        steps = {name: StepInfo(step.title, step.guidance, step.state, step.by_hand) for name, step in lc.STEPS.items()}
+        steps = {name: StepInfo(step.title, step.guidance, step.state, step.manual) for name, step in lc.STEPS.items()}
         name = screen.name if screen else None
         return Connection(bench.config, bench.camera.info, bench.display.refresh_hz, name, self._only_screen, steps)
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from labcapture.optics.bench_optics import bench_optics
 from labcapture.optics.design import load_design
 from labcapture_calibration.geometry import Geometry
-from labcapture_calibration.guide import Outcome, run_step
 from labcapture_calibration.probing.probe import PredictedPsf
 from labcapture_calibration.record import load_calibration
+from labcapture_calibration.run_step import Outcome, run_step
 from labcapture_calibration.store import latest_folder
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
@@ -31,7 +31,7 @@ def calibrate(
 ) -> Outcome:
     """Run one calibration step, or a group such as "all" or "auto", and store the result as a new calibration.
 
-    The step "roi" takes a manual `geometry`. `progress.show` is given `Plot`, `Picture` and `StepResult` objects.
+    The step "roi" takes a manual `geometry`. `progress.show` gets `StepStarted`, `Plot`, `Picture` and `StepResult`.
     """
     return run_step(step, bench, geometry=geometry, predicted_psf=predicted_psf(bench.config), progress=progress)
 

@@ -58,7 +58,7 @@ def calibrate(
 def _calibrate_bench(step: str, bench_name: str | None, box: Box, corners: Corners, as_json: bool) -> None:
     from pydantic import TypeAdapter
 
-    from labcapture_calibration.guide import require_step
+    from labcapture_calibration.run_step import require_step
 
     if step == "report":
         print(lc.calibration_report(lc.bench_folder(lc.load_bench(bench_name))))

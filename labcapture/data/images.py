@@ -112,7 +112,7 @@ def is_clipped(image: Floats) -> bool:
     return bool(image.min() < -1e-4 or image.max() > 1 + 1e-4)
 
 
-def to_shown(image: Array) -> Bytes:
+def to_dmd_grey(image: Array) -> Bytes:
     """Convert one image to 8-bit grey for the DMD."""
     return image if image.dtype == np.uint8 and image.ndim == 2 else from_unit(to_grey(image), np.uint8)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from labcapture.data.images import to_shown
+from labcapture.data.images import to_dmd_grey
 from labcapture.data.imageset import ImageSet, open_set
 from labcapture.runtime.results import refuse_existing_file, result_file
 from labcapture_hardware.base.arrays import Bytes
@@ -58,7 +58,7 @@ def _frames(images: ImageSet, box: tuple[int, int, int, int]) -> Iterator[Bytes]
     x, y, width, height = box
     frame = np.zeros(DMD_SIZE_PX[::-1], np.uint8)
     for index in range(len(images)):
-        shown = to_shown(images.read([index])[0])
+        shown = to_dmd_grey(images.read([index])[0])
         frame[y : y + height, x : x + width] = cv2.resize(shown, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
         yield frame
 

@@ -23,7 +23,7 @@ class DesignPreview:
     throughput: float
     radius_px: int  # encloses 90% of the light
     source: Floats
-    seen: Floats  # the simulated image, divided by its maximum
+    blurred: Floats  # the simulated image, divided by its maximum
     ssim: float
 
 
@@ -38,12 +38,12 @@ def preview_design(design: Path | str, image: Path | int = 0, progress: Progress
     progress.start("Computing the PSF")
     loaded, source = load_design(design), _square(image)
     resolved = cached_psf(loaded, progress=progress)
-    seen = normalized(Blur(resolved.psf, source.shape)(source), "peak")
+    blurred = normalized(Blur(resolved.psf, source.shape)(source), "peak")
     radius_px, centre = round(float(encircled_radius_px(resolved.psf, 0.9))), len(resolved.psf) // 2
     reach_px = min(max(3 * radius_px // 2, 8), centre)
     cropped = resolved.psf[centre - reach_px : centre + reach_px + 1, centre - reach_px : centre + reach_px + 1]
-    ssim = ssim_rmse(normalized(source, "peak"), seen)[0]
-    return DesignPreview(loaded, _phases_rad(loaded), cropped, resolved.throughput, radius_px, source, seen, ssim)
+    ssim = ssim_rmse(normalized(source, "peak"), blurred)[0]
+    return DesignPreview(loaded, _phases_rad(loaded), cropped, resolved.throughput, radius_px, source, blurred, ssim)
 
 
 def _phases_rad(design: Design) -> Floats:

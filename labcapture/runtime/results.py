@@ -1,6 +1,6 @@
 """Result folders and files: never written over an input, and replaced only on request."""
 
-import secrets
+import os
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -59,7 +59,7 @@ def unfinished(out: Path) -> Path:
 
 @contextmanager
 def _scratch_beside(out: Path) -> Iterator[Path]:
-    scratch = out.with_name(f"{out.name}.partial-{secrets.token_hex(3)}")
+    scratch = out.with_name(f"{out.name}.partial-{os.urandom(3).hex()}")
     try:
         scratch.mkdir(parents=True)
     except OSError as error:

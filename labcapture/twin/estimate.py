@@ -16,7 +16,7 @@ from labcapture.twin.pairs import CapturePairs
 from labcapture.twin.psf_analysis import Point, centred, centroid_px, find_leak, find_placement, placed
 from labcapture.twin.psf_fit import PsfFit
 from labcapture.twin.thumbnail_fit import ThumbnailFit, fit_thumbnails
-from labcapture_calibration.fitting.registration import LEAST_CORRELATION
+from labcapture_calibration.fitting.registration import MIN_CORRELATION
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
@@ -83,7 +83,7 @@ def estimate_twin(pairs: CapturePairs, design: Design | None, progress: Progress
     prior = None if on_bench is None else on_bench * np.float32(np.vdot(kernel, on_bench) / np.vdot(on_bench, on_bench))
     kernel = solver.solve(prior, _STEPS_WITH_PRIOR, progress)
 
-    matched = (placement.correlation or 0) >= LEAST_CORRELATION
+    matched = (placement.correlation or 0) >= MIN_CORRELATION
     pitch_px = lab.source_px / lab.red_samples_across if lab and lab.red_samples_across else _DEFAULT_PITCH_PX
     background, near = (on_bench, placement.shift_px) if matched else (None, None)
     leak, leak_px = find_leak(kernel, background, near, max(pitch_px, 1))

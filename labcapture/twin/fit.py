@@ -14,7 +14,7 @@ from labcapture.twin.model import MARKER, Placement, save_twin
 from labcapture.twin.pairs import FEW_PAIRS, MIN_PAIRS, CapturePairs, choose_pairs
 from labcapture.twin.report import write_twin_report
 from labcapture.twin.summary import FitSummary
-from labcapture_calibration.fitting.registration import LEAST_CORRELATION
+from labcapture_calibration.fitting.registration import MIN_CORRELATION
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.progress import Progress
@@ -116,10 +116,10 @@ def _fit_findings(placement: Placement, scores: Scores) -> Iterator[Finding]:
         detail = "The twin predicts a capture hardly better than the mean of all captures does."
         remedy = "Check that the two sets belong together, have the same orientation, and are not mostly noise."
         yield Finding("poor-fit", "warning", "", detail, remedy, value=rmse, limit=limit)
-    if (correlation := placement.correlation) is not None and correlation < LEAST_CORRELATION:
+    if (correlation := placement.correlation) is not None and correlation < MIN_CORRELATION:
         detail = "The fitted PSF does not match the design's at any rotation."
         remedy = "Check that this is the design of the metasurface in the beam."
-        yield Finding("design-mismatch", "warning", "", detail, remedy, value=correlation, limit=LEAST_CORRELATION)
+        yield Finding("design-mismatch", "warning", "", detail, remedy, value=correlation, limit=MIN_CORRELATION)
     elif placement.handedness == -1:
         detail, remedy = "The PSF is that of the opposite handedness.", "Run the handedness calibration step."
         yield Finding("handedness", "warning", "", detail, remedy, command="labcapture calibrate handedness")

@@ -4,7 +4,7 @@ import hashlib
 
 import numpy as np
 
-from labcapture_calibration.fitting.registration import LEAST_CORRELATION, best_pose, pose_uncertainty
+from labcapture_calibration.fitting.registration import MIN_CORRELATION, best_pose, pose_uncertainty
 from labcapture_calibration.measurements.psf import without_leak
 from labcapture_calibration.probing.observation import Observation
 from labcapture_calibration.probing.probe import PredictedPsf, Probe
@@ -35,7 +35,7 @@ def measure_match(probe: Probe, _: Observation) -> StepResult:
 
     rotation_error, x_error, y_error, correlation_error = pose_uncertainty(blurs[0], designs[0], pose)
     designed = Value(name="correlation", value=pose.correlation, uncertainty=correlation_error).check(
-        "Check the bench file's design and the centring, or simulate with the measured psf.npy.", low=LEAST_CORRELATION
+        "Check the bench file's design and the centring, or simulate with the measured psf.npy.", low=MIN_CORRELATION
     )
     swapped = Value(name="correlation, opposite handedness", value=opposite.correlation).check(
         "Run the handedness calibration step, which turns both wave plates by 90°.",
@@ -62,6 +62,6 @@ def measure_match(probe: Probe, _: Observation) -> StepResult:
 
 
 def choose_handedness(as_designed: float, opposite: float) -> int | None:
-    if max(as_designed, opposite) < LEAST_CORRELATION or abs(as_designed - opposite) < _MIN_LEAD:
+    if max(as_designed, opposite) < MIN_CORRELATION or abs(as_designed - opposite) < _MIN_LEAD:
         return None
     return 1 if as_designed > opposite else -1

@@ -8,7 +8,7 @@ from PyQt6.QtWidgets import QListWidget, QMenu, QStackedWidget, QTabWidget
 from labcapture.app.controller import BenchController
 from labcapture.app.live import Corners
 from labcapture.app.views import StepInfo
-from labcapture_calibration.results import Picture, Plot, StepResult
+from labcapture_calibration.results import Picture, Plot, StepResult, StepStarted
 from labcapture_gui.app_state import AppState
 from labcapture_gui.jobs import Activity, Task
 from labcapture_gui.pages.page import NextStep, Page
@@ -31,7 +31,7 @@ class CalibratePage(Page):
         super().__init__(app)
         self._steps: dict[str, StepInfo] = {}
         self._unstored: dict[str, StepResult] = {}  # results of the running task
-        self._icon = cache(mark_icon)
+        self._icon, self._started = cache(mark_icon), ""
         self.list, self.tabs, self._stack = QListWidget(), QTabWidget(), QStackedWidget()
         self.view, self.roi, self._diagram = StepView(), RoiPanel(app), BenchDiagram()
         self._heading, self._guidance = label(role="heading"), label(role="muted", wrap=True)
@@ -149,21 +149,22 @@ class CalibratePage(Page):
         self.app.changed.emit()
 
     def _show(self, view: object) -> None:
-        job = self.app.bench.job
-        current = [name for name, step in self._steps.items() if job and job.stage == f"Calibrating: {step.title}"]
-        if isinstance(view, StepResult) and view.code in self._steps:
+        if isinstance(view, StepStarted):
+            self._started = view.name
+        elif isinstance(view, StepResult) and view.code in self._steps:
             self._unstored[view.code] = view
             self.select(view.code)
             self.view.show_result(view)
             self.app.changed.emit()
         elif isinstance(view, Plot | Picture):
-            if current or (job and "polarisation" in job.stage):
-                self.select(current[0] if current else "polarisation")
+            if self._started:
+                self.select(self._started)
             if isinstance(view, Plot) or self.step != "polarisation":  # its frames are mostly dark
                 self.view.show_live(view)
         self.tabs.setCurrentWidget(self.view)
 
     def _ended(self, error: LabError | None) -> None:
+        self._started = ""
         self.app.reload_calibration()
         if isinstance(error, Cancelled):
             self.app.note_posted.emit("Stopped. The stored calibration is unchanged.")

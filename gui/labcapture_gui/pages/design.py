@@ -118,7 +118,7 @@ class DesignPage(Page):
         for picture, profile, phase_rad in zip(self.phases, design.profiles, preview.phases_rad, strict=False):
             picture.set(_coloured(phase_rad / (2 * np.pi), "CET-C3"), f"Amplitude {profile.amplitude:.3g}")
         self.source.set(preview.source, "Source")
-        self.blurred.set(preview.seen, "Through the metasurface")
+        self.blurred.set(preview.blurred, "Through the metasurface")
         values = f"{preview.throughput:.1%}", f"{preview.radius_px} px", f"{preview.ssim:.3f}"
         for tile, value in zip(self.tiles, values, strict=True):
             tile.set(value)

@@ -9,7 +9,7 @@ from labcapture.capture.acquisition.monitor import BenchMonitor
 from labcapture.capture.proof.slots import Slot
 from labcapture.capture.run import RunSummary
 from labcapture.capture.storage.index import Capture, Check
-from labcapture.data.images import to_shown
+from labcapture.data.images import to_dmd_grey
 from labcapture.data.imageset import ImageSet
 from labcapture_hardware.base.arrays import Array, Bytes, Floats
 from labcapture_hardware.base.errors import Cancelled
@@ -81,7 +81,7 @@ class ProgressReporter:
         if residuals.min() > 3 * baseline.model.tolerance and waited_s < 5 * _VIEW_INTERVAL_S:
             return
         slot, self._viewed_at_s = recent[int(residuals.argmin())], time.monotonic()
-        shown = to_shown(self._images.raw(slot.image)) if slot.image >= 0 else slot.levels
+        shown = to_dmd_grey(self._images.raw(slot.image)) if slot.image >= 0 else slot.levels
         self._progress.show(LiveView(shown, self._upright(frame.red) / (1.2 * baseline.white_dn)))
         self._update_count()
 

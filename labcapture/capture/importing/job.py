@@ -17,7 +17,7 @@ from labcapture.capture.run import RECORD, Run, RunSummary, create_run, fingerpr
 from labcapture.capture.sequence import Sequence
 from labcapture.capture.storage.index import Capture, Check, Missing
 from labcapture.capture.storage.writer import RunWriter
-from labcapture.data.images import to_shown
+from labcapture.data.images import to_dmd_grey
 from labcapture.data.imageset import ImageSet, describe_shape, open_set
 from labcapture.report.morning import try_write_report
 from labcapture.runtime.results import refuse_existing_folder, result_folder
@@ -82,7 +82,7 @@ def _pair(recording: Recording, region: Region, images: ImageSet, progress: Prog
     @functools.cache  # both camera curves need the same values
     def shown(gamma: float, count: int) -> Floats:
         curve = np.linspace(0, 1, 256, dtype=np.float32) ** np.float32(gamma)
-        return np.array([components(curve.take(to_shown(images.raw(rows[0])))) for rows in repeats[:count]])
+        return np.array([components(curve.take(to_dmd_grey(images.raw(rows[0])))) for rows in repeats[:count]])
 
     fitter = MapFitter(images.shape[0])
     thumbnails = _read_thumbnails(recording, region, progress)
@@ -103,7 +103,7 @@ def _pair(recording: Recording, region: Region, images: ImageSet, progress: Prog
 
 def _repeats(images: ImageSet) -> list[range]:
     """The set's rows, with identical neighbours grouped: a recording shows them as one longer image."""
-    groups = itertools.groupby(range(len(images)), key=lambda row: zlib.crc32(to_shown(images.raw(row)).tobytes()))
+    groups = itertools.groupby(range(len(images)), key=lambda row: zlib.crc32(to_dmd_grey(images.raw(row)).tobytes()))
     return [range(rows[0], rows[-1] + 1) for rows in (list(group) for _, group in groups)]
 
 

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from labcapture.capture.proof.thumbnails import COMPONENTS, components, interference, smooth_basis
-from labcapture.data.images import from_unit, to_shown
+from labcapture.data.images import from_unit, to_dmd_grey
 from labcapture.data.imageset import ImageSet
 from labcapture_hardware.base.arrays import Array, Bytes, Floats
 
@@ -55,7 +55,7 @@ class Slots:
         self.test = self._slot("test", test)
 
     def image(self, row: int, role: Role = "image") -> Slot:
-        values = to_shown(self._images.raw(row))
+        values = to_dmd_grey(self._images.raw(row))
         return self._slot(role, cv2.LUT(values, self._inverse) if self._inverse_curve else values, row)
 
     def validation_images(self, count: int) -> list[Slot]:

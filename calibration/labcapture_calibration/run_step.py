@@ -61,7 +61,7 @@ def run_step(
 ) -> Outcome:
     """Run one of `TITLES`, and the steps that it needs, and store a new calibration. "roi" takes a manual `geometry`.
 
-    `progress.show` is given a `Plot` or `Picture` while a step works, and its `StepResult` when it ends. A bench that
+    For each step, `progress.show` gets `StepStarted`, then `Plot` or `Picture`, then `StepResult`. A bench that
     cannot be measured raises `BenchError`, and nothing is stored. "state" and "check" never store anything.
     """
     require_step(name)
@@ -100,7 +100,7 @@ def _steps_of(name: str, session: Session) -> list[str]:
     if session.probe.bench.config.metasurface_fixed:
         left_out.add("centring")
     if name == "auto":
-        left_out |= {"handedness", *(step for step in STEPS if STEPS[step].by_hand)}
+        left_out |= {"handedness", *(step for step in STEPS if STEPS[step].manual)}
     return [step for step in STEPS if step not in left_out]
 
 

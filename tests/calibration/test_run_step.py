@@ -12,7 +12,7 @@ from labcapture.optics.psf_file import read_psf
 from labcapture_calibration.ensure import ensure_calibrated
 from labcapture_calibration.geometry import Geometry
 from labcapture_calibration.record import load_calibration
-from labcapture_calibration.results import Picture, Plot, StepResult, Value
+from labcapture_calibration.results import Picture, Plot, StepResult, StepStarted, Value
 from labcapture_calibration.steps import STEPS
 from labcapture_calibration.store import latest_calibration, latest_folder
 from labcapture_hardware.base.errors import BenchError, InputError
@@ -47,7 +47,7 @@ def test_the_guide_takes_an_unaligned_bench_to_a_checked_one(bench_file):
         assert rig.operator.turns <= 40
         assert abs(rig.setup.defocus_px) < 0.3
         assert np.hypot(*rig.setup.decentre) < 0.15
-        assert watcher.kinds == {Plot, Picture, StepResult}
+        assert watcher.kinds == {StepStarted, Plot, Picture, StepResult}
 
         turns = rig.operator.turns
         ensure_calibrated(bench, "obscured", "video_pattern")
