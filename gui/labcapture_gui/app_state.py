@@ -148,7 +148,7 @@ class AppState(QObject):
             self.prompted.emit(Prompt())
 
     def _update_live_view(self) -> None:
-        """The live view runs whenever it is visible and the bench is free. If neither runs, the DMD soon rests."""
+        """The live view runs whenever it is visible and the bench is free. An unused DMD is soon set to idle."""
         if job := self.bench.job:
             self._rest_timer.stop()
             if job.task.interruptible and not self._live_wanted:

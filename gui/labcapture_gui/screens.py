@@ -1,4 +1,4 @@
-"""Keeping the application's windows off the DMD's screen, where the camera would see them."""
+"""Keeping the application's windows off the DMD's screen, where the camera would capture them."""
 
 from PyQt6.QtCore import QObject, QRect, Qt, QTimer
 from PyQt6.QtWidgets import QApplication, QWidget

@@ -49,7 +49,7 @@ class MainWindow(QWidget):
         self.error, self.notice = Banner("error"), Banner("notice")
         self.prompt, self.rehearsal, self._guard = PromptPanel(app), RehearsalPanel(app), ScreenGuard(self)
         self._stack, self._title, self._description = QStackedWidget(), label(role="title"), LineLabel(role="muted")
-        self.simulated = button("Simulated bench  ·  Rehearse", self._refresh, "simulated", "Ctrl+D", "Its controls")
+        self.simulated = button("Simulated bench  ·  Rehearse", self._refresh, "simulated", "Ctrl+D", "Show controls")
         self.simulated.setCheckable(True)
         self.note, self._note_timer = LineLabel(role="note"), QTimer(self)
         self.advice, self.next = LineLabel(), button("", self._do_next, "primary", "Ctrl+N", "Do the next step")

@@ -48,7 +48,7 @@ PATTERNS: dict[str, Callable[[int], Floats]] = {
     "White": patterns.flat,
     "Black": lambda size_px: patterns.flat(size_px, 0.0),
     "Letter F": _letter,
-    "Checks": lambda size_px: patterns.checkerboard(size_px, size_px // 8),
+    "Checkerboard": lambda size_px: patterns.checkerboard(size_px, size_px // 8),
     "Grid": _grid,
     "Ramp": lambda size_px: patterns.flat(size_px) * np.linspace(0, 1, size_px),
     "Spot": lambda size_px: patterns.square(size_px, size_px // 2 - 4, size_px // 2 - 4, 8),

@@ -25,7 +25,7 @@ _DEFAULT_FILE = "bench.yaml"
 
 class BenchPage(Page):
     title = "Bench"
-    description = "Connect the camera and the DMD, and see what the camera sees."
+    description = "Connect the camera and the DMD, and see the live image."
 
     def __init__(self, app: AppState) -> None:
         super().__init__(app)
@@ -79,7 +79,7 @@ class BenchPage(Page):
         return self.tabs.currentWidget() is self.live
 
     def _lay_out(self) -> None:
-        about = "The real drivers run on a simulated camera, DMD and metasurface. All of its results are marked."
+        about = "The real drivers run on a simulated camera, DMD and metasurface. Results are marked as simulated."
         trial = card(
             label("No hardware?", "heading"),
             label(about, "muted", wrap=True),

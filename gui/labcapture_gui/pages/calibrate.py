@@ -38,7 +38,7 @@ class CalibratePage(Page):
         self._needs = LineLabel(role="small")
         self.run_step = button("Run this step", lambda: self.run(self.step), "primary", "F5")
         self.run_auto = button("Run the automatic steps", lambda: self.run("auto"), tip="For a bench that is aligned")
-        self.run_all = button("Guide me through all", lambda: self.run("all"), tip="With polarisation and focus")
+        self.run_all = button("Guided calibration", lambda: self.run("all"), tip="With polarisation and focus")
         self.report, self.checks = button("Report", self._report), button("Check", lambda: None)
         self._lay_out()
         self.list.currentRowChanged.connect(self._choose)
@@ -82,7 +82,7 @@ class CalibratePage(Page):
                 item.setIcon(self._icon("skipped" if result is None else "ok" if result.passed else "failed"))
         for part in (self.run_step, self.run_auto, self.checks):
             part.setEnabled(app.bench_free)
-        # Without a second screen, the guide would fail at the focus step, after the long polarisation step.
+        # Without a second screen, the guided calibration fails at the focus step, after the long polarisation step.
         self.run_all.setEnabled(app.bench_free and not (app.connection and app.connection.only_screen))
         self.report.setEnabled(app.bench_free and bool(app.calibration.results))
         if not self.running:

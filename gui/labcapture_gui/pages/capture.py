@@ -1,4 +1,4 @@
-"""The Capture page: a dataset, a sequence and a run folder; preflight, start, pause and stop."""
+"""The Capture page: a data set, a sequence and a run folder; preflight, start, pause and stop."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -26,7 +26,7 @@ from labcapture_hardware.base.progress import Progress
 
 class CapturePage(Page):
     title = "Capture"
-    description = "Show a dataset on the DMD, and keep a proved frame of each image."
+    description = "Show a data set on the DMD, and keep a proved frame of each image."
     finished = pyqtSignal(Path)
 
     def __init__(self, app: AppState) -> None:
@@ -91,11 +91,11 @@ class CapturePage(Page):
         if not self.app.connection or self._latest():
             return None
         if not self.dataset.picker.value:
-            advice = "Build a dataset. The sample photographs need no download."
+            advice = "Build a data set. The sample photographs need no download."
             return NextStep(advice, "Make the sample set", self.dataset.build_set)
         if self.sequence.editor.value is None:
-            return NextStep("Correct the marked line of the sequence.", "Show it", self.sequence.editor.text.setFocus)
-        return NextStep("Capture the dataset. The preflight runs first.", "Start the capture", self.start.click)
+            return NextStep("Correct the marked line of the sequence.", "Go to it", self.sequence.editor.text.setFocus)
+        return NextStep("Capture the data set. The preflight runs first.", "Start the capture", self.start.click)
 
     def _lay_out(self) -> None:
         browse_button = button("…", self._browse, tip="Choose a folder")

@@ -1,4 +1,4 @@
-"""Choosing a dataset, or building one."""
+"""Choosing a data set, or building one."""
 
 from pathlib import Path
 
@@ -21,7 +21,7 @@ class DatasetCard(QFrame):
         menu.addAction("From a folder of images…", lambda: self.build_set("folder", "Choose a folder of images"))
         menu.addAction("From COCO…", lambda: self.build_set("coco", "Choose COCO's top folder"))
         self.build.setMenu(menu)
-        fill(self, column(row(label("Dataset", "strong"), None, self.build), self.picker, gap_px=6), "card", (12, 9))
+        fill(self, column(row(label("Data set", "strong"), None, self.build), self.picker, gap_px=6), "card", (12, 9))
         if Path(remembered := app.settings.value("capture/dataset", "", str)).name and Path(remembered).is_dir():
             self.picker.choose(remembered)
         self.picker.changed.connect(lambda: app.settings.setValue("capture/dataset", self.picker.value))
@@ -39,6 +39,6 @@ class DatasetCard(QFrame):
     def _built(self, built: Written) -> None:
         self.picker.choose(built.path)
         if built.has_notes:
-            self._app.notice_posted.emit("The dataset is built.", built.summary, "", None)
+            self._app.notice_posted.emit("The data set is built.", built.summary, "", None)
         else:
             self._app.note_posted.emit(built.summary)

@@ -109,7 +109,7 @@ class DesignPage(Page):
         self.preview, design = preview, preview.design
         size = f"{design.aperture_mm:g} mm across, f = {design.focal_length_mm:g} mm"
         self._about.setText(f"{design.wavelength_nm:g} nm, {size}")
-        set_text(self._placeholder, "A placeholder, not a fabricated sample" if design.stand_in else "")
+        set_text(self._placeholder, "A placeholder, not a real metasurface" if design.stand_in else "")
         while len(self.phases) < len(design.profiles):
             self.phases.append(PictureView())
             self._phase_row.addWidget(self.phases[-1])

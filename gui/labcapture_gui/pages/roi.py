@@ -30,7 +30,7 @@ class RoiPanel(QWidget):
         self._outline = pg.PlotCurveItem(pen=theme.pen(theme.curve_colour(0)), antialias=True)
         self.view.box.addItem(self._outline, ignoreBounds=True)
         self.handles = [self._handle(first=index == 0) for index in range(4)]
-        self.find_button = button("Find it", self.find_requested.emit, tip="Measure the geometry with test patterns")
+        self.find_button = button("Measure", self.find_requested.emit, tip="Measure the geometry with test patterns")
         self.use = button("Use this outline", lambda: self.accepted.emit(self.corners))
         rotate = button("Rotate 90°", lambda: self.place((*self.corners[1:], self.corners[0])), "chip")
         mirror = button("Mirror", lambda: self.place(tuple(self.corners[n] for n in (1, 0, 3, 2))), "chip")

@@ -73,7 +73,7 @@ class TrainPage(Page):
             "optics": Picker("Choose a design or a PSF", "Design or PSF (*.yaml *.yml *.npy *.tif *.tiff *.png)"),
             "study": Picker("Choose a study file", YAML),
         }
-        optics = {"optics_learning_rate": "Optics' rate", "baseline_epochs": "Baseline epochs"}
+        optics = {"optics_learning_rate": "Optics learning rate", "baseline_epochs": "Baseline epochs"}
         self.forms: dict[Job, SettingsForm[TrainingSettings]] = {
             "classifier": _form_of(ClassifierSettings(), {"task": "Task", **_NETWORK, **_SCHEDULE}),
             "codesign": _form_of(CodesignSettings(), _NETWORK | _SCHEDULE | optics),

@@ -37,7 +37,7 @@ class RehearsalPanel(QFrame):
             knob.valueChanged.connect(self._adjust)
         names = {fault.replace("_", " ").replace("led", "LED").replace("dmd", "DMD"): fault for fault in FAULTS}
         self.fault = choice(dict(names))
-        self.cause = button("Cause", self._cause)
+        self.cause = button("Inject", self._cause)
         self.repair = button("Repair all", lambda: app.notify_bench(BenchController.repair))
         content = column(
             label("Rehearsal", "heading"),
