@@ -1,4 +1,4 @@
-"""The guided calibration against the hidden truth of 50 simulated benches, then faults and its duration."""
+"""The guided calibration against the ground truth of 50 simulated benches, then faults and its duration."""
 
 import contextlib
 import sys
@@ -45,7 +45,7 @@ def new_bench(operator: Operator | None = None, **truths: object) -> Iterator[Be
 
 
 def errors(seed: int) -> dict[str, float]:
-    """From dials anywhere, out of focus and off centre. Every fifth bench has a hundredth of the light."""
+    """From random dial angles, out of focus and off centre. Every fifth bench has a hundredth of the light."""
     light = 0.01 if seed % 5 == 4 else 1.0
     with new_bench(seed=seed, aligned=False, defocus_px=2, decentre=(0.2, -0.1), light=light) as bench:
         outcome, rig = calibrate(bench), bench.rig

@@ -32,7 +32,7 @@ from varied_set import build_varied_set
 
 
 def measure(count, line, report=None):
-    """Memory is the peak resident size less mapped files."""
+    """Memory is the peak resident size minus mapped files."""
     began_s, peak = time.perf_counter(), 0
     with Path("output.txt").open("w", encoding="utf-8") as log:
         process = psutil.Popen(

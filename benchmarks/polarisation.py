@@ -1,4 +1,4 @@
-"""The polarisation alignment against the hidden truth of 50 simulated benches, each followed by a handedness swap."""
+"""The polarisation alignment against the ground truth of 50 simulated benches, each followed by a handedness swap."""
 
 import contextlib
 import sys

@@ -51,7 +51,7 @@ _STEPS = {
         manual=True,
     ),
     "polarisation": Step(
-        "Place and turn LP1, QWP1, QWP2 and LP2 as asked, about 32 turns in all. The camera is the power meter.",
+        "Place and turn LP1, QWP1, QWP2 and LP2 as asked, about 32 turns in total. The camera is the power meter.",
         align_dials,
         fills="polarisation",
         invalidates=_LOCATED,
@@ -77,7 +77,7 @@ _STEPS = {
         fills="hot_pixels",
     ),
     "illumination": Step(
-        "A sharp white image shows how evenly the LED lights the DMD.",
+        "A sharp white image shows how evenly the LED illuminates the DMD.",
         measure_illumination,
         state="reference",
         needs=_LOCATED,

@@ -79,7 +79,7 @@ class BenchController:
         self.close()
 
     def doctor(self, progress: Progress, config: "lc.BenchFile") -> "list[lc.Finding]":
-        """Examine the connected bench or, if there is none, the one that `config` describes."""
+        """Check the connected bench or, if there is none, the one that `config` describes."""
         if self._connected is None:
             return lc.doctor(config, progress=progress)
         with self._in_use(progress) as bench:

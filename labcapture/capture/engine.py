@@ -49,7 +49,7 @@ def capture(
             job.write_report()
         return done
     with lock_run(job.out):
-        job.check_existing()  # another process may have begun it meanwhile
+        job.check_existing()  # another process may have started it meanwhile
         try:
             with job.connected(realtime, operator) as connected:
                 job.capture(connected)

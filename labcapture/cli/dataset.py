@@ -16,7 +16,7 @@ def coco(
     root: Annotated[Path, typer.Argument(help="The folder with annotations, train2017 and val2017.")],
     out: Out,
     size: Size = 256,
-    min_box: Annotated[int, typer.Option(min=0, help="Keep boxes wider and higher than this, in pixels.")] = 256,
+    min_box: Annotated[int, typer.Option(min=0, help="Keep boxes wider and taller than this, in pixels.")] = 256,
     color: Color = False,
     seed: Seed = 0,
     overwrite: Overwrite = False,

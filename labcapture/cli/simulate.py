@@ -17,7 +17,7 @@ def simulate(
     twin: Annotated[Path | None, typer.Option(help="A folder that `fit` made.")] = None,
     like: Annotated[Path | None, typer.Option(help="A lab set: apply its PSF orientation, crop and sampling.")] = None,
     psf_scale: Annotated[float, typer.Option(help="The size of the PSF file's pixels, in image pixels.")] = 1.0,
-    psf_dark: Annotated[float | None, typer.Option(help="The PSF file's dark level. Default: its border's.")] = None,
+    psf_dark: Annotated[float | None, typer.Option(help="The PSF file's dark level. Default: from its border.")] = None,
     psf_upright: Annotated[
         bool, typer.Option("--psf-upright", help="With --like: do not rotate the PSF file.")
     ] = False,

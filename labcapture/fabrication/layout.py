@@ -94,7 +94,7 @@ def _check_output(out: Path, placement: Placement, overwrite: bool) -> str:
 
 def _notes(design: Design, cell: UnitCell, placement: Placement) -> Iterator[str]:
     if design.stand_in:
-        yield "The design is a placeholder: it does not describe a fabricated sample."
+        yield "The design is a placeholder: it does not describe a fabricated metasurface."
     if cell.stand_in:
         yield "The cell is a placeholder of three equal fins. Run `labcapture pillars`, and pass cell.yaml as --cell."
     wanted = np.array([profile.amplitude for profile in design.profiles]) * Pillars(design).at(design.wavelength_nm)[0]

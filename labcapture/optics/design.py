@@ -33,7 +33,7 @@ class SpectraFiles(Settings):
 
 
 class Design(SettingsFile):
-    """A metasurface in the Fourier plane. `stand_in` marks a placeholder, which describes no fabricated sample."""
+    """A metasurface in the Fourier plane. `stand_in` marks a placeholder, not a fabricated metasurface."""
 
     stand_in: bool = False
     wavelength_nm: float = Field(default=632.8, ge=100, le=20_000)

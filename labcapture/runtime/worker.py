@@ -55,7 +55,7 @@ class Worker(Generic[Host]):
     ) -> Callable[[Progress], R]:
         """Return a call that runs the function in the process, and waits for its result or its `LabError`.
 
-        It reports to the call's `Progress`, which can pause or cancel it. The caller's death also cancels it.
+        It reports to the call's `Progress`, which can pause or cancel it. It is cancelled if the caller dies.
         """
         return partial(self._request, pickle.dumps((function, args, kwargs)), False)
 

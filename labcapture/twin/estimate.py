@@ -79,7 +79,7 @@ def estimate_twin(pairs: CapturePairs, design: Design | None, progress: Progress
     kernel = solver.solve(None, _STEPS_WITHOUT_PRIOR, progress)
     placement = find_placement(kernel, design_psfs, lab) if design else Placement()
     on_bench = placed(design_psfs[placement.handedness], placement, lab, kernel.shape) if design else None
-    # The prior is the design, scaled by its projection on the free fit, so a wrong design does no harm.
+    # The prior is the design, scaled by its projection on the free fit, so a wrong design adds no bias.
     prior = None if on_bench is None else on_bench * np.float32(np.vdot(kernel, on_bench) / np.vdot(on_bench, on_bench))
     kernel = solver.solve(prior, _STEPS_WITH_PRIOR, progress)
 

@@ -98,7 +98,7 @@ def _data_findings(fitted: CapturePairs, held_out: CapturePairs | None, design: 
     if lab and lab.recipe == "paper":
         detail = (
             "The paper's recipe keeps hot pixels, and the twin reproduces them. If one is an image's maximum, "
-            "the rest counts as dim and the scores are too good."
+            "the rest is scaled down and the scores are too good."
         )
         remedy = "To mask them, process the run with the default recipe."
         yield Finding("hot-pixels", "warning", "", detail, remedy, command="labcapture process")

@@ -1,7 +1,7 @@
 """The first stage of a fit: all parts together, on thumbnails.
 
 Response, illumination, vignetting, black level and PSF trade off against each other, so fitting them one at a
-time is slow. On thumbnails a joint fit is cheap. Each image has its own gain, so lamp drift does not bias the fit.
+time is slow. On thumbnails a joint fit is cheap. Each image has its own gain, so LED drift does not bias the fit.
 """
 
 import math

@@ -84,7 +84,7 @@ def rough_geometry(probe: Probe, view: View) -> Geometry:
     longer, shorter = np.linalg.svd(geometry.jacobian, compute_uv=False)
     if shorter < 0.7 * longer or geometry.red_samples_across < 8:
         raise BenchError(
-            "The camera sees light, but not the patterns as they are shown.",
+            "The camera gets light, but the patterns are not recognised.",
             "Check that the display window is on the DMD's screen, with nothing over it.",
         )
     return geometry

@@ -59,7 +59,7 @@ def adjust_focus(probe: Probe, observed: Observation) -> StepResult:
 
 def adjust_centring(probe: Probe, observed: Observation) -> StepResult:
     """Light that misses the metasurface is not converted and LP2 stops it, so the centred position is brightest."""
-    view = replace(observed.view, periods=max(observed.view.periods // 3, 1))  # room for the light to rise
+    view = replace(observed.view, periods=max(observed.view.periods // 3, 1))  # the light level may still rise
     black_dn = float(probe.red(view, probe.black).mean())
     start_dn = float(probe.red(view, probe.white).mean()) - black_dn
 

@@ -72,7 +72,7 @@ def measure_exposure(probe: Probe, observed: Observation, state: BenchState) -> 
         f"White reaches {share:.0%} of full scale in {exposure_s * 1e3:,.1f} ms, {periods}.",
         Value(name="DMD periods exposed", value=view.periods),
         Value(name="white", value=100 * share, uncertainty=100 * noise / 5, unit="% of full scale").check(
-            "Add light or gain, and keep room light out, or captures are slow and noisy.", low=100 * _MIN_WHITE_SHARE
+            "Add light or gain, and block room light, to avoid slow, noisy captures.", low=100 * _MIN_WHITE_SHARE
         ),
         Value(name="black", value=levels_dn.mean(), uncertainty=black_error_dn, unit="DN"),
         plots=(Picture.of(f"White, {state}", white),),

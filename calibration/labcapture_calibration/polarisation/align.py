@@ -21,7 +21,7 @@ from labcapture_hardware.base.errors import BenchError
 from labcapture_hardware.base.operator import DIALS, Dial
 
 _BESIDE_NULL_DEG = 6.0
-_BESIDE_FILLED_NULL_DEG = 22.5  # through a metasurface, whose blurred light fills in the null
+_BESIDE_FILLED_NULL_DEG = 22.5  # through a metasurface, whose blurred light hides the null
 _MIN_TRIM_DEG = 0.4  # a smaller error leaks under 5e-5, and is as likely QWP1's as QWP2's
 _MAX_TRIM_DEG = 5.0
 _MIN_MODULATION = 0.05
@@ -167,7 +167,7 @@ def _trim(dials: Dials, sweep: Sweep, expected_deg: float) -> Estimate:
     if abs(error_deg) > _MAX_TRIM_DEG:
         raise BenchError(
             f"QWP2 is darkest {abs(error_deg):.0f}° from the angle that its axis predicts.",
-            "Check that each plate went back facing as before, with its dial untouched. Then align again.",
+            "Check that each plate faces the same way as before, with its dial unchanged. Then align again.",
         )
     dials.turn("QWP2", expected_deg + error_deg * (abs(error_deg) > _MIN_TRIM_DEG))
     return _leakage(dials, sweep.curve())
@@ -185,7 +185,7 @@ def _block_sharp_light(dials: Dials) -> None:
     if max(first, second) < 2 * min(first, second):
         raise BenchError(
             "The two settings of QWP2 pass about the same amount of sharp light.",
-            "Check that both plates are in the beam, facing as they did, and align again.",
+            "Check that both plates are in the beam, facing the same way as before, and align again.",
         )
     if first < second:
         dials.turn("QWP2", first_deg)

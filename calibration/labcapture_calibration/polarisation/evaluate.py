@@ -12,8 +12,8 @@ MAX_ANGLE_ERROR_DEG = 0.5
 MIN_CIRCULARITY = 0.98  # a plate 11° from a quarter wave
 
 _FIXED_METASURFACE_NOTE = (
-    "The metasurface stayed in and its light fills the null, so extinction is not measured, QWP2 is not trimmed"
-    " and its retardance is rough. Only the leak step shows how much sharp light passes."
+    "The metasurface stayed in and its light hides the null, so extinction is not measured, QWP2 is not trimmed"
+    " and its retardance is approximate. Only the leak step shows how much sharp light passes."
 )
 
 

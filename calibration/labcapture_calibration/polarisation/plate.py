@@ -20,7 +20,7 @@ def describe_plate(reading_deg: float, plate: Curve, analysed: Curve, crossed: E
     floor = lowest.value
     power = Estimate(value=2 * (analysed.coefficients[0] - floor), uncertainty=2 * np.sqrt(analysed.covariance[0, 0]))
     fitted = analysed.swing()
-    # Whatever fills the null, such as a metasurface's blurred light, may be polarised and swing by twice its mean.
+    # Light at the null, such as a metasurface's blurred light, may be polarised and swing by twice its mean.
     swing = Estimate(value=fitted.value, uncertainty=math.hypot(fitted.uncertainty, 2 * floor, 2 * lowest.uncertainty))
     parallel_excess = float(analysed(crossed.value + 90) - analysed(crossed.value))
     cosine = ratio(Estimate(value=parallel_excess, uncertainty=swing.uncertainty), power)

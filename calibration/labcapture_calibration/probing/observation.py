@@ -48,7 +48,7 @@ class Observation:
         if not self.has_light:
             raise BenchError(
                 "No light from the DMD reaches the camera: the beam is blocked.",
-                "Check that the LED is on, caps and cards are out, the room is dark, and the DMD shows the pattern."
+                "Check that the LED is on, nothing blocks the beam, the room is dark, and the DMD shows the pattern."
                 " Without the metasurface, the obscured setting of LP2 is dark too.",
             )
 

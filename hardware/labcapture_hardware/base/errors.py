@@ -38,7 +38,7 @@ class Cancelled(LabError):
 
 
 class DeviceError(LabError):
-    """A device is absent, refused a command or misbehaved."""
+    """A device is absent, refused a command or gave a wrong answer."""
 
 
 class DeviceLost(DeviceError):

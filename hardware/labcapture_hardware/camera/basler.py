@@ -80,7 +80,7 @@ class BaslerCamera(Device):
                 configure.apply_settings(nodes, self._settings, self.info.sensor_px, self._line)
                 raise
             exposure_us = self._settings.exposure_us
-            # Which of the two a frame reports is not documented.
+            # It is not documented whether a frame reports the set or the effective exposure.
             self._exposures_us = (exposure_us, nodes.get("BslEffectiveExposureTime") or exposure_us)
         assert self._settings.roi is not None
         self._roi = self._settings.roi

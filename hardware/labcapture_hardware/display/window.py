@@ -85,7 +85,7 @@ class Window(QOpenGLWindow):
         self.setCursor(QCursor(Qt.CursorShape.BlankCursor))
         self.setScreen(screen)
         self.setGeometry(screen.geometry())
-        self.setProperty("_q_showWithoutActivating", not self.info.primary)  # the keyboard stays with the operator
+        self.setProperty("_q_showWithoutActivating", not self.info.primary)  # the operator keeps the keyboard focus
         self.showFullScreen()
         if self.info.primary:
             self.requestActivate()

@@ -280,4 +280,4 @@ class Dlpc900:
 
     def _stand_by(self) -> None:
         self._stop()
-        self.link.post(setting(Command.POWER, Power.STANDBY))  # nothing may follow, not even a status read
+        self.link.post(setting(Command.POWER, Power.STANDBY))  # send nothing after this, not even a status read

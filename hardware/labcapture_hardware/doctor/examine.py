@@ -1,4 +1,4 @@
-"""Examining a bench device by device, so that the others are still checked when one is missing."""
+"""Checking a bench device by device, so that the others are still checked when one is missing."""
 
 import platform
 from collections.abc import Callable, Iterable
@@ -30,7 +30,7 @@ def examine(bench: Bench, opener: ExitStack | None, turn_mounts: bool, progress:
     """The devices are opened on `opener`; with None they are open already. The last finding names the saved file."""
     doctor = _Doctor(bench, opener, progress)
     if bench.simulated:
-        doctor.add(Finding("bench", "ok", "Bench", "This bench is simulated: no real device is examined."))
+        doctor.add(Finding("bench", "ok", "Bench", "This bench is simulated: no real device is checked."))
     has_camera, has_dmd, has_screen = doctor.camera(), doctor.dmd(), doctor.screen()
     if has_dmd and has_screen:
         doctor.contract("DMD", dmd.CHECKS, bench.dmd)  # these checks need video
@@ -53,7 +53,7 @@ class _Doctor:
 
     def attempt(self, code: str, title: str, step: Callable[[], Iterable[Finding]]) -> bool:
         """Add the findings of `step`. If it raises an error, add that as a failed finding and return False."""
-        self._progress.start(f"Examining: {title}")
+        self._progress.start(f"Checking: {title}")
         try:
             self.findings += step()
         except Cancelled:
@@ -64,7 +64,7 @@ class _Doctor:
         return True
 
     def contract(self, title: str, checks: Iterable[Check[D]], device: D) -> None:
-        for check in self._progress.track(checks, f"Examining: {title}"):
+        for check in self._progress.track(checks, f"Checking: {title}"):
             self.add(run_check(check, device, self._bench.clock))
 
     def camera(self) -> bool:

@@ -1,4 +1,4 @@
-"""The bench's own point spread function, in the upright image frame, and convolution with it."""
+"""The bench's own point-spread function, in the upright image frame, and convolution with it."""
 
 import math
 from collections.abc import Callable

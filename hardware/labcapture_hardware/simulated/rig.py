@@ -126,7 +126,7 @@ class Rig:
             except OSError as error:  # a real bench keeps working when the disk is full, so this one must too
                 log.warning("The simulated bench's state could not be saved: %s", error)
 
-    # The hidden truth, for tests.
+    # The ground truth, for tests.
 
     def record_truth(self) -> TruthLog:
         """Start logging the true content of each delivered frame."""

@@ -100,7 +100,7 @@ class _ProbeCollector:
 
 
 def _playlist(group: list[Slot], slots: Slots) -> list[Slot]:
-    """Whites measure the light level. Blacks at uneven places stop the timeline from slipping by a whole period."""
+    """White slots measure the light level. Unevenly spaced black ones prevent a timeline error of a whole period."""
     playlist = [slots.black, slots.white, slots.white]
     for count, start in enumerate(range(0, len(group), _PROBES_PER_WHITE), 1):
         blacks = [slots.black] if count in (1, 3, 7) else []

@@ -78,15 +78,15 @@ def check_same_run(run: Run, sequence: Sequence, dataset_fingerprint: str, bench
     if run.record.plan is None:
         raise InputError(f"{run.path} holds imported frames, and cannot be continued.", "Capture into a new folder.")
     if dataset_fingerprint != run.record.fingerprint:
-        raise InputError(f"{run.path} was begun with another data set, or the set has changed since.", _NEW_RUN)
+        raise InputError(f"{run.path} was started with another data set, or the set has changed since.", _NEW_RUN)
     if changed := sequence.differences(run.sequence):
-        raise InputError(f"{run.path} was begun with another sequence: {', '.join(changed)} changed.", _NEW_RUN)
+        raise InputError(f"{run.path} was started with another sequence: {', '.join(changed)} changed.", _NEW_RUN)
     first = read_settings(run.path / BENCH, BenchFile)
     keys = ("name", "image_px", "mirrors_per_pixel", "design", "simulated")
     changed = [key for key in keys if getattr(first, key) != getattr(bench, key)]
     changed += [key for key in ("serial", "gain_db") if getattr(first.camera, key) != getattr(bench.camera, key)]
     if changed:
-        raise InputError(f"{run.path} was begun on another bench: {', '.join(changed)} changed.", _NEW_RUN)
+        raise InputError(f"{run.path} was started on another bench: {', '.join(changed)} changed.", _NEW_RUN)
     run.check_sizes()
 
 

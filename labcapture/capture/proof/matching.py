@@ -9,7 +9,7 @@ from labcapture.capture.proof.slots import Slot
 from labcapture_hardware.base.arrays import Array, Floats
 
 _MAX_BLEND = 0.15
-MAX_SLIGHT_CHANGE = 0.025  # of white, in any one cell: less than a notification or a lamp adds
+MAX_SLIGHT_CHANGE = 0.025  # of white, in any one cell: less than a notification or room light adds
 _GAIN_SPREAD = 0.01  # how far one frame's light level may differ from its neighbours'
 _MIN_TOLERANCE = 0.003
 
