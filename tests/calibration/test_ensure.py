@@ -42,7 +42,7 @@ def capture(bench, calibration, state, image):
 
 
 @pytest.mark.parametrize(("mode", "truths"), [("video", {}), ("video_pattern", {"seed": 2, "refresh_hz": 59.94})])
-def test_a_first_calibration_finds_the_hidden_truth(bench_file, mode, truths):
+def test_a_first_calibration_finds_the_ground_truth(bench_file, mode, truths):
     config = bench_file(**truths)
     with connect(config) as bench:
         calibration = ensure_calibrated(bench, "obscured", mode, predicted_psf=predicted_psf(config))

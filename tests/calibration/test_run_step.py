@@ -31,7 +31,7 @@ class Watcher(Progress):
         self.kinds.add(type(view))
 
 
-def test_the_guide_takes_an_unaligned_bench_to_a_checked_one(bench_file):
+def test_the_guided_calibration_takes_an_unaligned_bench_to_a_checked_one(bench_file):
     watcher = Watcher()
     with connect(bench_file(seed=3, aligned=False, defocus_px=3, decentre=(0.3, 0.1), led_on_s=0)) as bench:
         outcome = calibrate(bench, progress=watcher)

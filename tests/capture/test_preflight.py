@@ -70,7 +70,7 @@ def fail_sleep_check(monkeypatch, remedy="Turn it off."):
     monkeypatch.setattr(engine, "keep_awake", lambda needed: nullcontext(finding))
 
 
-def test_a_gate_is_waived_by_its_code_and_not_by_its_remedy(photos, calibrated, monkeypatch):
+def test_a_gate_is_accepted_by_its_code_and_not_by_its_remedy(photos, calibrated, monkeypatch):
     fail_sleep_check(monkeypatch, "Pass --accept leak.")
     assert not preflight("fast", photos, "simulated", "run", accept=["leak"]).go
     checks = preflight("fast", photos, "simulated", "run", accept=["sleep"])

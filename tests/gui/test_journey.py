@@ -17,7 +17,7 @@ from labcapture_calibration.store import latest_calibration
 BENCH_FOLDER = Path(".labcapture/simulated")
 
 
-def test_the_next_button_leads_from_nothing_to_a_report(person):
+def test_the_next_button_leads_from_an_empty_folder_to_a_report(person):
     window = person.open()
     person.connect()
     assert window.simulated.isVisible()

@@ -161,7 +161,7 @@ def test_escape_cancels_once(desktop):
         assert_shows(desktop, NOISE[:9, :9], 4)
 
 
-def test_the_only_screen_counts_down_and_escape_gives_it_back(desktop):
+def test_the_only_screen_counts_down_and_escape_frees_it(desktop):
     desktop.plug("*dmd", output="screen")
     desktop.run("xdotool", "mousemove", "0", "0")
     with ThreadPoolExecutor() as pool:

@@ -81,7 +81,7 @@ def test_the_shipped_benches_load():
     assert not benches["simulated"].simulated.faults
 
 
-def test_no_bench_is_never_a_simulation():
+def test_a_missing_bench_file_never_starts_a_simulation():
     with pytest.raises(InputError, match=r"no bench\.yaml"):
         connect()
 
@@ -112,7 +112,7 @@ def test_a_bad_bench_file_is_reported(text, message):
         pass
 
 
-def test_only_a_rehearsal_asks_the_person():
+def test_only_a_rehearsal_asks_the_operator():
     class Person:
         def ask(self, request):
             raise LabError("asked")
@@ -125,7 +125,7 @@ def test_only_a_rehearsal_asks_the_person():
         bench.mounts["LP1"].turn_to(4)
 
 
-def test_a_healthy_bench_passes_and_its_facts_are_saved(cli):
+def test_a_working_bench_passes_and_its_facts_are_saved(cli):
     write_bench("name: b\ncamera: {trigger_line: Line3}\nsimulated: {state: reference}")
     status, printed = cli("doctor")
     assert status == 0, printed

@@ -45,7 +45,7 @@ def test_its_display_and_dmd_meet_their_contracts():
 
 
 @given(seeds)
-def test_every_seed_hides_at_least_the_promised_imperfections(seed):
+def test_every_seed_has_the_documented_imperfections(seed):
     settings = SimulatedSettings(seed=seed)
     hidden = draw_hidden(settings)
     assert 1 <= hidden.delay_s * 60 <= 4

@@ -71,7 +71,7 @@ def test_a_faulty_run_has_every_fault_and_mostly_good_frames():
     assert 0.6 < np.mean([not log.by_frame_id[frame.frame_id].faults for frame in frames]) < 0.95
 
 
-def test_a_healthy_bench_has_no_faults_and_keeps_no_log(bench):
+def test_the_default_bench_has_no_faults_and_keeps_no_log(bench):
     with bench.unattended():
         play_for(bench, 300)
     assert not bench.rig.faults.caused
@@ -131,7 +131,7 @@ def test_late_and_torn_frames(bench):
 
 
 @pytest.mark.parametrize("fault", ["notification", "screen_saver", "room_light", "fading_led", "lost_lock"])
-def test_an_episode_changes_the_frame_and_ends(bench, fault):
+def test_a_lasting_fault_changes_the_frame_and_ends(bench, fault):
     def change(frame):
         return np.abs(frame.red.astype(float) - clean.red).mean()
 

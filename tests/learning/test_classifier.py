@@ -91,7 +91,7 @@ def test_a_training_that_crashes_resumes_from_its_last_checkpoint(baselines, toy
     assert same_result(tmp_path / "person", baselines["person"])
 
 
-def test_training_waits_while_a_capture_is_on(toy_set, tmp_path):
+def test_training_waits_while_a_capture_runs(toy_set, tmp_path):
     watcher, waiting = Watcher(), threading.Event()
     watcher.note = lambda text: waiting.set()
     worker = threading.Thread(

@@ -22,7 +22,7 @@ from learning.toys import save_set, toy_images
 PSF = np.tri(9) / np.tri(9).sum()
 
 
-def test_wiener_beats_scikit_images_on_a_cropped_blur_whatever_the_gain():
+def test_wiener_is_better_than_scikit_images_on_a_cropped_blur_at_any_gain():
     sharp = transform.resize(data.camera(), (95, 128))
     blurred = fftconvolve(sharp, PSF, "same") + np.random.default_rng(0).normal(0, 0.003, sharp.shape)
     theirs = min(np.std(restoration.wiener(blurred, PSF, balance) - sharp) for balance in np.logspace(-4, 1, 11))

@@ -32,7 +32,7 @@ def after_readme(tmp_path_factory):
     return folder
 
 
-def test_the_readme_ends_in_a_report(after_readme):
+def test_the_readme_example_writes_a_report(after_readme):
     assert "SSIM" in (after_readme / "report" / "report.html").read_text(encoding="utf-8")
 
 

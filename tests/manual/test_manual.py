@@ -55,7 +55,7 @@ def test_a_wrong_synopsis_is_noticed(words):
 
 
 @each_page
-def test_each_fence_says_whether_it_runs(page):
+def test_each_code_block_says_whether_it_runs(page):
     assert {fence.language for fence in fences(page)} <= {"sh", "python", "console", "py", "yaml", "toml", "text"}
 
 

@@ -67,7 +67,7 @@ def test_a_bench_file_and_a_sequence_open_as_written_by_a_user_and_by_a_run():
 
 
 @pytest.mark.usefixtures("stopped_capture")
-def test_a_stopped_capture_says_how_far_it_came(cli):
+def test_a_stopped_capture_reports_its_progress(cli):
     with Run("run") as run:
         summary = run.summary()
     assert (summary.expected, summary.proved, summary.missing, summary.complete) == (9, 4, 0, False)
@@ -91,9 +91,9 @@ def test_a_stopped_capture_is_finished_without_retakes_and_with_the_right_labels
     lab, simulated = open_set("lab"), open_set("sim")
     assert lab.ids == [f"spot-{row}{place}" for row in range(3) for place in range(3)]
     assert lab.labels == ["left", "middle", "right"] * 3
-    likeness = np.corrcoef(*(images.read(range(9)).reshape(9, -1) for images in (lab, simulated)))[:9, 9:]
-    assert likeness.argmax(axis=1).tolist() == list(range(9))
-    assert likeness.diagonal().min() > 0.9
+    correlation = np.corrcoef(*(images.read(range(9)).reshape(9, -1) for images in (lab, simulated)))[:9, 9:]
+    assert correlation.argmax(axis=1).tolist() == list(range(9))
+    assert correlation.diagonal().min() > 0.9
 
 
 def test_a_comparison_opens_with_its_scores():
@@ -130,7 +130,7 @@ def test_a_classifier_gives_its_stored_scores(unpack, cli, monkeypatch):
     assert column("tested/predictions.csv", "score") == pytest.approx(scores, abs=1e-4)
 
 
-def test_a_stopped_training_goes_on_from_its_checkpoint(unpack, cli):
+def test_a_stopped_training_resumes_from_its_checkpoint(unpack, cli):
     unpack("training")
     options = ("--settings", "settings.yaml", "--start-from", "classifier", "--out", "tuned")
     status, printed = cli("train", "classifier", "set", *options)

@@ -263,7 +263,7 @@ def lacking(thing, names):
 
 
 @pytest.mark.parametrize("path", NAMES)
-def test_a_name_is_at_home_and_takes_its_released_arguments(path):
+def test_a_name_is_in_its_released_module_and_takes_its_released_arguments(path):
     module, name = path.split(":")
     found, released = find(path), RELEASED[module][name]
     if "." not in name and callable(found):

@@ -80,7 +80,7 @@ def test_no_video_is_explained(dmd, fake):
         dmd.set_mode("video_pattern")
 
 
-def test_a_lost_lock_needs_the_whole_entry_again(dmd, fake, clock):
+def test_the_mode_is_entered_again_after_a_lost_lock(dmd, fake, clock):
     dmd.set_mode("video_pattern")
     fake.lose_lock(2)
     with pytest.raises(DeviceLost, match="video lock"):

@@ -61,7 +61,7 @@ def test_photographs_decode_exactly_and_shrink_as_with_the_encoder_of_ti():
     assert upload.total_bytes == pytest.approx(262_417, rel=0.03)  # its size for three other photographs
 
 
-def test_noise_goes_uncompressed_and_the_video_route_is_advised():
+def test_noise_is_not_compressed_and_video_pattern_mode_is_advised():
     images = np.random.default_rng(0).integers(0, 256, (3, 1080, 1920), np.uint8)
     upload = prepare_upload(images, Pattern(5000))
     assert upload.total_bytes == 48 + 6_220_800
