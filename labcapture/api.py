@@ -6,18 +6,21 @@ if TYPE_CHECKING:
     from labcapture.app.launch import open_window as open_window
     from labcapture.bench import connect as connect, load_bench as load_bench
     from labcapture.calibrate import calibrate as calibrate, calibration_report as calibration_report
-    from labcapture.capture.checks.preflight import Preflight as Preflight
+    from labcapture.capture.acquisition.views import LiveView as LiveView, Tally as Tally
+    from labcapture.capture.checks.preflight import NoGo as NoGo, Preflight as Preflight
     from labcapture.capture.engine import capture as capture, preflight as preflight
     from labcapture.capture.importing.job import import_frames as import_frames
-    from labcapture.capture.process import process_run as process_run
-    from labcapture.capture.recover import recover_run as recover_run
+    from labcapture.capture.process import Processed as Processed, process_run as process_run
+    from labcapture.capture.recover import Recovered as Recovered, recover_run as recover_run
     from labcapture.capture.run import Run as Run, RunSummary as RunSummary
     from labcapture.capture.sequence import Sequence as Sequence, load_sequence as load_sequence
+    from labcapture.capture.storage.index import DamagedRun as DamagedRun
     from labcapture.cli.terminal import terminal as terminal
     from labcapture.compare.metrics import ssim_rmse as ssim_rmse
     from labcapture.compare.result import Comparison as Comparison, open_comparison as open_comparison
     from labcapture.compare.sets import compare_sets as compare_sets
     from labcapture.compare.ssim_torch import ssim as ssim
+    from labcapture.data.build import BuildSummary as BuildSummary
     from labcapture.data.coco import build_coco_set as build_coco_set
     from labcapture.data.export import export_set as export_set
     from labcapture.data.folder import build_folder_set as build_folder_set
@@ -27,17 +30,17 @@ if TYPE_CHECKING:
         open_set as open_set,
         pair_ids as pair_ids,
     )
-    from labcapture.data.provenance import Provenance as Provenance
+    from labcapture.data.provenance import LabRecord as LabRecord, Provenance as Provenance
     from labcapture.data.samples import build_sample_set as build_sample_set
     from labcapture.data.video import write_video as write_video
-    from labcapture.demo import run_demo as run_demo
+    from labcapture.demo import Demo as Demo, run_demo as run_demo
     from labcapture.doctor import doctor as doctor, list_devices as list_devices
-    from labcapture.fabrication.cell import UnitCell as UnitCell, load_cell as load_cell
+    from labcapture.fabrication.cell import Pillar as Pillar, UnitCell as UnitCell, load_cell as load_cell
     from labcapture.fabrication.coefficients import import_design as import_design
     from labcapture.fabrication.fdtd import Meep as Meep
     from labcapture.fabrication.grid import PillarGrid as PillarGrid
-    from labcapture.fabrication.layout import export_layout as export_layout
-    from labcapture.fabrication.library import build_library as build_library
+    from labcapture.fabrication.layout import LayoutSummary as LayoutSummary, export_layout as export_layout
+    from labcapture.fabrication.library import Library as Library, build_library as build_library
     from labcapture.fabrication.pick import pick_three as pick_three
     from labcapture.fabrication.rcwa import Rcwa as Rcwa
     from labcapture.fabrication.spectra import conversion_spectra as conversion_spectra
@@ -51,13 +54,15 @@ if TYPE_CHECKING:
     from labcapture.learning.reconstruct import train_reconstruction as train_reconstruction
     from labcapture.learning.rehearsal import rehearse as rehearse
     from labcapture.learning.settings import (
+        Classification as Classification,
         ClassifierSettings as ClassifierSettings,
+        Codesign as Codesign,
         CodesignSettings as CodesignSettings,
         LossWeights as LossWeights,
         ReconstructSettings as ReconstructSettings,
         SensorSettings as SensorSettings,
     )
-    from labcapture.learning.studies.file import Study as Study, load_study as load_study
+    from labcapture.learning.studies.file import LabSection as LabSection, Study as Study, load_study as load_study
     from labcapture.learning.study import run_study as run_study
     from labcapture.optics.blur import Blur as Blur
     from labcapture.optics.convolve import convolve as convolve
@@ -77,9 +82,13 @@ if TYPE_CHECKING:
     from labcapture.twin.fit import fit_twin as fit_twin
     from labcapture.twin.model import Twin as Twin, load_twin as load_twin
     from labcapture.twin.module import TwinModule as TwinModule
-    from labcapture_calibration.ensure import ensure_calibrated as ensure_calibrated
+    from labcapture.twin.summary import FitSummary as FitSummary
+    from labcapture_calibration.ensure import GateFailed as GateFailed, ensure_calibrated as ensure_calibrated
     from labcapture_calibration.geometry import Geometry as Geometry
-    from labcapture_calibration.polarisation.sweep_file import fit_sweep_file as fit_sweep_file
+    from labcapture_calibration.polarisation.sweep_file import (
+        SweepReport as SweepReport,
+        fit_sweep_file as fit_sweep_file,
+    )
     from labcapture_calibration.record import Calibration as Calibration, load_calibration as load_calibration
     from labcapture_calibration.rectify import Rectifier as Rectifier
     from labcapture_calibration.results import (
@@ -88,6 +97,7 @@ if TYPE_CHECKING:
         StepResult as StepResult,
         StepStarted as StepStarted,
     )
+    from labcapture_calibration.run_step import Outcome as Outcome
     from labcapture_calibration.steps import STEPS as STEPS
     from labcapture_calibration.store import latest_calibration as latest_calibration
     from labcapture_hardware.base.errors import (
@@ -109,9 +119,17 @@ if TYPE_CHECKING:
         TurnTo as TurnTo,
     )
     from labcapture_hardware.base.progress import Progress as Progress
+    from labcapture_hardware.base.settings import SettingsError as SettingsError
     from labcapture_hardware.bench import Bench as Bench, bench_folder as bench_folder
-    from labcapture_hardware.bench_file import BenchFile as BenchFile
+    from labcapture_hardware.bench_file import (
+        BenchFile as BenchFile,
+        CameraSection as CameraSection,
+        DisplaySection as DisplaySection,
+        DmdSection as DmdSection,
+        MountSection as MountSection,
+    )
     from labcapture_hardware.devices import CameraSettings as CameraSettings, Roi as Roi
+    from labcapture_hardware.simulated.settings import SimulatedSettings as SimulatedSettings
 else:
     import ast
     import functools

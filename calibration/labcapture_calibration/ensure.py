@@ -64,7 +64,7 @@ def ensure_calibrated(
         session.run(_missing(session, state, dmd_mode))
         for result in session.done.values():
             if not result.passed and result.code != "leak":
-                probe.progress.note(f"{result.title}: {result.detail} {result.advice}")
+                probe.progress.note(f"{result.title}: {result.detail} {result.remedy}")
         if session.done:
             session.store()
         if state == "obscured":

@@ -2,12 +2,13 @@
 
 import zipfile
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
 import numpy as np
-from pydantic import Field, PlainValidator, model_validator
+from pydantic import Field, PlainValidator, TypeAdapter, model_validator
 
 from labcapture_calibration.geometry import Geometry
 from labcapture_calibration.polarisation.record import Polarisation
@@ -125,11 +126,12 @@ class Calibration(SettingsFile):
         """Version 1 has other names for a result's code, status and detail, and stores no limits."""
         if stored.get("version") != "1":
             return stored
-        for result in stored.get("results", {}).values():
-            status = status_of(result.pop("passed") == "true")
-            result.update(code=result.pop("step"), status=status, detail=result.pop("summary"))
-            for plot in result["plots"]:
-                plot.pop("log_y", None)
+        with suppress(AttributeError, KeyError, TypeError):  # validation then reports the damage, with its line
+            for result in stored["results"].values():
+                status = status_of(TypeAdapter(bool).validate_python(result.pop("passed")))
+                result.update(code=result.pop("step"), status=status, detail=result.pop("summary"))
+                for plot in result.get("plots", ()):
+                    plot.pop("log_y", None)
         return stored | {"version": 2}
 
     @property

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from labcapture.optics.bench_optics import bench_optics
 from labcapture.optics.design import load_design
+from labcapture.runtime.results import REPORT_FILE
 from labcapture_calibration.geometry import Geometry
 from labcapture_calibration.probing.probe import PredictedPsf
 from labcapture_calibration.record import load_calibration
@@ -14,8 +15,6 @@ from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench import Bench
 from labcapture_hardware.bench_file import BenchFile
-
-REPORT_FILE = "report.html"
 
 
 def predicted_psf(config: BenchFile) -> PredictedPsf | None:

@@ -33,8 +33,8 @@ class PairedSets:
             raise InputError(
                 f"The image {self.id(index)!r} is {describe_shape(a.shape)} in {self.a.path} "
                 f"and {describe_shape(b.shape)} in {self.b.path}.",
-                "Simulate like the lab set to get its size, or build a resized set from the folder.",
-                "labcapture simulate --like, or labcapture dataset folder",
+                "Build a resized set from the folder, or simulate with the size of the lab set.",
+                "labcapture simulate --like",
             )
         if min(a.shape[:2]) < WINDOW_PX:
             raise InputError(f"The image {self.id(index)!r} is smaller than SSIM's window of {WINDOW_PX} pixels.")

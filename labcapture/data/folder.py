@@ -109,7 +109,7 @@ def _load(form: ImageFormat, white: int, dim: list[str], job: tuple[Entry, dict[
 
 def _depth_notes(white: int, dim: list[str]) -> list[str]:
     if white == WHITE_12_BIT:
-        return ["The 16-bit files were read as 12-bit, since no pixel is over 4095. For dark files, use --bits 16."]
+        return ["No pixel is over 4095, so the files were read as 12-bit. In the terminal, --bits 16 overrides this."]
     if dim:
         return [
             f"{len(dim):,} of the 16-bit files, such as {min(dim)}, have no pixel over 4095 and stay dark. "

@@ -69,6 +69,6 @@ def placeholder_cell(wavelength_nm: float) -> UnitCell:
     return three_pillar_cell([Fin(280, 110)] * 3, [1] * 3, wavelength_nm).model_copy(update={"stand_in": True})
 
 
-def load_cell(path: Path | str) -> UnitCell:
+def load_cell(path: UnitCell | Path | str) -> UnitCell:
     """Read a unit cell file."""
-    return read_settings(path, UnitCell)
+    return path if isinstance(path, UnitCell) else read_settings(path, UnitCell)

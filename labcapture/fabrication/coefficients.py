@@ -34,7 +34,7 @@ def import_design(
     Amplitudes are equal, unless `cell` (a unit cell or its file) gives each pillar's amplitude and extra piston phase.
     """
     table, out = Path(table), Path(out)
-    cell = load_cell(cell) if isinstance(cell, Path | str) else cell
+    cell = load_cell(cell) if cell else None
     refuse_existing_file(out, overwrite)
     if out.resolve() == table.resolve():
         raise InputError(f"{out} is the table itself.", "Choose another name for the design.")

@@ -48,8 +48,8 @@ def export_layout(
     `design` and `cell` may be objects or files. No file is written if the gap check fails.
     """
     out, progress = Path(out), progress or Progress()
-    design = design if isinstance(design, Design) else load_design(design)
-    cell = load_cell(cell) if isinstance(cell, Path | str) else cell or placeholder_cell(design.wavelength_nm)
+    design = load_design(design)
+    cell = load_cell(cell) if cell else placeholder_cell(design.wavelength_nm)
     placement = Placement(design, cell)
     file_format = _check_output(out, placement, overwrite)
     notes = tuple(_notes(design, cell, placement))

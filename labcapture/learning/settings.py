@@ -17,78 +17,76 @@ Precision = Literal["auto", "float32"]
 class Schedule(Settings):
     """Settings of every training. The learning rate rises for a tenth of the steps, then falls as a cosine."""
 
-    epochs: int = Field(5, ge=0, le=10_000, description="Passes over the training split.")
-    batch_size: int = Field(32, ge=1, le=65_536, description="Images per step, summed over all processes.")
-    learning_rate: float = Field(1e-4, gt=0, le=1, description="Peak learning rate of the AdamW optimiser.")
-    seed: int = Field(0, ge=0, lt=2**32, description="Seed for initial weights, order, augmentation and noise.")
-    precision: Precision = Field("auto", description="'auto' uses bfloat16 if the processor supports it.")
+    epochs: int = Field(default=5, ge=0, le=10_000, description="Passes over the training split.")
+    batch_size: int = Field(default=32, ge=1, le=65_536, description="Images per step, summed over all processes.")
+    learning_rate: float = Field(default=1e-4, gt=0, le=1, description="Peak learning rate of the AdamW optimiser.")
+    seed: int = Field(default=0, ge=0, lt=2**32, description="Seed for weights, order, augmentation and noise.")
+    precision: Precision = Field(default="auto", description="'auto' uses bfloat16 if the processor supports it.")
 
 
 class Classification(Schedule):
     """Settings of every training that has a classifier."""
 
-    task_class: str = Field("person", description="The class to detect. The attacker's score leaves it out.")
-    backbone: str = Field("resnet50", description="The network: a timm model name, or 'tiny' (no download).")
-    weights: str = Field("imagenet", description="Initial weights: 'imagenet', 'random' or a .safetensors file.")
-    input_px: int | None = Field(None, ge=16, le=4096, description="Resize images to this size for the backbone.")
-    frozen_stages: int = Field(0, ge=0, description="Early backbone stages that are not trained; 1 is the stem.")
-    class_weights: bool = Field(True, description="Give rare classes more weight in the loss.")
-    augment: bool = Field(True, description="Apply random changes, such as shifts, to the training images.")
+    task_class: str = Field(default="person", description="The class to detect. The attacker's score leaves it out.")
+    backbone: str = Field(default="resnet50", description="The network: a timm model name, or 'tiny' (no download).")
+    weights: str = Field(default="imagenet", description="Start from 'imagenet', 'random' or a .safetensors file.")
+    input_px: int | None = Field(default=None, ge=16, le=4096, description="Image size for the backbone.")
+    frozen_stages: int = Field(default=0, ge=0, description="Backbone stages that are not trained; 1 is the stem.")
+    class_weights: bool = Field(default=True, description="Give rare classes more weight in the loss.")
+    augment: bool = Field(default=True, description="Apply random changes, such as shifts, to the training images.")
 
 
 class ClassifierSettings(Classification):
     """Settings for `train_classifier`."""
 
-    task: Task = Field("person", description="'person' detects the task class. 'attacker' predicts every class.")
+    task: Task = Field(default="person", description="'person' detects the task class; 'attacker' all classes.")
 
 
 class LossWeights(Settings):
     """The weights λ of the co-design loss (Eq. S19). The defaults are the paper's."""
 
-    ssim: float = Field(0.7, ge=0)
-    task: float = Field(0.2, ge=0)
-    attacker: float = Field(0.1, ge=0)
-    perceptual: float = Field(0.1, ge=0)
-    frequency: float = Field(0.01, ge=0)
-    task_perceptual: float = Field(0.1, ge=0)
-    task_frequency: float = Field(0.01, ge=0)
+    ssim: float = Field(default=0.7, ge=0)
+    task: float = Field(default=0.2, ge=0)
+    attacker: float = Field(default=0.1, ge=0)
+    perceptual: float = Field(default=0.1, ge=0)
+    frequency: float = Field(default=0.01, ge=0)
+    task_perceptual: float = Field(default=0.1, ge=0)
+    task_frequency: float = Field(default=0.01, ge=0)
 
 
 class SensorSettings(Settings):
     """The camera's noise. By default, white fills 80% of a full well of 10,000 electrons."""
 
-    white_electrons: float = Field(8000, ge=1, description="Signal of the brightest pixel of a white frame.")
-    read_noise_electrons: float = Field(3, ge=0, description="Standard deviation of a dark pixel.")
+    white_electrons: float = Field(default=8000, ge=1, description="Signal of the brightest pixel of a white frame.")
+    read_noise_electrons: float = Field(default=3, ge=0, description="Standard deviation of a dark pixel.")
 
 
 class Codesign(Schedule):
     """Settings that co-design has in addition to those of its two classifiers."""
 
-    epochs: int = Field(20, ge=1, le=10_000, description="Passes over the training split.")
-    optics_learning_rate: float = Field(3e-3, gt=0, le=1, description="Peak step size, in radians per Zernike term.")
-    start_rad: float = Field(0.01, gt=0, le=3, description="Standard deviation of the random initial coefficients.")
-    loss_weights: LossWeights = Field(LossWeights(), description="The weights of Eq. S19.")
-    cap_attacker: bool = Field(True, description="For the optics, limit the attacker's loss to its value at chance.")
-    fft_norm: Literal["ortho", "none"] = Field("ortho", description="'none' multiplies Eq. S18 by height × width.")
-    min_light: float = Field(0.1, ge=0, le=1, description="Fraction of the light that must reach the frame.")
+    epochs: int = Field(default=20, ge=1, le=10_000, description="Passes over the training split.")
+    optics_learning_rate: float = Field(default=3e-3, gt=0, le=1, description="Peak step of each term, in radians.")
+    start_rad: float = Field(default=0.01, gt=0, le=3, description="RMS of the random initial coefficients.")
+    loss_weights: LossWeights = Field(default=LossWeights(), description="The weights of Eq. S19.")
+    cap_attacker: bool = Field(default=True, description="For the optics, cap the attacker's loss at chance level.")
+    fft_norm: Literal["ortho", "none"] = Field(default="ortho", description="'none' scales Eq. S18 by the area.")
+    min_light: float = Field(default=0.1, ge=0, le=1, description="Fraction of the light that must reach the frame.")
 
 
 class CodesignSettings(Codesign, Classification):
     """Settings for `train_codesign`."""
 
-    baseline_epochs: int = Field(
-        5, ge=0, le=10_000, description="Epochs for a baseline model that must be trained first."
-    )
-    sensor: SensorSettings = Field(SensorSettings(), description="The camera's noise.")
+    baseline_epochs: int = Field(default=5, ge=0, le=10_000, description="Epochs for a missing baseline model.")
+    sensor: SensorSettings = Field(default=SensorSettings(), description="The camera's noise.")
 
 
 class ReconstructSettings(Schedule):
     """Settings for `train_reconstruction`."""
 
-    epochs: int = Field(20, ge=0, le=10_000, description="Passes over the training split. 0: Wiener filter only.")
-    batch_size: int = Field(16, ge=1, le=65_536, description="Images per step, summed over all processes.")
-    learning_rate: float = Field(1e-3, gt=0, le=1, description="Peak learning rate of the AdamW optimiser.")
-    width: int = Field(32, ge=4, le=256, description="Channels in the U-Net's first level.")
+    epochs: int = Field(default=20, ge=0, le=10_000, description="Passes over the training split. 0: Wiener only.")
+    batch_size: int = Field(default=16, ge=1, le=65_536, description="Images per step, summed over all processes.")
+    learning_rate: float = Field(default=1e-3, gt=0, le=1, description="Peak learning rate of the AdamW optimiser.")
+    width: int = Field(default=32, ge=4, le=256, description="Channels in the U-Net's first level.")
 
 
 def with_options(kind: type[S], file: Path | None, **options: object) -> S:

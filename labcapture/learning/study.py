@@ -18,7 +18,7 @@ from labcapture.learning.studies.sets import capture_lab, check_lab, defocus_des
 from labcapture.learning.training.compute import Compute, find_compute
 from labcapture.learning.training.output import METRICS, changed_keys, describe_set, lock_folder, read_json, write_json
 from labcapture.optics.design import Design, load_design, save_design
-from labcapture.runtime.results import refuse_existing_folder
+from labcapture.runtime.results import REPORT_FILE, refuse_existing_folder
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.operator import Operator
 from labcapture_hardware.base.progress import Progress
@@ -26,7 +26,7 @@ from labcapture_hardware.base.progress import Progress
 RECORD = "study.json"
 SUMMARY = "summary.json"
 # Overwriting removes these. It never removes the raw captures in `runs`.
-_RESULTS = ("models", "sets", "figures", "codesign", "codesign.unfinished", DESIGN, SUMMARY, "report.html")
+_RESULTS = ("models", "sets", "figures", "codesign", "codesign.unfinished", DESIGN, SUMMARY, REPORT_FILE)
 
 
 def run_study(

@@ -60,8 +60,10 @@ class Design(SettingsFile):
         return self.pixel_um * self.aperture_mm * 1e3 / ((wavelength_nm or self.wavelength_nm) * self.focal_length_mm)
 
 
-def load_design(path_or_name: str | Path) -> Design:
+def load_design(path_or_name: Design | str | Path) -> Design:
     """Read a design file, or the shipped design of that name. Paths to spectra are made absolute."""
+    if isinstance(path_or_name, Design):
+        return path_or_name
     path = find_file("design", path_or_name)
     design = read_settings(path, Design)
     spectra = {kind: (path.parent / file).resolve() for kind, file in design.spectra if file}

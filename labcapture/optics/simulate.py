@@ -98,7 +98,8 @@ def choose_optics(
         return load_twin(twin)
     if psf is not None:
         return FilePsf(Path(psf), psf_options, lab, progress or Progress())
-    loaded = design if isinstance(design, Design) else load_design(str(design))
+    assert design is not None
+    loaded = load_design(design)
     files = loaded.spectra.model_copy(update={kind: file for kind, file in spectra or () if file})
     return DesignPsf(loaded.model_copy(update={"spectra": files}), design_name(design), lab, progress or Progress())
 
@@ -107,7 +108,7 @@ def _open_lab(path: Path, progress: Progress) -> ImageSet:
     lab_set = open_set(path)
     lab = lab_set.provenance.lab
     if lab is None:
-        raise InputError(f"{path} has no record of a bench.", "Use a set that was processed from a run.", "--like")
+        raise InputError(f"{path} has no record of a bench.", "Use a set that was processed from a run.")
     if lab.state == "reference":
         progress.note(f"{path} is an unobscured reference, which a blurred simulation will not resemble.")
     elif lab.psf_turn_deg is None:

@@ -68,7 +68,7 @@ class SimulationWriter:
 
             clipped = self._store_all(store, max(_BATCH_PIXELS // math.prod(shape), 1))
         if clipped:
-            note(f"{clipped:,} images went outside 0 to 1 and were clipped; --depth float32 keeps such values.")
+            note(f"{clipped:,} images were clipped to 0 to 1. In the terminal, --depth float32 prevents this.")
 
     def _write_folder(self, out: Path, overwrite: bool, inputs: list[Path]) -> None:
         # Only a plain folder can be mixed, so these names come from real files and give the same ids and labels again.

@@ -39,7 +39,7 @@ def fit_twin(
     progress, out = progress or Progress(), Path(out)
     if pairs < MIN_PAIRS:
         raise InputError(f"A twin needs at least {MIN_PAIRS} pairs to fit on, not {pairs}.")
-    chosen = design if design is None or isinstance(design, Design) else load_design(design)
+    chosen = None if design is None else load_design(design)
     fitted, held_out = choose_pairs(open_set(source), open_set(lab), pairs, allow_partial)
     tested = held_out or fitted
     with result_folder(out, MARKER, overwrite, [Path(source), Path(lab)]) as scratch:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict, Field, computed_field
+from pydantic import BaseModel, ConfigDict, computed_field
 
 from labcapture.compare.findings import as_lines
 from labcapture.runtime.results import REPORT_FILE
@@ -45,7 +45,7 @@ class FitSummary(BaseModel):
     gain: float
     gain_spread: float
     shares: dict[str, float]  # of the plain simulation's squared error, by the keys of CAUSE_NAMES
-    findings: tuple[Finding, ...] = Field(exclude=True)  # the file stores their text, as `warnings`
+    findings: tuple[Finding, ...]
     simulated_bench: bool
     stand_in_design: bool
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import labcapture.api as lc
 from labcapture.bench import load_bench
 from labcapture.capture.run import Run
 from labcapture.capture.sequence import load_sequence
@@ -201,3 +202,19 @@ def test_a_unit_cell_gives_a_design_and_a_layout(unpack, cli):
         areas = [polygon.area() for polygon in top.get_polygons() if polygon.layer == layer]
         assert len(areas) == pytest.approx(np.pi * (5000 / 700) ** 2, rel=0.1)
         assert areas == pytest.approx([area_nm2] * len(areas), rel=0.02)
+
+
+def test_an_edited_or_truncated_calibration_is_read_or_refused_clearly(tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "fixtures" / "v1" / "calibration", tmp_path / "copy")
+    record = folder / "calibration.yaml"
+    text, statuses = (
+        record.read_text(encoding="utf-8"),
+        [r.status for r in lc.load_calibration(folder).results.values()],
+    )
+    record.write_text(text.replace("passed: true", "passed: True").replace("    plots: []\n", ""), encoding="utf-8")
+    assert [result.status for result in lc.load_calibration(folder).results.values()] == statuses
+    start = text.index("results:")
+    for key in ("results:", "step:", "passed:", "passed: tr", "summary:", "plots:"):
+        record.write_text(text[: text.index(key, start) + len(key)], encoding="utf-8")
+        with pytest.raises(lc.InputError, match="line"):
+            lc.load_calibration(folder)

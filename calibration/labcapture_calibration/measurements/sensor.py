@@ -94,7 +94,7 @@ def measure_linearity(probe: Probe, observed: Observation) -> StepResult:
     error = float(np.abs(signal - line).max() / FULL_SCALE_DN)
     (exponent, _), covariance = np.polyfit(np.log(periods), np.log(np.maximum(signal, 1.0)), 1, cov=True)
     check = Value(name="largest deviation", value=100 * error, uncertainty=100 * noise, unit="% of full scale").check(
-        "The LED may flicker, or the camera's sRGB or gamma may be on. Check the devices.",
+        "The LED may flicker, or the camera's sRGB or gamma may be on. Run the doctor.",
         "labcapture doctor",
         high=100 * _MAX_NONLINEARITY,
     )

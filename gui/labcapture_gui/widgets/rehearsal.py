@@ -71,7 +71,8 @@ class RehearsalPanel(QFrame):
         self._app.notify_bench(BenchController.turn_dial, dial, reading_deg)
 
     def _adjust(self) -> None:
-        self._app.notify_bench(BenchController.align, *(knob.value() for knob in self._knobs))
+        defocus, x, y = (knob.value() for knob in self._knobs)
+        self._app.notify_bench(BenchController.align, defocus, x, y)
 
     def _cause(self) -> None:
         self._app.notify_bench(BenchController.cause_fault, self.fault.currentData(), _FAULT_S)

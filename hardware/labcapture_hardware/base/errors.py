@@ -16,6 +16,10 @@ class LabError(Exception):
         super().__init__(cause, remedy, command)
         self.cause, self.remedy, self.command = cause, remedy, command
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """Unpickling must not call `__init__`, because subclasses take other arguments."""
+        return type(self).__new__, (type(self), *self.args), vars(self)
+
     @property
     def advice(self) -> str:
         return with_command(self.remedy, self.command)

@@ -141,7 +141,7 @@ def _explain(error: ValidationError, root: object, lines: dict[Location, int], n
         known = list(_spellings(parent).values())
         nearest = difflib.get_close_matches(str(at[-1]).lower(), known, 1, 0.5)
         remedy = f"Did you mean `{nearest[0]}`?" if nearest else f"The keys here are: {', '.join(known)}."
-        return SettingsError(name, lines[at], f"unknown key `{key}`.", remedy)
+        return SettingsError(name, lines[at], f"unknown key `{key}`.", remedy if known else "Remove it.")
     if problem["type"] == "missing":
         return SettingsError(name, lines[at], f"`{problem['loc'][-1]}` is missing{f' from `{key}`' if key else ''}.")
     message = str(problem["ctx"]["error"] if problem["type"] == "value_error" else problem["msg"]).rstrip(".")

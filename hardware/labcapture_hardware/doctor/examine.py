@@ -103,8 +103,8 @@ class _Doctor:
                 self.contract(title, mount.CHECKS, device)
                 continue
             detail = "Not tested, because turning it would undo the alignment."
-            remedy = "To test it anyway, run the doctor in a terminal and let it turn the mounts."
-            self.add(Finding("mount-turn", "skipped", f"Turning {dial}", detail, remedy, command="--turn-mounts"))
+            remedy = "To test it anyway, run `labcapture doctor --turn-mounts` in a terminal."
+            self.add(Finding("mount-turn", "skipped", f"Turning {dial}", detail, remedy))
 
     def save(self) -> None:
         now = datetime.now().astimezone()

@@ -96,9 +96,7 @@ _TABLES = {
 
 class DamagedRun(LabError):
     def __init__(self, cause: str, run: Path) -> None:
-        super().__init__(
-            cause, "To keep all intact blocks, recover the run in a terminal.", f"labcapture recover {run}"
-        )
+        super().__init__(cause, f"To keep all intact blocks, run `labcapture recover {run}` in a terminal.")
 
 
 class Index:

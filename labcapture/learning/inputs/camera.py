@@ -48,7 +48,7 @@ class TwinCamera(nn.Module):
             raise InputError(f"The twin in {folder} takes images of {wanted}, and those of {source.path} are {given}.")
         if for_codesign and (twin.metadata.halo_px or twin.capture_shape != twin.source_shape):
             cause = f"Co-design compares captures with sources, and the twin in {folder} crops them differently."
-            raise InputError(cause, "Fit it to a lab set processed without a halo.", "process without --halo")
+            raise InputError(cause, "Fit it to a lab set processed without a halo.")
         self.module, self.simulated_bench = TwinModule(twin), twin.metadata.provenance.simulated_bench
         self._black = float(twin.black.mean())
         self._white = float(twin(np.ones(source.shape, np.float32)).max())

@@ -6,9 +6,9 @@ from typing import Any
 
 from labcapture.learning.reports import study_classes, study_reconstruction, study_tradeoff
 from labcapture.learning.reports.study_chart import Chart
-from labcapture.learning.reports.training import REPORT
 from labcapture.learning.studies.results import StudyResults
 from labcapture.report.page import ORANGE, figure_svg, write_page
+from labcapture.runtime.results import REPORT_FILE
 from labcapture_hardware.base.files import write_atomically
 from labcapture_hardware.base.tables import write_table
 
@@ -21,7 +21,7 @@ def write_study_report(out: Path, results: StudyResults, summary: dict[str, Any]
         write_atomically(out / "figures" / f"{chart.name}.svg", figure_svg(chart.figure))
         write_table(out / "figures" / f"{chart.name}.csv", chart.header, chart.rows)
     write_page(
-        out / REPORT,
+        out / REPORT_FILE,
         "learning/reports/study.html",
         title=f"Study: {summary['name']}",
         simulated=summary["simulated_bench"],

@@ -12,10 +12,10 @@ from labcapture.learning.history import CurvePoint, curves, is_loss, is_validati
 from labcapture.learning.scoring.metrics import precision_recall
 from labcapture.learning.scoring.predictions import Predictions
 from labcapture.report.page import GREY, new_figure, write_page
+from labcapture.runtime.results import REPORT_FILE
 from labcapture_calibration.fitting.psf_shape import encircled_radius_px
 from labcapture_hardware.base.arrays import Array
 
-REPORT = "report.html"
 _CLASSES_LISTED = 100
 
 
@@ -55,7 +55,7 @@ def _write(
 ) -> None:
     shared = {"title": title, "simulated": summary["simulated_bench"], "summary": summary}
     chart = _curves(history) if len(history) > 1 else None
-    write_page(folder / REPORT, f"learning/reports/{template}", **shared, curves=chart, **context)
+    write_page(folder / REPORT_FILE, f"learning/reports/{template}", **shared, curves=chart, **context)
 
 
 def _curves(history: Sequence[CurvePoint]) -> Figure:

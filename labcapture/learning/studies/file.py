@@ -37,7 +37,7 @@ class Study(SettingsFile):
     classifier: Classification = Classification()
     codesign: Codesign | None = Codesign()
     sensor: SensorSettings = SensorSettings()
-    defocus_px: tuple[Annotated[float, Field(gt=0, le=512)], ...] = Field((4, 8, 16, 32, 64), max_length=32)
+    defocus_px: tuple[Annotated[float, Field(gt=0, le=512)], ...] = Field(default=(4, 8, 16, 32, 64), max_length=32)
     reconstruct: ReconstructSettings | None = ReconstructSettings()
     lab: LabSection | None = None
 
