@@ -109,7 +109,7 @@ def test_unrelated_sets_give_a_warning(known, source):
     assert (finding.code, finding.value > finding.limit) == ("poor-fit", True)
     assert "belong together" in str(summary)
     stored = json.loads(Path("twin/summary.json").read_bytes())
-    assert (stored["version"], "findings" in stored) == (1, False)
+    assert (stored["version"], [one["code"] for one in stored["findings"]]) == (1, ["poor-fit"])
     assert stored["warnings"] == [f"{finding.detail} {finding.remedy}"]
 
 
