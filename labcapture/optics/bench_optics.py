@@ -12,8 +12,7 @@ Optics = Callable[[Floats | None, int], Floats]
 def bench_optics(design: Design) -> Optics:
     """Return `optics(zernike_error_rad, handedness)`, which gives a 511 x 511 PSF as `design_psf` does.
 
-    The error, (profiles, 252) or None, is added to the coefficients; extra rows are ignored. Handedness -1 is
-    the wrong circular polarisation, which negates the geometric phases and keeps the pistons.
+    The error, (profiles, 252) or None, is added to the coefficients; extra rows are ignored.
     """
 
     def optics(zernike_error_rad: Floats | None = None, handedness: int = 1) -> Floats:
@@ -21,6 +20,6 @@ def bench_optics(design: Design) -> Optics:
         if zernike_error_rad is not None:
             rows = min(len(table), len(zernike_error_rad))
             table[:rows] += zernike_error_rad[:rows]
-        return cached_psf(design.with_zernike(handedness * table)).psf
+        return cached_psf(design.with_zernike(table).with_handedness(handedness)).psf
 
     return optics

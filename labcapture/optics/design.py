@@ -55,6 +55,10 @@ class Design(SettingsFile):
         )
         return self.model_copy(update={"profiles": profiles})
 
+    def with_handedness(self, handedness: int | None) -> Self:
+        """-1 is the opposite circular polarisation, which negates the geometric phases and keeps the pistons."""
+        return self.with_zernike(-self.zernike_table()) if handedness == -1 else self
+
     def pixel_pitch(self, wavelength_nm: float | None = None) -> float:
         """One image pixel in units of λf/D."""
         return self.pixel_um * self.aperture_mm * 1e3 / ((wavelength_nm or self.wavelength_nm) * self.focal_length_mm)

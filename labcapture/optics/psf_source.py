@@ -32,8 +32,7 @@ class DesignPsf:
     """`details` are for the provenance of a simulation. They are complete once `for_simulation` has been called."""
 
     def __init__(self, design: Design, name: str, lab: LabRecord | None, progress: Progress) -> None:
-        negated = lab and lab.psf_handedness == -1
-        self.design = design.with_zernike(-design.zernike_table()) if negated else design
+        self.design = design.with_handedness(lab.psf_handedness if lab else None)
         self.details, self._lab, self._progress = {"design": name}, lab, progress
         self._cached = cache(self.at_size)
 

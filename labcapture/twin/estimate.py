@@ -108,8 +108,7 @@ def _hot_pixels(captures: Floats) -> Floats:
 
 def _design_psfs(design: Design, progress: Progress) -> dict[int, Floats]:
     """For each handedness."""
-    table = design.zernike_table()
-    found = {sign: cached_psf(design.with_zernike(sign * table), progress=progress) for sign in (1, -1)}
+    found = {sign: cached_psf(design.with_handedness(sign), progress=progress) for sign in (1, -1)}
     return {sign: one.psf / np.float32(one.throughput) for sign, one in found.items()}
 
 
