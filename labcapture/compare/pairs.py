@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
 from labcapture.compare.metrics import WINDOW_PX, Normalize, normalized
 from labcapture.data.images import to_grey
 from labcapture.data.imageset import ImageSet, describe_shape
@@ -28,7 +26,7 @@ class PairedSets:
 
     def stored(self, index: int) -> tuple[Array, Array]:
         """Both images as stored. Raise InputError if they cannot be compared."""
-        a, b = finite_image(self.a, self.in_a[index]), finite_image(self.b, self.in_b[index])
+        a, b = self.a.finite(self.in_a[index]), self.b.finite(self.in_b[index])
         if a.shape[:2] != b.shape[:2]:
             raise InputError(
                 f"The image {self.id(index)!r} is {describe_shape(a.shape)} in {self.a.path} "
@@ -43,13 +41,6 @@ class PairedSets:
     def normalized(self, index: int, how: Normalize) -> tuple[Floats, Floats]:
         a, b = match_channels(*self.stored(index))
         return normalized(a, how), normalized(b, how)
-
-
-def finite_image(images: ImageSet, index: int) -> Array:
-    image = images.raw(index)
-    if image.dtype.kind == "f" and not np.isfinite(image).all():
-        raise InputError(f"The image {images.ids[index]!r} in {images.path} contains NaN or infinite values.")
-    return image
 
 
 def match_channels(a: Array, b: Array) -> tuple[Array, Array]:

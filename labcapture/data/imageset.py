@@ -66,6 +66,13 @@ class ImageSet(ABC):
     def raw(self, index: int) -> Array:
         """One image as it is stored: uint8, uint16 or float32. It may be read-only."""
 
+    def finite(self, index: int) -> Array:
+        """As `raw`, but raise InputError if the image contains NaN or infinity."""
+        image = self.raw(index)
+        if image.dtype.kind == "f" and not np.isfinite(image).all():
+            raise InputError(f"The image {self.ids[index]!r} in {self.path} contains NaN or infinite values.")
+        return image
+
     @abstractmethod
     def read(self, indices: Indices) -> Floats:
         """Return these images as a new float32 stack. uint8 and uint16 values are scaled to 0 to 1."""

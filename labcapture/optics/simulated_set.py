@@ -10,7 +10,6 @@ from typing import Literal
 import numpy as np
 import tifffile
 
-from labcapture.compare.pairs import finite_image
 from labcapture.data.images import from_unit, is_clipped, list_images, to_unit
 from labcapture.data.imageset import FOLDER_MARKER, FolderSet, ImageSet, create_set
 from labcapture.data.provenance import Provenance, write_provenance
@@ -87,7 +86,7 @@ class SimulationWriter:
             write_provenance(scratch / FOLDER_MARKER, self.provenance())
 
     def _image(self, index: int) -> Floats:
-        stored = finite_image(self.source, index)
+        stored = self.source.finite(index)
         image = self.render(to_unit(stored))
         if self.bounded and image.ndim == 2 and (stored.dtype.kind == "u" or stored.min() >= 0):
             return np.maximum(image, 0)  # rounding in the FFTs leaves values just below 0

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labcapture.compare.pairs import finite_image
 from labcapture.data.images import resize, to_grey
 from labcapture.data.imageset import FolderSet, ImageSet, describe_shape, pair_ids
 from labcapture.data.splits import assign_splits
@@ -100,7 +99,7 @@ def _check_sets(source: ImageSet, lab: ImageSet) -> None:
 
 
 def _grey(images: ImageSet, index: int) -> Floats:
-    image = finite_image(images, index)
+    image = images.finite(index)
     if image.shape[:2] != images.shape[:2]:
         raise InputError(f"{images.ids[index]!r} in {images.path} differs in size from the other images.")
     return to_grey(image)
