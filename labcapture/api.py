@@ -30,7 +30,8 @@ if TYPE_CHECKING:
         open_set as open_set,
         pair_ids as pair_ids,
     )
-    from labcapture.data.provenance import LabRecord as LabRecord, Provenance as Provenance
+    from labcapture.data.lab_record import LabRecord as LabRecord
+    from labcapture.data.provenance import Provenance as Provenance
     from labcapture.data.samples import build_sample_set as build_sample_set
     from labcapture.data.video import write_video as write_video
     from labcapture.demo import Demo as Demo, run_demo as run_demo

@@ -8,6 +8,7 @@ from pydantic import Field, field_validator, model_validator
 from labcapture_hardware.base.operator import Dial
 from labcapture_hardware.base.settings import Settings, SettingsFile
 from labcapture_hardware.devices import DMD_SIZE_PX
+from labcapture_hardware.limits import Limits
 from labcapture_hardware.simulated.settings import SimulatedSettings
 
 TriggerLine = Literal["Line1", "Line2", "Line3"]
@@ -54,6 +55,7 @@ class BenchFile(SettingsFile):
     dmd: DmdSection = DmdSection()
     display: DisplaySection = DisplaySection()
     mounts: dict[Dial, MountSection] = Field(default_factory=dict)  # a dial that is not listed is manual
+    limits: Limits = Limits()
     simulated: SimulatedSettings | None = None
 
     @field_validator("name")

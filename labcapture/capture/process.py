@@ -11,7 +11,8 @@ from labcapture.capture.run import Run, RunSummary
 from labcapture.capture.storage.blocks import FOLDER, read_block
 from labcapture.capture.storage.index import Block
 from labcapture.data.imageset import create_set
-from labcapture.data.provenance import LabRecord, Provenance
+from labcapture.data.lab_record import LabRecord
+from labcapture.data.provenance import Provenance
 from labcapture.runtime.parallel import map_in_threads
 from labcapture_hardware.base.errors import InputError, LabError
 from labcapture_hardware.base.progress import Progress

@@ -8,7 +8,8 @@ from labcapture.compare.metrics import Normalize
 from labcapture.compare.pairs import PairedSets
 from labcapture.compare.scoring import Baseline, Scores
 from labcapture.data.imageset import ImageSet
-from labcapture.data.provenance import LabRecord, accepted_by
+from labcapture.data.lab_record import LabRecord
+from labcapture.data.provenance import accepted_by
 from labcapture_hardware.base.findings import Finding
 
 _MAX_PEAK = 1.5

@@ -1,64 +1,86 @@
-"""Where an image set came from: the content of its `set.yaml`."""
+"""Where an image set came from, and the findings that bear on it: the content of its `set.yaml`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from datetime import datetime
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
+from labcapture.data.lab_record import LabRecord
+from labcapture_hardware.base.findings import Finding, carried
 from labcapture_hardware.base.settings import Settings, SettingsFile, read_settings, write_settings
-from labcapture_hardware.devices import BenchState, DmdMode
 
-
-class LabRecord(Settings):
-    """How the images were captured and processed. None means that a value was not measured."""
-
-    run: str
-    sequence: str
-    state: BenchState
-    dmd_mode: DmdMode
-    inverse_curve: bool | None = None
-    display_gamma: float | None = None  # of the calibration's grey-level curve in this DMD mode, before any inverse
-    recipe: Literal["red", "paper"] = "red"
-    source_px: int
-    halo_px: int = 0  # the crop extends this many source pixels beyond the source image on each side
-    red_samples_across: float | None = None
-    psf_turn_deg: float | None = None  # from x towards y; the design's PSF is mirrored in x, rotated, then shifted
-    psf_mirrored: bool | None = None
-    psf_handedness: int | None = None  # -1 if the bench negates the design's phases
-    shift_px: tuple[float, float] | None = None
-    noise_ceiling_ssim: float | None = None
-    noise_ceiling_rmse: float | None = None
-    superposition_passed: bool | None = None  # whether the intensities of two patterns added up in the calibration
-    superposition_error: float | None = None  # the error of that sum, as a fraction of the signal
+Kind = Literal["source", "lab", "simulation", "reconstruction"]
 
 
 class Provenance(Settings):
     """How an image set was made."""
 
-    kind: Literal["source", "lab", "simulation", "reconstruction"] = "source"
+    kind: Kind = "source"
+    created: datetime | None = None
+    design: str = ""  # the name of the design that was simulated, or that the bench file gave
     simulated_bench: bool = False
     stand_in_design: bool = False
     accepted: tuple[str, ...] = ()  # failed quality gates that the user accepted
+    findings: tuple[Finding, ...] = ()  # its own, and those of everything that it was made from
+    inputs: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults); a fingerprint for each input, by its role
     lab: LabRecord | None = None
-    details: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
+    details: dict[str, str] = {}  # noqa: RUF012
 
     @property
     def stand_in_spectra(self) -> bool:
         """Whether a colour simulation used placeholder spectra."""
         return "stand-in" in self.details.values()
 
+    def inheriting(self, *parents: "Provenance") -> Self:
+        """A copy that also has the findings, accepted gates and simulated-bench mark of what it was made from."""
+        everyone = (*parents, self)
+        inherited = {
+            "design": next((one.design for one in (self, *parents) if one.design), ""),
+            "simulated_bench": any(one.simulated_bench for one in everyone),
+            "accepted": accepted_by(everyone),
+            "findings": carried(*(one.findings for one in everyone)),
+        }
+        return self.model_copy(update=inherited)
+
 
 class SetFile(Provenance, SettingsFile):
-    """`set.yaml`. Every key has a default, so `version: 1` alone is valid."""
+    """`set.yaml`. Every key has a default, so `version: 2` alone is valid."""
+
+    version: int = 2
 
 
 def read_provenance(path: Path) -> Provenance:
-    return Provenance(**{key: value for key, value in read_settings(path, SetFile) if key in Provenance.model_fields})
+    stored = read_settings(path, SetFile)
+    provenance = Provenance(**{key: value for key, value in stored if key in Provenance.model_fields})
+    return from_version_1(provenance) if stored.version == 1 else provenance
 
 
 def write_provenance(path: Path, provenance: Provenance) -> None:
-    write_settings(path, SetFile(**dict(provenance)))
+    write_settings(path, SetFile(**dict(provenance) | {"created": now()}))
+
+
+def now() -> datetime:
+    return datetime.now().astimezone().replace(microsecond=0)
 
 
 def accepted_by(origins: Iterable[Provenance]) -> tuple[str, ...]:
     """The failed gates that were accepted for any of the sets, without duplicates."""
     return tuple(dict.fromkeys(gate for origin in origins for gate in origin.accepted))
+
+
+def from_version_1(provenance: Provenance) -> Provenance:
+    """Version 1 has no findings, but records two things that now are findings."""
+    return provenance.model_copy(update={"findings": tuple(_version_1_findings(provenance))})
+
+
+def accepted_gates(gates: Iterable[str]) -> Iterator[Finding]:
+    """For version 1 files, which store a failed gate's name without its finding."""
+    for gate in gates:
+        yield Finding(gate, "failed", "Accepted", f"The captures failed the quality gate `{gate}`.")
+
+
+def _version_1_findings(provenance: Provenance) -> Iterator[Finding]:
+    yield from accepted_gates(provenance.accepted)
+    if provenance.lab and provenance.lab.superposition_passed is False:
+        detail = "Two patterns did not add up on this bench, so no PSF describes it exactly."
+        yield Finding("superposition", "failed", "Superposition", detail, value=provenance.lab.superposition_error)

@@ -5,7 +5,7 @@ import math
 import cv2
 import numpy as np
 
-from labcapture.data.provenance import LabRecord
+from labcapture.data.lab_record import LabRecord
 from labcapture_calibration.fitting.psf_shape import transform_psf
 from labcapture_hardware.base.arrays import Floats
 

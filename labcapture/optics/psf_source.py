@@ -7,7 +7,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from labcapture.data.provenance import LabRecord, Provenance
+from labcapture.data.lab_record import LabRecord
+from labcapture.data.provenance import Provenance
 from labcapture.optics.blur import useful_part
 from labcapture.optics.design import Design
 from labcapture.optics.like import oriented_psf, with_red_site_blur

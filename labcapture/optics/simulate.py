@@ -7,7 +7,8 @@ from pathlib import Path
 
 from labcapture.data.images import resize, to_grey
 from labcapture.data.imageset import FOLDER_MARKER, MARKER, ImageSet, describe_shape, open_set
-from labcapture.data.provenance import LabRecord, Provenance, accepted_by
+from labcapture.data.lab_record import LabRecord
+from labcapture.data.provenance import Provenance, accepted_by
 from labcapture.optics.blur import Blur
 from labcapture.optics.design import Design, SpectraFiles, design_name, load_design
 from labcapture.optics.psf_source import DesignPsf, FilePsf, PsfOptions

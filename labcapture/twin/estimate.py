@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import torch
 
-from labcapture.data.provenance import LabRecord
+from labcapture.data.lab_record import LabRecord
 from labcapture.optics.design import Design
 from labcapture.optics.psf_cache import cached_psf
 from labcapture.twin.model import Placement, Twin, TwinFile, apply_response

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import least_squares, nnls
 from scipy.special import erf
 
-from labcapture.data.provenance import LabRecord
+from labcapture.data.lab_record import LabRecord
 from labcapture.optics.like import rotated_psf, with_red_site_blur
 from labcapture.twin.model import Placement
 from labcapture_calibration.fitting.registration import Pose, best_pose

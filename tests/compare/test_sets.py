@@ -12,7 +12,8 @@ from skimage.metrics import structural_similarity
 from labcapture.compare.result import difference_picture, open_comparison
 from labcapture.compare.sets import compare_sets
 from labcapture.data.imageset import create_set
-from labcapture.data.provenance import LabRecord, Provenance
+from labcapture.data.lab_record import LabRecord
+from labcapture.data.provenance import Provenance
 from labcapture_hardware.base.errors import InputError
 
 LAB = LabRecord(run="r", sequence="paper", state="obscured", dmd_mode="video", source_px=32)

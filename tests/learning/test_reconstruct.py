@@ -8,7 +8,7 @@ from skimage import data, restoration, transform
 
 from labcapture.compare.metrics import ssim_rmse
 from labcapture.data.imageset import open_set
-from labcapture.data.provenance import LabRecord
+from labcapture.data.lab_record import LabRecord
 from labcapture.data.samples import build_sample_set
 from labcapture.learning.inputs.reconstruction_pairs import ReconstructionPairs
 from labcapture.learning.reconstruct import train_reconstruction

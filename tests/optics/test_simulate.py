@@ -7,7 +7,8 @@ from scipy.signal import fftconvolve
 
 from labcapture.data.images import to_unit
 from labcapture.data.imageset import create_set, open_set
-from labcapture.data.provenance import LabRecord, Provenance
+from labcapture.data.lab_record import LabRecord
+from labcapture.data.provenance import Provenance
 from labcapture.optics.design import Design, Profile, load_design, save_design
 from labcapture.optics.psf import design_psf
 from labcapture.optics.psf_file import read_psf

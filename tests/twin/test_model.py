@@ -7,7 +7,8 @@ import pytest
 import torch
 
 from labcapture.data.imageset import open_set
-from labcapture.data.provenance import LabRecord, Provenance
+from labcapture.data.lab_record import LabRecord
+from labcapture.data.provenance import Provenance
 from labcapture.data.samples import build_sample_set
 from labcapture.optics.like import rotated_psf, with_red_site_blur
 from labcapture.twin.model import Placement, load_twin

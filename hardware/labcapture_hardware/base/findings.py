@@ -1,5 +1,6 @@
 """The result of one check, as data. Code reads its `code`, `status` and numbers; the texts are only for people."""
 
+from collections.abc import Iterable
 from dataclasses import KW_ONLY
 from typing import Literal
 
@@ -7,7 +8,7 @@ from pydantic.dataclasses import dataclass
 
 from labcapture_hardware.base.errors import LabError, with_command
 
-Status = Literal["ok", "warning", "failed", "skipped"]
+Status = Literal["ok", "unclear", "warning", "failed", "skipped"]  # unclear: the measurement cannot tell
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,24 @@ class Finding:
 
 def status_of(passed: object) -> Status:
     return "ok" if passed else "failed"
+
+
+def status_within(value: float, uncertainty: float, limit: float) -> Status:
+    """Compare a value with an upper limit. Within two standard uncertainties of it, the measurement cannot tell."""
+    if value + 2 * uncertainty <= limit:
+        return "ok"
+    return "failed" if value - 2 * uncertainty > limit else "unclear"
+
+
+def carried(*groups: Iterable[Finding]) -> tuple[Finding, ...]:
+    """The findings that go on to a later result: those that are not ok, each once, without a subclass's plots."""
+    plain = (
+        Finding(**{name: getattr(finding, name) for name in Finding.__annotations__ if name != "_"})
+        for group in groups
+        for finding in group
+        if finding.status not in ("ok", "skipped")
+    )
+    return tuple(dict.fromkeys(plain))
 
 
 def failure(code: str, title: str, error: LabError) -> Finding:
