@@ -16,11 +16,13 @@ from labcapture_calibration.results import StepResult
 from labcapture_hardware.base.arrays import Array, Bytes, Floats
 from labcapture_hardware.base.errors import BenchError, InputError
 from labcapture_hardware.base.files import atomic_file
-from labcapture_hardware.base.findings import status_of
+from labcapture_hardware.base.findings import Finding, carried, status_of
 from labcapture_hardware.base.settings import Settings, SettingsFile, read_settings, write_settings
 from labcapture_hardware.devices import BenchState, DmdMode, Roi
 
 RECORD_FILE, ARRAYS_FILE, PSF_FILE = "calibration.yaml", "arrays.npz", "psf.npy"
+_OBSCURED_STEPS = ("centring", "halo", "exposure-obscured", "psf", "match", "handedness", "leak", "superposition")
+_MOMENTARY_STEPS = ("warmup",)  # says nothing about a later day, and a capture follows the light level itself
 
 T = TypeVar("T")
 # Arrays are left out of the YAML and stored beside it, each under its path in the record.
@@ -154,6 +156,16 @@ class Calibration(SettingsFile):
     @property
     def superposition_passed(self) -> bool | None:
         return self.results["superposition"].passed if "superposition" in self.results else None
+
+    def findings(self, state: BenchState, dmd_mode: DmdMode) -> tuple[Finding, ...]:
+        """The results that are not ok and that bear on a capture in this state and DMD mode."""
+        other_states = _OBSCURED_STEPS if state == "reference" else ("exposure-reference",)
+        response = f"response-{dmd_mode.replace('_', '-')}"
+        return carried(
+            result
+            for name, result in self.results.items()
+            if name not in (*other_states, *_MOMENTARY_STEPS) and (name == response or not name.startswith("response"))
+        )
 
     def illumination_map(self) -> Floats:
         """The illumination at each image pixel, or ones if it is not measured."""

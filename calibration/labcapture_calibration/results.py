@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 from pydantic.dataclasses import dataclass
 
 from labcapture_hardware.base.arrays import Array, Bytes
-from labcapture_hardware.base.findings import Finding, status_of
+from labcapture_hardware.base.findings import Finding, Status, status_within
 from labcapture_hardware.base.settings import Settings
 
 PICTURE_PX = 288
+_SEVERITY = ("ok", "unclear", "warning", "failed")
 STEP_TITLES = {
     "warmup": "LED warm-up",
     "polarisation": "Polarisation",
@@ -40,23 +41,38 @@ STEP_TITLES = {
 
 
 class Value(Settings):
-    """A measured number. `uncertainty` is one standard error, in the same unit."""
+    """A number, with one standard error as its `uncertainty`. A checked one has its limits and a status."""
 
     name: str
     value: float
     uncertainty: float | None = None
     unit: str = ""
+    low: float | None = None
+    high: float | None = None
+    status: Status | None = None
 
     def __str__(self) -> str:
-        if not self.uncertainty:
-            return f"{self.value:.4g} {self.unit}".strip()
-        decimals = int(np.clip(1 - np.floor(np.log10(self.uncertainty * 4)), 0, 8))
-        return f"{self.value:.{decimals}f} ± {self.uncertainty:.{decimals}f} {self.unit}".strip()
+        number = f"{self.value:.4g}"
+        if self.uncertainty:
+            decimals = int(np.clip(1 - np.floor(np.log10(self.uncertainty * 4)), 0, 8))
+            number = f"{self.value:.{decimals}f} ± {self.uncertainty:.{decimals}f}"
+        ends = (("at least", self.low), ("at most", self.high))
+        limits = ", ".join(f"{words} {limit:.4g}" for words, limit in ends if limit is not None)
+        return f"{number} {self.unit}".strip() + (f" (limit: {limits})" if limits else "")
 
-    def check(self, remedy: str, command: str = "", *, low: float = -inf, high: float = inf) -> "Check":
-        """Passes from `low` to `high`. The nearer of the two is reported as the limit."""
-        limit = low if self.value - low < high - self.value else high
-        return Check(self, limit, True) if low <= self.value <= high else Check(self, limit, False, remedy, command)
+    def check(
+        self, remedy: str, command: str = "", *, low: float = -inf, high: float = inf, beyond: Status = "failed"
+    ) -> "Check":
+        """Ok from `low` to `high`, `beyond` outside them, and unclear within two standard uncertainties of either.
+
+        The nearer of the two is reported as the limit.
+        """
+        sign, limit = (-1, low) if self.value - low < high - self.value else (1, high)
+        status = status_within(sign * self.value, self.uncertainty or 0.0, sign * limit)
+        status = beyond if status == "failed" else status
+        limits = {name: float(end) for name, end in (("low", low), ("high", high)) if abs(end) < inf}
+        checked = self.model_copy(update=limits | {"status": status})
+        return Check(checked, float(limit), status, *(() if status == "ok" else (remedy, command)))
 
 
 class Check(NamedTuple):
@@ -64,9 +80,18 @@ class Check(NamedTuple):
 
     measured: Value
     limit: float
-    passed: bool
+    status: Status
     remedy: str = ""
     command: str = ""
+
+    @property
+    def passed(self) -> bool:
+        return self.status != "failed"
+
+    @property
+    def exceeded(self) -> bool:
+        """Beyond its limit for certain, so that its cause may be named."""
+        return self.status in ("warning", "failed")
 
 
 class Series(Settings):
@@ -140,9 +165,13 @@ class StepResult(Finding):
         main: Check | None = None,
         plots: tuple[Plot | Picture, ...] = (),
     ) -> Self:
-        """The first failed check gives the number, limit and remedy. If all passed, `main` or the first one does."""
+        """The first of the worst checks gives the status, number, limit and remedy. If all are ok, `main` may."""
         checks = [item for item in values if isinstance(item, Check)]
-        measured, limit, passed, remedy, command = next((c for c in checks if not c.passed), main or checks[0])
+        worst = max(checks, key=lambda check: _SEVERITY.index(check.status))
+        measured, limit, status, remedy, command = main if main and worst.status == "ok" else worst
+        if status == "unclear":
+            detail += f" The measurement cannot tell on which side of its limit this is: {measured.name}, {measured}."
+            remedy = f"Measure again. If it is beyond its limit: {remedy}"
         shown = tuple(item.measured if isinstance(item, Check) else item for item in values)
-        numbers: dict[str, Any] = measured.model_dump(exclude={"name"}) | {"limit": limit}
-        return cls(code, status_of(passed), "", detail, remedy, command=command, values=shown, plots=plots, **numbers)
+        numbers: dict[str, Any] = measured.model_dump(include={"value", "uncertainty", "unit"}) | {"limit": limit}
+        return cls(code, status, "", detail, remedy, command=command, values=shown, plots=plots, **numbers)

@@ -24,6 +24,7 @@ TITLES = STEP_TITLES | {
     "response": "Response in each DMD mode",
     "roi": "Manual ROI",
 }
+_VERDICTS = {"ok": "pass", "failed": "FAIL"}
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class Outcome:
     def __str__(self) -> str:
         lines = ["Simulated bench: these results did not come from real hardware."] * self.calibration.simulated
         for result in self.results:
-            lines.append(f"{'pass' if result.passed else 'FAIL'}  {result.title}: {result.detail}")
+            lines.append(f"{_VERDICTS.get(result.status, result.status)}  {result.title}: {result.detail}")
+            lines += [f"      {value.name}: {value}" for value in result.values if value.status]
             lines += [f"      {result.advice}"] * bool(result.remedy)
         return "\n".join(lines)
 
