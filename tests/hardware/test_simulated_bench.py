@@ -195,7 +195,8 @@ def test_no_trigger_in_video_mode_or_without_the_cable(mode, cable):
 
 @pytest.mark.parametrize("electrons", [4, 30, 5000])
 def test_the_noise_is_poisson_plus_read_noise(electrons):
-    sensor, roi = Sensor(0, np.random.default_rng(0)), Roi(x=0, y=0, width=600, height=600)
+    sensor = Sensor(0, np.random.default_rng(0), draw_hidden(SimulatedSettings()).rough, monochrome=False)
+    roi = Roi(x=0, y=0, width=600, height=600)
     first, second = (
         sensor.electrons(np.zeros((600, 600), np.float32), 1, electrons / WHITE_E_PER_S, 0, roi) for _ in "12"
     )

@@ -7,6 +7,7 @@ import numpy as np
 
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.operator import DIALS, Dial
+from labcapture_hardware.simulated.roughness import Roughness, draw_roughness
 from labcapture_hardware.simulated.settings import SimulatedSettings
 
 SENSOR_PX = (1936, 1216)
@@ -44,6 +45,8 @@ class Hidden:
     psf_turn_deg: float
     psf_mirrored: bool
     zernike_error_rad: Floats
+
+    rough: Roughness
 
     def axis_deg(self, dial: Dial, reading_deg: float) -> float:
         return self.dial_zero_deg[dial] + self.dial_direction[dial] * reading_deg
@@ -90,6 +93,7 @@ def draw_hidden(settings: SimulatedSettings) -> Hidden:
         psf_turn_deg=_setting_or(settings.psf_turn_deg, rng.uniform(0, 360)),
         psf_mirrored=_setting_or(settings.psf_mirrored, sign() > 0),
         zernike_error_rad=rng.standard_normal(ZERNIKE_SHAPE) * settings.design_error_rad,
+        rough=draw_roughness(settings),
     )
 
 

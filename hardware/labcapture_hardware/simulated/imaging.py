@@ -1,6 +1,7 @@
 """Rendering the light on a region of the sensor from the mirrors' states, in seconds of the nominal white."""
 
 import math
+from dataclasses import dataclass
 from functools import lru_cache
 
 import cv2
@@ -14,7 +15,6 @@ from labcapture_hardware.simulated.kernel import Kernel, Kernels, Optics
 from labcapture_hardware.simulated.lens import Lens
 from labcapture_hardware.simulated.setup import Setup
 
-NON_UNIFORMITY = 0.2  # the darkest corner has this much less light than the brightest point
 STRAY = 0.01  # of white, scattered by the DMD whatever it shows
 GLARE = 0.003  # of the image's mean, scattered by the lenses
 GHOST = 0.004  # a reflection, rotated by 180 degrees, which no shift-invariant PSF can describe
@@ -26,7 +26,7 @@ class _View:
     """The part of a region that the image's light can reach, and the image point at each of its pixels."""
 
     def __init__(self, lens: Lens, setup: Setup, roi: Roi, shape: tuple[int, ...], reach_px: int) -> None:
-        half = complex(shape[1] - 1, shape[0] - 1) / 2
+        half = self.half = complex(shape[1] - 1, shape[0] - 1) / 2
         grid = np.linspace(-1, 1, 5)
         outline = lens.to_sensor(grid * (half.real + reach_px) + 1j * grid[:, None] * (half.imag + reach_px), setup)
         xs, ys = _span(outline.real - roi.x, 0, roi.width), _span(outline.imag - roi.y, 0, roi.height)
@@ -44,6 +44,23 @@ def _span(values: Floats, low: int, high: int) -> range:
     return range(max(math.floor(values.min()) - 1, low), min(math.ceil(values.max()) + 2, high))
 
 
+@dataclass
+class _Rendering:
+    """All that exposures of the same image share. Vibration moves the `layers` before they are added to the rest."""
+
+    key: object
+    times_s: Floats
+    still: Floats
+    layers: list[tuple[_View, Floats]]
+
+    def shaken(self, shake_px: tuple[float, float]) -> Floats:
+        light = self.still.copy() if self.layers else self.still
+        for view, layer in self.layers:
+            x, y = view.x - shake_px[0], view.y - shake_px[1]
+            light[view.area] += cv2.remap(layer, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+        return light
+
+
 class Imaging:
     def __init__(
         self, hidden: Hidden, optics: Optics | None, image_px: int, mirrors_per_pixel: int, coherence: float
@@ -52,9 +69,12 @@ class Imaging:
         self.kernels = Kernels(hidden, optics, self.lens.scale)
         self.illumination = lru_cache(maxsize=2)(self._illumination)
         self._haze = lru_cache(maxsize=2)(self._make_haze)
+        self._spot = lru_cache(maxsize=2)(self._make_spot)
+        self._tilted = lru_cache(maxsize=2)(self._make_tilted)
+        self._rough = hidden.rough
         self._hidden, self._image_px, self._coherence = hidden, image_px, coherence
         self._views: dict[object, _View] = {}
-        self._last: tuple[object, Floats, Floats] | None = None
+        self._last: _Rendering | None = None
 
     def light(self, exposure: Exposure, roi: Roi) -> Floats:
         """The caller must not change the result, because the next exposure of the same image reuses it."""
@@ -63,11 +83,21 @@ class Imaging:
         key = (list(exposure.on_s), kernel, setup.bump_px, roi)
         times_s = np.concatenate([[exposure.duration_s, exposure.flipping_s], *exposure.on_s.values()])
         last = self._last
-        if last is None or last[0] != key or np.abs(last[1] - times_s).sum() > CACHE_TOLERANCE * exposure.duration_s:
-            last = self._last = key, times_s, self._render(exposure, roi, kernel)
-        return last[2]
+        if last is None or last.key != key or np.abs(last.times_s - times_s).sum() > CACHE_TOLERANCE * times_s[0]:
+            last = self._last = _Rendering(key, times_s, *self._render(exposure, roi, kernel))
+        return last.shaken(exposure.shake_px)
 
-    def _render(self, exposure: Exposure, roi: Roi, kernel: Kernel) -> Floats:
+    def hot_spot(self, offset: Array) -> Floats:
+        """The added light at complex offsets from the image's centre, relative to the image's mean on the sensor.
+
+        It is light that left the picture's path, so no state blurs it, and each passes as much of it as of the picture.
+        """
+        rough = self._rough
+        distance = np.abs(offset / (self._image_px / 2) - complex(*rough.hot_spot_centre)) / rough.hot_spot_sigma
+        spot: Floats = rough.hot_spot * np.exp(-0.5 * np.minimum(distance, 10) ** 2)
+        return spot
+
+    def _render(self, exposure: Exposure, roi: Roi, kernel: Kernel) -> tuple[Floats, list[tuple[_View, Floats]]]:
         diffuse_s = STRAY * exposure.duration_s + exposure.flipping_s / 2
         images: dict[tuple[int, ...], Array] = {}
         for (frame, planes), planes_s in exposure.on_s.items():
@@ -78,17 +108,27 @@ class Imaging:
                 images[shape] = images[shape] + image if shape in images else image
         diffuse_s += GLARE * sum(float(image.sum()) for image in images.values()) / self._image_px**2
         light = self._haze(roi) * np.float32(diffuse_s * kernel.throughput)
+        layers = []
         for shape, image in images.items():
-            view = self._view(exposure.setup, roi, shape, kernel.reach_px)
+            seen_shape = self._tilted(shape)[0].shape if self.lens.tilt else shape
+            view = self._view(exposure.setup, roi, seen_shape, kernel.reach_px)
             if view.rows and view.columns:
                 blurred = self._blur(image, kernel, view)
                 if self._coherence:
                     blurred = blurred - self._coherence * self._coherent_loss(exposure, shape, kernel, view)
-                light[view.area] += cv2.remap(blurred, view.x, view.y, cv2.INTER_LINEAR)
-        return light
+                if self._rough.hot_spot:
+                    mean_s = float(np.vdot(image, self.illumination(shape))) / self._image_px**2 * kernel.throughput
+                    blurred = blurred + np.float32(mean_s) * self._spot(view)
+                if self._rough.vibration_px:
+                    layers.append((view, blurred))
+                else:
+                    light[view.area] += cv2.remap(blurred, view.x, view.y, cv2.INTER_LINEAR)
+        return light, layers
 
     def _blur(self, image: Array, kernel: Kernel, view: _View) -> Floats:
         image = image * self.illumination(image.shape)
+        if self.lens.tilt:
+            image = cv2.remap(image, *self._tilted(image.shape), cv2.INTER_LINEAR)
         return kernel.convolve(cv2.scaleAdd(cv2.flip(image, -1), GHOST, image), view.rows, view.columns)
 
     def _coherent_loss(self, exposure: Exposure, shape: tuple[int, ...], kernel: Kernel, view: _View) -> Floats:
@@ -118,8 +158,20 @@ class Imaging:
         centre_x, centre_y = self._hidden.beam_centre
         y, x = ((np.arange(side) - (side - 1) / 2) / (self._image_px / 2) for side in shape)
         darkest = (1 + abs(centre_x)) ** 2 + (1 + abs(centre_y)) ** 2
-        beam: Floats = (1 - NON_UNIFORMITY) ** (((x - centre_x) ** 2 + (y[:, None] - centre_y) ** 2) / darkest)
+        beam: Floats = self._rough.beam_corner ** (((x - centre_x) ** 2 + (y[:, None] - centre_y) ** 2) / darkest)
         return beam.astype(np.float32)
+
+    def _make_tilted(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
+        """The point of an image that is seen at each pixel of a larger one, which has the same centre."""
+        half = complex(shape[1] - 1, shape[0] - 1) / 2
+        corners = self.lens.in_perspective(np.array([half, -half, half.conjugate(), -half.conjugate()]))
+        more_x, more_y = math.ceil(max(abs(corners.real)) - half.real), math.ceil(max(abs(corners.imag)) - half.imag)
+        x, y = np.arange(-more_x - 2, shape[1] + more_x + 2), np.arange(-more_y - 2, shape[0] + more_y + 2)
+        source = self.lens.on_dmd(x + 1j * y[:, None] - half) + half
+        return source.real.astype(np.float32), source.imag.astype(np.float32)
+
+    def _make_spot(self, view: _View) -> Floats:
+        return self.hot_spot(np.array(view.columns) + 1j * np.array(view.rows)[:, None] - view.half).astype(np.float32)
 
     def _make_haze(self, roi: Roi) -> Floats:
         x = np.arange(roi.x, roi.x + roi.width) - self._hidden.centre_px[0]

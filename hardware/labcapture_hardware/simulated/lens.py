@@ -10,7 +10,11 @@ from labcapture_hardware.simulated.setup import Setup
 
 
 class Lens:
-    """Points are complex, x + iy. An `offset` is in image pixels from the centre of the image."""
+    """Points are complex, x + iy. An `offset` is in image pixels from the centre of the image.
+
+    A tilted DMD is seen in perspective before the light meets the metasurface. Offsets are in that view, so the PSF
+    is the same all over the sensor, and varies over the rectified image.
+    """
 
     def __init__(self, hidden: Hidden, image_px: int, mirrors_per_pixel: int) -> None:
         self.scale = hidden.scale * mirrors_per_pixel  # camera pixels per image pixel
@@ -18,6 +22,16 @@ class Lens:
         self._half_px = image_px / 2
         self._rotate_and_scale = self.scale * np.exp(1j * math.radians(hidden.rotation_deg))
         self._axis = complex(*hidden.lens_axis) * self._half_px
+        keystone, towards = hidden.rough.keystone, np.exp(1j * math.radians(hidden.rough.keystone_deg))
+        self.tilt = complex(keystone / (2 + keystone) * towards / self._half_px)  # relative distance, per image pixel
+
+    def in_perspective(self, on_dmd: Array) -> Array:
+        offset: Array = on_dmd / (1 + (on_dmd * self.tilt.conjugate()).real)
+        return offset
+
+    def on_dmd(self, offset: Array) -> Array:
+        point: Array = offset / (1 - (offset * self.tilt.conjugate()).real)
+        return point
 
     def to_offset(self, sensor: Array, setup: Setup) -> Array:
         apparent = (sensor - complex(*self._hidden.centre_px) - complex(*setup.bump_px)) / self._rotate_and_scale
@@ -35,7 +49,7 @@ class Lens:
 
     def image_to_camera(self, points: Floats, setup: Setup) -> Floats:
         offset = np.asarray(points, float) @ np.array([1, 1j]) - (self._half_px - 0.5) * (1 + 1j)
-        sensor = self.to_sensor(offset, setup)
+        sensor = self.to_sensor(self.in_perspective(offset), setup)
         return np.stack([sensor.real, sensor.imag], axis=-1)
 
     def _distortion(self, apparent: Array) -> Array:

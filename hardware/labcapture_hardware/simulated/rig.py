@@ -61,7 +61,7 @@ class Rig:
         # A killed process may have run for a while after its last save, and time must not run backwards.
         start_s = self._saved.time_s + SAVE_EVERY_S * (self._saved.connections > 1)
         self.clock: Clock = _RealClock(start_s) if realtime else VirtualClock(start_s)
-        noise, jitter, faults = np.random.default_rng([settings.seed, 5, self._saved.connections]).spawn(3)
+        noise, jitter, faults, rough = np.random.default_rng([settings.seed, 5, self._saved.connections]).spawn(4)
 
         self.faults = FaultPlan(faults, settings.fault_gap_frames)
         self.board = FakeDlpc900(self.clock, refresh_hz=settings.refresh_hz)
@@ -69,14 +69,14 @@ class Rig:
             self.clock, settings.refresh_hz, hidden.display_ppm, config.mirrors_per_pixel, jitter, self.sync
         )
         self.imaging = Imaging(hidden, optics, config.image_px, config.mirrors_per_pixel, settings.coherence)
-        self.sensor = Sensor(settings.seed, noise)
+        self.sensor = Sensor(settings.seed, noise, hidden.rough, settings.monochrome)
         serial = str(40_000_000 + settings.seed)
         self.ace2 = FakeAce2(self, self.clock, serial, hidden.camera_ppm, settings.camera_gamma)
         self.camera = LoggingCamera(self.ace2, config.camera.serial, config.camera.trigger_line)
         self.operator = SimulatedOperator(self, config.metasurface_fixed, takes_time=not realtime)
 
         self._mirrors = Mirrors(self.display.period_s, hidden.delay_s)
-        self._scene = Scene(settings, self.display, self._mirrors, self.faults)
+        self._scene = Scene(settings, self.display, self._mirrors, self.faults, hidden.rough, rough)
         self._caused: deque[tuple[Fault, float | None]] = deque()
         self._lock = threading.RLock()
         self.board.on_change = self._read_board

@@ -2,11 +2,14 @@
 
 import math
 
+import numpy as np
+
 from labcapture_hardware.simulated import video
 from labcapture_hardware.simulated.display import SimulatedDisplay
 from labcapture_hardware.simulated.exposure import Exposure
 from labcapture_hardware.simulated.faults import Episode, FaultPlan
 from labcapture_hardware.simulated.mirrors import Mirrors, mean_ripple, planes_of
+from labcapture_hardware.simulated.roughness import Roughness
 from labcapture_hardware.simulated.settings import SimulatedSettings
 from labcapture_hardware.simulated.setup import Setup
 
@@ -18,9 +21,16 @@ LED_DIP = (0.03, 0.12)
 
 class Scene:
     def __init__(
-        self, settings: SimulatedSettings, display: SimulatedDisplay, mirrors: Mirrors, plan: FaultPlan
+        self,
+        settings: SimulatedSettings,
+        display: SimulatedDisplay,
+        mirrors: Mirrors,
+        plan: FaultPlan,
+        rough: Roughness,
+        rng: np.random.Generator,
     ) -> None:
         self._settings, self._display, self._mirrors, self._plan = settings, display, mirrors, plan
+        self._rough, self._rng = rough, rng
 
     def expose(self, begin_s: float, end_s: float, setup: Setup) -> Exposure:
         settings = self._settings
@@ -29,6 +39,10 @@ class Scene:
         exposure.led = settings.light * setup.led * warm
         if settings.ripple:
             exposure.led *= 1 + settings.ripple * mean_ripple(begin_s, end_s)
+        if self._rough.led_noise:
+            exposure.led *= max(1 + self._rough.led_noise * self._rng.standard_normal(), 0.0)
+        if self._rough.vibration_px:
+            exposure.shake_px = self._rough.shake_px(begin_s, end_s, self._rng)
         episodes = list(self._plan.during(begin_s, end_s))
         for episode in episodes:
             self._apply_light_fault(exposure, episode, episode.share_of(begin_s, end_s))

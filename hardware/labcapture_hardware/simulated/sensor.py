@@ -8,6 +8,7 @@ import numpy as np
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.devices import FULL_SCALE_DN, Roi
 from labcapture_hardware.simulated.hidden import SENSOR_PX
+from labcapture_hardware.simulated.roughness import Roughness
 
 ELECTRONS_PER_DN = 2.6
 READ_NOISE_E = 3.0
@@ -27,11 +28,11 @@ def _normal_pool() -> tuple[Floats, Floats]:
 
 
 class Sensor:
-    def __init__(self, seed: int, noise: np.random.Generator) -> None:
+    def __init__(self, seed: int, noise: np.random.Generator, rough: Roughness, monochrome: bool) -> None:
         rng = np.random.default_rng([seed, 3])
         self.hot_pixels = np.unique(rng.integers(0, SENSOR_PX, (HOT_PIXELS, 2)), axis=0)  # x, y
         self.hot_e_per_s = HOT_E_PER_S[0] * (HOT_E_PER_S[1] / HOT_E_PER_S[0]) ** rng.random(len(self.hot_pixels))
-        self._seed, self._noise = seed, noise
+        self._seed, self._noise, self._rough, self._monochrome = seed, noise, rough, monochrome
         self._region = lru_cache(maxsize=2)(self._crop)
 
     def electrons(self, light_s: Floats, strength: float, room_light_s: float, duration_s: float, roi: Roi) -> Floats:
@@ -51,11 +52,19 @@ class Sensor:
         return mean
 
     @cached_property
+    def gain(self) -> Floats:
+        """What dust and fringes leave of the light, over the whole sensor."""
+        return self._rough.sensor_gain(*SENSOR_PX)
+
+    @cached_property
     def _efficiency(self) -> Floats:
         width, height = SENSOR_PX
         spread = np.random.default_rng([self._seed, 4]).random((height, width), np.float32) - np.float32(0.5)
-        bayer = np.tile(np.array(BAYER_AT_633_NM, np.float32), (height // 2, width // 2))
-        efficiency: Floats = bayer * (1 + np.float32(UNEVEN_GAIN * 12**0.5) * spread)
+        efficiency: Array = 1 + np.float32(UNEVEN_GAIN * 12**0.5) * spread
+        if not self._monochrome:
+            efficiency *= np.tile(np.array(BAYER_AT_633_NM, np.float32), (height // 2, width // 2))
+        if self._rough.dust or self._rough.fringes:
+            efficiency *= self.gain
         return efficiency
 
     def _crop(self, roi: Roi) -> tuple[Floats, tuple[Array, Array], Floats]:

@@ -1,9 +1,16 @@
 """The `simulated` section of a bench file."""
 
+from typing import Annotated
+
 from pydantic import Field
 
 from labcapture_hardware.base.settings import Settings
 from labcapture_hardware.devices import BenchState
+
+_Share = Annotated[float, Field(ge=0, le=1)]
+_Slight = Annotated[float, Field(ge=0, le=0.25)]
+_Positive = Annotated[float, Field(ge=0.005, le=1)]
+_Size = Annotated[float, Field(ge=0, le=20)]
 
 
 class SimulatedSettings(Settings):
@@ -42,3 +49,16 @@ class SimulatedSettings(Settings):
     psf_turn_deg: float | None = None
     psf_mirrored: bool | None = None
     design_error_rad: float = Field(default=0.05, ge=0)  # per Zernike term
+
+    # A pair is a range, from which the seed draws the value.
+    led_noise: _Slight | tuple[_Slight, _Slight] = 0.0  # relative standard deviation from frame to frame
+    vibration_px: _Size | tuple[_Size, _Size] = 0.0  # standard deviation along each axis, in image pixels
+    sway_share: _Share | tuple[_Share, _Share] = 0.0  # of the vibration's variance; the rest is new in each frame
+    keystone: _Slight | tuple[_Slight, _Slight] = 0.0  # how much longer the near edge is than the far edge
+    keystone_deg: float | tuple[float, float] = (0.0, 360.0)  # towards the far edge, from the image's x towards y
+    hot_spot: _Size | tuple[_Size, _Size] = 0.0  # added light at its peak, relative to the image's mean
+    hot_spot_sigma: _Positive | tuple[_Positive, _Positive] = (0.03, 0.12)  # in half image widths
+    dust: _Share | tuple[_Share, _Share] = 0.0  # share of the light that a ring takes
+    fringes: _Share | tuple[_Share, _Share] = 0.0  # amplitude, relative to the mean
+    beam_corner: _Positive | tuple[_Positive, _Positive] = 0.8  # the darkest corner, relative to the brightest point
+    monochrome: bool = False  # a sensor with no colour filters
