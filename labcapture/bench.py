@@ -8,8 +8,9 @@ from labcapture.optics.design import load_design
 from labcapture.runtime.shipped import find_file, shipped_files
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.operator import Operator
+from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.settings import read_settings
-from labcapture_hardware.bench import Bench, open_bench
+from labcapture_hardware.bench import Bench, open_bench, put_in_standby
 from labcapture_hardware.bench_file import BenchFile
 
 DEFAULT_FILE = Path("bench.yaml")
@@ -38,15 +39,27 @@ def connect(
     operator: Operator | None = None,
     realtime: bool = False,
     rehearsal: bool = False,
+    progress: Progress | None = None,
 ) -> AbstractContextManager[Bench]:
     """Open a bench's devices for the length of a `with` block.
 
     A simulated bench runs on virtual time unless `realtime`, and turns its own dials unless this is a `rehearsal`.
+    `progress` gets the countdown if the DMD is still going into standby.
     """
     config = load_bench(bench)
     return open_bench(
-        config, operator=operator, optics=simulated_optics(config), realtime=realtime, rehearsal=rehearsal
+        config,
+        operator=operator,
+        optics=simulated_optics(config),
+        realtime=realtime,
+        rehearsal=rehearsal,
+        progress=progress,
     )
+
+
+def standby(bench: BenchFile | str | Path | None = None, *, progress: Progress | None = None) -> None:
+    """Park the mirrors of a bench that is not connected. Returns after 123 s, when the DMD's power may be cut."""
+    put_in_standby(load_bench(bench), progress)
 
 
 def simulated_optics(config: BenchFile) -> Optics | None:

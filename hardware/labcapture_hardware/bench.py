@@ -8,12 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from labcapture_hardware.base.clock import Clock, SystemClock
-from labcapture_hardware.base.errors import DeviceError, LabError
+from labcapture_hardware.base.errors import DeviceError, InputError, LabError
 from labcapture_hardware.base.operator import DIALS, Dial, Operator, Request
+from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench_file import BenchFile, MountSection
 from labcapture_hardware.devices import Camera, CameraSettings, Device, Display, Dmd, DmdMode, Mount
 from labcapture_hardware.dmd.driver import Dlpc900
 from labcapture_hardware.dmd.plain import PlainScreen
+from labcapture_hardware.dmd.standby import StandbyRecord
 from labcapture_hardware.drivers import make_camera, make_display, make_dmd, make_mount
 from labcapture_hardware.mounts.manual import ManualMount
 
@@ -80,43 +82,74 @@ def open_bench(
     optics: "Optics | None" = None,
     realtime: bool = False,
     rehearsal: bool = False,
+    progress: Progress | None = None,
 ) -> Iterator[Bench]:
     """Open every device, and leave each in a safe state afterwards.
 
     A simulated bench takes its metasurface from `optics` and runs on virtual time unless `realtime`. It carries out
     requests itself, unless this is a `rehearsal`, in which `operator` uses the controls of `bench.rig`.
+    `progress` gets the countdown if the DMD is still going into standby.
     """
+    if progress is None and isinstance(operator, Progress):  # a terminal is both
+        progress = operator
     if config.simulated is not None and not rehearsal:
         operator = None
     with ExitStack() as stack:
-        bench = assemble(config, stack, operator, optics, realtime)
+        bench = assemble(config, stack, operator, optics, realtime, progress)
         # The computer sees the DMD's screen only once the controller has powered its receiver.
         for device in (bench.camera, bench.dmd, bench.display, *bench.mounts.values()):
             stack.enter_context(device)
         yield bench
 
 
+def put_in_standby(config: BenchFile, progress: Progress | None = None) -> None:
+    """Park the DMD's mirrors, and return when its power may be cut. No other device is needed."""
+    if config.dmd.driver == "plain":
+        remedy = "Connect it and set `driver: dlpc900` under `dmd` in the bench file, or use TI's GUI."
+        raise InputError("Standby needs the DMD's USB cable, and this bench has none.", remedy)
+    config = config.model_copy(update={"dmd": config.dmd.model_copy(update={"leave": "idle"})})
+    with ExitStack() as stack:
+        if config.simulated is None:
+            dmd = make_dmd(config, SystemClock(), progress)
+        else:
+            dmd = assemble(config, stack, None, None, progress=progress).dmd
+        assert isinstance(dmd, Dlpc900)
+        dmd.stand_by()
+
+
 def assemble(
-    config: BenchFile, stack: ExitStack, operator: Operator | None, optics: "Optics | None", realtime: bool = False
+    config: BenchFile,
+    stack: ExitStack,
+    operator: Operator | None,
+    optics: "Optics | None",
+    realtime: bool = False,
+    progress: Progress | None = None,
 ) -> Bench:
     """The bench with its devices still closed, for a caller that opens them one by one."""
     if config.simulated is not None:
-        return _simulated(config, stack, operator, optics, realtime)
+        return _simulated(config, stack, operator, optics, realtime, progress)
     clock, operator = SystemClock(), operator or NoOperator()
-    camera, dmd, display = make_camera(config, clock), make_dmd(config, clock), make_display(config, clock)
+    camera, dmd, display = make_camera(config, clock), make_dmd(config, clock, progress), make_display(config, clock)
     mounts = {dial: make_mount(dial, config.mounts.get(dial, MountSection()), clock, operator) for dial in DIALS}
     return Bench(config, camera, dmd, display, mounts, clock, operator, bench_folder(config))
 
 
 def _simulated(
-    config: BenchFile, stack: ExitStack, operator: Operator | None, optics: "Optics | None", realtime: bool
+    config: BenchFile,
+    stack: ExitStack,
+    operator: Operator | None,
+    optics: "Optics | None",
+    realtime: bool,
+    progress: Progress | None,
 ) -> Bench:
     from labcapture_hardware.simulated.rig import Rig
 
     rig = Rig(config, bench_folder(config), optics, realtime)
     stack.callback(rig.save)
     operator = operator or rig.operator
-    dmd: Dmd = Dlpc900(rig.board, rig.clock, config.dmd.receiver, config.dmd.leave)
+    rig.board.standby = StandbyRecord(bench_folder(config) / "simulated-standby")
+    leave = "idle" if config.dmd.driver == "plain" else config.dmd.leave
+    dmd: Dmd = Dlpc900(rig.board, rig.clock, config.dmd.receiver, leave, progress)
     if config.dmd.driver == "plain":
         stack.enter_context(dmd)  # as if someone had put it in video mode with TI's own program
         dmd = PlainScreen()

@@ -27,7 +27,7 @@ class DmdSection(Settings):
     transport: Literal["auto", "pyusb", "hidapi"] = "auto"
     port: str | None = None  # selects one of several boards
     receiver: Literal["hdmi", "displayport"] = "hdmi"
-    leave: Literal["standby", "idle"] = "standby"  # the mirrors' state on exit
+    leave: Literal["standby", "idle"] = "idle"  # the mirrors' state on exit
 
 
 class DisplaySection(Settings):

@@ -6,6 +6,7 @@ from typing import cast
 from labcapture_hardware.base.clock import Clock
 from labcapture_hardware.base.errors import DeviceError, InputError
 from labcapture_hardware.base.operator import Dial, Operator
+from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench_file import BenchFile, MountSection
 from labcapture_hardware.devices import Camera, Display, Dmd, Mount
 from labcapture_hardware.dmd.driver import Dlpc900
@@ -27,11 +28,11 @@ def make_camera(config: BenchFile, clock: Clock) -> Camera:
     return BaslerCamera(link, clock, section.serial, section.trigger_line)
 
 
-def make_dmd(config: BenchFile, clock: Clock) -> Dmd:
+def make_dmd(config: BenchFile, clock: Clock, progress: Progress | None = None) -> Dmd:
     section = config.dmd
     if section.driver == "plain":
         return PlainScreen()
-    return Dlpc900(usb_transport(section.transport, section.port), clock, section.receiver, section.leave)
+    return Dlpc900(usb_transport(section.transport, section.port), clock, section.receiver, section.leave, progress)
 
 
 def make_display(config: BenchFile, clock: Clock) -> Display:

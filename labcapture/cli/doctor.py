@@ -1,4 +1,4 @@
-"""`labcapture doctor`."""
+"""`labcapture doctor` and `labcapture standby`."""
 
 from typing import Annotated
 
@@ -24,3 +24,10 @@ def doctor(
         failed, warned = (sum(finding.status == status for finding in findings) for status in ("failed", "warning"))
         print(f"\nProblems: {failed}. Warnings: {warned}.")
         raise typer.Exit(1 if failed else 0)
+
+
+def standby(bench: BenchName = None) -> None:
+    """Park the DMD's mirrors, for the night or before you switch it off. This takes two minutes."""
+    with lc.terminal() as progress:
+        lc.standby(bench, progress=progress)
+    print("The DMD is in standby, and may now be switched off. The next command wakes it.")

@@ -18,7 +18,7 @@ dmd:
   receiver: hdmi          # or displayport
   transport: auto         # pyusb on Linux, hidapi on Windows and macOS
   port:                   # only if several boards are connected
-  leave: standby          # on exit; `idle` keeps the DMD's screen connected between commands
+  leave: idle             # the mirrors on exit; run `labcapture standby` before you switch the DMD off
 
 display:
   driver: window

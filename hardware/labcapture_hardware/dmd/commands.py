@@ -26,6 +26,7 @@ class Command(IntEnum):
     VERSIONS = 0x0205
     HARDWARE_TYPE = 0x0206
     PARK = 0x0609
+    DISPLAY_AREA = 0x1000
     FLIP_LONG_AXIS = 0x1008
     FLIP_SHORT_AXIS = 0x1009
     INPUT_SOURCE = 0x1A00
@@ -110,6 +111,11 @@ def setting(command: Command, value: int) -> Request:
 
 def gamma_off() -> Request:
     return Request(Command.GAMMA, bytes(2))
+
+
+def whole_frame(width: int, height: int) -> Request:
+    """Show all of the video input on all of the mirrors: first column, first row and size, for each of the two."""
+    return Request(Command.DISPLAY_AREA, struct.pack("<4H", 0, 0, width, height) * 2)
 
 
 def trigger_out(output: Literal[1, 2], rising_us: int, falling_us: int, invert: bool = False) -> Request:

@@ -1,38 +1,27 @@
-"""The DLPC900 driver: which commands go in which order, and how the mirrors are left."""
+"""The DLPC900 driver: opening a board in any state, what it shows, and how the mirrors are left."""
 
 import contextlib
 import logging
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable
 from typing import Literal, Self
 
 from labcapture_hardware.base.clock import Clock
-from labcapture_hardware.base.errors import DeviceError, DeviceLost, InputError, LabError
+from labcapture_hardware.base.errors import Cancelled, DeviceError, DeviceLost, InputError, LabError
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.devices import DmdMode
 from labcapture_hardware.dmd import commands
 from labcapture_hardware.dmd.commands import Action, Command, DisplayMode, Pattern, Power, setting
 from labcapture_hardware.dmd.link import POWER_CYCLE, Link
+from labcapture_hardware.dmd.modes import LOCK_TIMEOUT_S, Modes, Receiver
+from labcapture_hardware.dmd.standby import KEEP_POWER, StandbyRecord, records_folder
 from labcapture_hardware.dmd.status import BoardInfo, Status, describe_error
 from labcapture_hardware.dmd.transport import Transport
 from labcapture_hardware.dmd.upload import Upload, chunks
 
-Receiver = Literal["hdmi", "displayport"]
-
-RECEIVER_CODES = {"hdmi": 1, "displayport": 2}
-PORT_CODES = {"hdmi": 0, "displayport": 2}  # DisplayPort delivers two pixels per clock cycle
-VIDEO_INPUT_24_BIT = 0x08
-RGB = 0
-
 WAKE_QUIET_S = 1.0
 WAKE_ATTEMPTS = 6
-MODE_QUIET_S = 1.2  # a board has hung on a read half a second after a mode change
-LOCK_TIMEOUT_S = 10.0
-LOCK_POLL_S = 0.25
-BEFORE_START_S = 1.0  # as slmsuite waits in video pattern mode
-START_QUIET_S = 0.1  # some frames, so that the board has time to flag a pattern that is too long
 UNPACK_TIMEOUT_S = 30.0
-MIN_IDLE_S = 3.0
-TRIGGER_PULSE_US = 1000  # the default of 20 µs may not get through a camera's opto-coupler
 
 log = logging.getLogger(__name__)
 
@@ -40,9 +29,9 @@ log = logging.getLogger(__name__)
 class Dlpc900:
     """A `Dmd` that also shows uploaded patterns. Use it in a `with` block, from one thread at a time.
 
-    `receiver` is the video input in use, or None for a board that only shows uploaded patterns. `leave` is the
-    state on exit: `standby` is safe for any time and needed before power-off; `idle` keeps the DMD's screen
-    connected. `link` takes any other command of `dmd.commands`.
+    `receiver` is the video input in use, or None for a board that only shows uploaded patterns. `leave` is the state
+    on exit. Opening a board within 123 s of its standby waits for the rest, with a countdown on `progress`.
+    `link` takes any other command of `dmd.commands`.
     """
 
     info: BoardInfo
@@ -52,15 +41,15 @@ class Dlpc900:
         transport: Transport,
         clock: Clock,
         receiver: Receiver | None = "hdmi",
-        leave: Literal["standby", "idle"] = "standby",
+        leave: Literal["standby", "idle"] = "idle",
+        progress: Progress | None = None,
     ) -> None:
         self.link = Link(transport, clock)
-        self._clock = clock
-        self._receiver = receiver
-        self._leave = leave
+        self._modes = Modes(self.link, clock)
+        self._transport, self._clock, self._receiver, self._leave = transport, clock, receiver, leave
+        self._progress = progress
         self._wanted: tuple[DmdMode, Pattern | None] | None = None  # the video that should be showing
-        self._showing = False
-        self._idle_since_s: float | None = None
+        self._showing = self._in_standby = False
         self._uploaded = 0  # patterns in the board's memory
 
     @property
@@ -74,39 +63,51 @@ class Dlpc900:
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.link.close)
-            self.link.open()
-            on_failure.callback(self._leave_safe, self._stand_by)
+            self._open_link()
+            self._wait_for_standby("Waiting to wake the DMD from standby")
+            on_failure.callback(self._leave_safe, self.rest)
             self._initialise()
             self._wanted = ("video", None) if self._receiver else None
             # A missing video lock is not an error yet: the desktop may still have to be extended to the new screen.
-            self._showing = self._receiver is not None and self._enter_video(self._receiver)
+            self._showing = self._receiver is not None and self._modes.enter_video(self._receiver, self.info)
             if not self._receiver:
                 self.rest()
             on_failure.pop_all()
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def __exit__(self, kind: object = None, error: object = None, *_: object) -> None:
+        # The remedy of a device error may be to switch the board off, which must not follow a standby.
+        standby = self._leave == "standby" and not isinstance(error, DeviceError)
         with contextlib.closing(self.link):
-            self._leave_safe(self.rest if self._leave == "idle" else self._stand_by)
+            self._leave_safe(self._send_standby if standby else self.rest)
 
     def reconnect(self) -> None:
         """Open the board again, and restore the video mode that was running, or else idle mode."""
         self._showing = False
         try:
-            self.link.open()
+            self._open_link()
             self._initialise()
             if self._wanted:
                 self._show(*self._wanted)
                 return
             if self._receiver:
-                self._enter_video(self._receiver)  # the display waits for its screen to come back
+                self._modes.enter_video(self._receiver, self.info)  # the display waits for its screen to come back
             self.rest()
         except DeviceError as error:
             raise DeviceLost(error.cause, error.remedy, error.command) from error
 
+    def stand_by(self) -> None:
+        """Open the board, park its mirrors and close it. Returns after 123 s, when its power may be cut."""
+        with contextlib.closing(self.link):
+            self._open_link()
+            # After an older standby the board may have been switched on again, and it cannot be asked.
+            if not self._standby.left_s(self._clock):
+                self._wake()
+                self._send_standby()
+        self._wait_for_standby("Parking the DMD's mirrors")
+
     def status(self) -> Status:
-        registers = (Command.HARDWARE_STATUS, Command.SYSTEM_STATUS, Command.MAIN_STATUS)
-        return Status(*(self.link.read(register)[0] for register in registers))
+        return self._modes.status()
 
     def set_mode(self, mode: DmdMode, pattern_us: int = 15_000) -> None:
         wanted = mode, Pattern(pattern_us, wait=True) if mode == "video_pattern" else None
@@ -126,12 +127,7 @@ class Dlpc900:
 
     def rest(self) -> None:
         self._wanted, self._showing = None, False
-        if self._stop() == DisplayMode.VIDEO:
-            self._change_mode(DisplayMode.ON_THE_FLY)  # idle needs a pattern mode, and this one needs no video
-        try:
-            self.link.write(setting(Command.IDLE, True))
-        finally:  # it may be on even if the acknowledgement never came
-            self._idle_since_s = self._clock.now_s()
+        self._modes.idle()
 
     def upload(self, upload: Upload, progress: Progress | None = None) -> None:
         """Put patterns into the board's memory, in place of any video or earlier patterns. `start` shows them."""
@@ -141,8 +137,8 @@ class Dlpc900:
         progress.note(str(upload))
         progress.start("Uploading patterns", upload.total_bytes)
         self._wanted, self._showing, self._uploaded = None, False, 0
-        self._change_mode(DisplayMode.ON_THE_FLY)
-        self._write_table(upload.patterns)
+        self._modes.change(DisplayMode.ON_THE_FLY)
+        self._modes.write_table(upload.patterns)
         for index, file in reversed(list(enumerate(upload.files))):  # TI requires the highest first
             self.link.write(commands.image_start(index, len(file)))
             for chunk in chunks(file):
@@ -156,14 +152,33 @@ class Dlpc900:
         """Show the uploaded patterns from the first, `passes` times or, with 0, until `stop` or `rest`."""
         if not self._uploaded:
             raise InputError("The DMD has no patterns.", "Upload them first, and again after video or a reconnection.")
-        self._change_mode(DisplayMode.ON_THE_FLY)
+        self._modes.change(DisplayMode.ON_THE_FLY)
         self.link.write(commands.lut_configuration(self._uploaded, passes * self._uploaded))
         self.link.write(setting(Command.SEQUENCE, Action.START))
 
     def stop(self) -> None:
         """Stop the sequence, and leave the mirrors still. For a longer wait, use `rest` to reduce their wear."""
         self._showing = False
-        self._stop()
+        self._modes.stop()
+
+    def _open_link(self) -> None:
+        self.link.open()
+        self._standby: StandbyRecord = getattr(self._transport, "standby", None) or StandbyRecord(records_folder())
+
+    def _standby_text(self) -> str:
+        return f"The DMD is going into standby, which takes another {math.ceil(self._standby.left_s(self._clock))} s."
+
+    def _wait_for_standby(self, stage: str) -> None:
+        if not self._standby.left_s(self._clock):
+            return
+        note = self._progress.note if self._progress else log.warning
+        note(f"{self._standby_text()} {KEEP_POWER}")
+        if self._leave == "standby":
+            note("To avoid this wait between commands, set `leave: idle` under `dmd` in the bench file.")
+        try:
+            self._standby.wait(self._clock, self._progress or Progress(), stage)
+        except Cancelled:
+            raise Cancelled(f"Stopped at your request. {self._standby_text()}", KEEP_POWER) from None
 
     def _initialise(self) -> None:
         """Stop the board, whatever state it was left in, and check that it has no faults."""
@@ -173,11 +188,7 @@ class Dlpc900:
         status = self.status()
         if status.faults:
             raise DeviceError(f"The DLPC900 reports that {' and '.join(status.faults)}.", POWER_CYCLE)
-        idle = self._stop() != DisplayMode.VIDEO and self.link.read(Command.IDLE)[0] & 1
-        self._idle_since_s = self._clock.now_s() if idle else None
-        if status.parked and self.info.can_park:
-            self.link.write(setting(Command.PARK, False))
-        self._free_mirrors()
+        self._modes.take_over(self.info, status.parked)
         if self.info.mirrors_may_stick and not self.info.can_park:
             log.warning("DLPC900 firmware 4.0 can leave a band of mirrors stuck (TI advisory DLPT028). Update it.")
 
@@ -186,6 +197,12 @@ class Dlpc900:
 
         A program killed during an upload leaves the board waiting for up to seven reports; the attempts supply them.
         """
+        if self._standby.left_s(self._clock):
+            self._in_standby = True
+            self.link.close()
+            raise DeviceLost(self._standby_text(), KEEP_POWER)
+        self._standby.clear()
+        self._in_standby = False
         for _ in range(WAKE_ATTEMPTS):
             self.link.post(setting(Command.POWER, Power.NORMAL), WAKE_QUIET_S)
             with contextlib.suppress(DeviceError):
@@ -193,91 +210,41 @@ class Dlpc900:
                 return
         raise DeviceLost("The DLPC900 is connected but does not answer.", POWER_CYCLE)
 
-    def _stop(self) -> int:
-        """Stop any sequence, as each change requires, and return the display mode."""
-        mode = self.link.read(Command.DISPLAY_MODE)[0] & 3
-        if mode != DisplayMode.VIDEO:
-            self.link.write(setting(Command.SEQUENCE, Action.STOP))
-        return mode
-
-    def _end_idle(self) -> None:
-        if self._idle_since_s is not None:
-            self._clock.sleep(self._idle_since_s + MIN_IDLE_S - self._clock.now_s())
-            self.link.write(setting(Command.IDLE, False))
-            self._idle_since_s = None
-
-    def _change_mode(self, mode: DisplayMode) -> None:
-        present = self._stop()
-        self._end_idle()
-        if present != mode:
-            self._uploaded = 0
-            self.link.write(setting(Command.DISPLAY_MODE, mode), MODE_QUIET_S)
-            if self.link.read(Command.DISPLAY_MODE)[0] & 3 != mode:
-                raise DeviceError(f"The DLPC900 did not enter {mode.name.lower().replace('_', ' ')} mode.", POWER_CYCLE)
-            self._free_mirrors()
-
-    def _free_mirrors(self) -> None:
-        if self.info.mirrors_may_stick and self.info.can_park:
-            try:
-                self.link.write(setting(Command.PARK, True))
-            finally:  # parked mirrors would not go idle
-                self.link.write(setting(Command.PARK, False))
-
-    def _enter_video(self, receiver: Receiver) -> bool:
-        """Plain video mode, from which video pattern mode must start too. Returns whether the source locked."""
-        self._change_mode(DisplayMode.VIDEO)
-        if self.link.read(Command.RECEIVER)[0] & 3 != RECEIVER_CODES[receiver]:  # a write may drop the screen
-            self.link.write(setting(Command.RECEIVER, RECEIVER_CODES[receiver]))
-        self.link.write(setting(Command.PIXEL_FORMAT, RGB))
-        if self.info.firmware >= (6, 0, 0):
-            self.link.write(commands.gamma_off())
-        self.link.write(setting(Command.PORT_AND_CLOCK, PORT_CODES[receiver]))
-        self.link.write(setting(Command.INPUT_SOURCE, VIDEO_INPUT_24_BIT), LOCK_POLL_S)  # needed even if unchanged
-        deadline_s = self._clock.now_s() + LOCK_TIMEOUT_S
-        while not (locked := self.status().locked) and self._clock.now_s() < deadline_s:
-            self._clock.sleep(LOCK_POLL_S)
-        return locked
-
     def _show(self, mode: DmdMode, pattern: Pattern | None) -> None:
         if self._receiver is None:
             raise DeviceError("This DLPC900 was opened without a video receiver.", "Name one: hdmi or displayport.")
-        self._wanted, self._showing = (mode, pattern), False
-        if not self._enter_video(self._receiver):
+        self._wanted, self._showing, self._uploaded = (mode, pattern), False, 0
+        locked = self._modes.enter_video(self._receiver, self.info)
+        if not locked or (pattern and not self._modes.enter_video_pattern(pattern)):
             raise DeviceLost(
                 f"The DMD found no video on its {self._receiver} input within {LOCK_TIMEOUT_S:.0f} s.",
                 "Check the cable and `receiver` in the bench file, and extend the desktop to it at 1920 x 1080, 60 Hz.",
             )
-        if pattern:
-            self._change_mode(DisplayMode.VIDEO_PATTERN)
-            self._write_table([pattern])
-            self._clock.sleep(BEFORE_START_S)
-            self.link.write(setting(Command.SEQUENCE, Action.START), START_QUIET_S)
-            status = self.status()
-            if status.sequencer_error or not status.running:
-                remedy = f"A pattern of {pattern.exposure_us:,} µs must end within one refresh of the DMD's screen."
-                raise DeviceError(f"Video pattern mode did not start: {status}.", remedy)
         self._showing = True
-
-    def _write_table(self, patterns: Sequence[Pattern]) -> None:
-        pulse_us = min(TRIGGER_PULSE_US, *(pattern.exposure_us // 2 for pattern in patterns))
-        self.link.write(setting(Command.INVERT, False))
-        self.link.write(commands.trigger_out(2, 0, pulse_us))
-        for index, pattern in enumerate(patterns):
-            self.link.write(commands.lut_entry(index, pattern))
-        self.link.write(commands.lut_configuration(len(patterns)))
 
     def _leave_safe(self, shut_down: Callable[[], None]) -> None:
         """Only log a device error. Raising it would hide an earlier error, or make finished work fail."""
+        if self._in_standby:
+            return
         try:
             try:
                 shut_down()
             except DeviceError:  # it may have been plugged in again since
-                self.link.open()
+                self._open_link()
                 self._wake()
                 shut_down()
         except LabError as error:
-            log.warning("The DMD's mirrors could not be set to idle, so they may still show the last image. %s", error)
+            log.warning("The DMD's mirrors could not be set to idle or standby, and may still show an image. %s", error)
 
-    def _stand_by(self) -> None:
-        self._stop()
+    def _send_standby(self) -> None:
+        self._modes.stop()
+        try:
+            self._standby.write(self._clock)  # first, in case this process is killed
+        except OSError as error:
+            self.rest()
+            cause = f"The DMD is in idle mode, not standby, because the time of a standby cannot be saved: {error}."
+            raise LabError(cause, "Free some disk space, or make that folder writable.") from error
+        self._in_standby = True
         self.link.post(setting(Command.POWER, Power.STANDBY))  # send nothing after this, not even a status read
+        with contextlib.suppress(OSError):
+            self._standby.write(self._clock)  # the first write, or the command, may have been slow

@@ -19,7 +19,10 @@ REPLY_TIMEOUT_S = 10.0  # as long as TI's own code waits
 READ_ATTEMPTS = 3
 DRAIN_TIMEOUT_S = 0.02
 MAX_UNREAD_REPORTS = 1024  # more than any system queues
-POWER_CYCLE = "Close TI's GUI. If that does not help, switch the board off and on."
+POWER_CYCLE = (
+    "Close TI's GUI, leave the board alone for 123 s in case it is going into standby, and try again. "
+    "Only if that does not help, switch it off and on."
+)
 
 
 def frame(request: Request, flags: int, sequence: int) -> list[bytes]:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any, Literal, Protocol, TypeVar
 
 from labcapture_hardware.base.errors import DeviceError, DeviceLost, InputError
+from labcapture_hardware.dmd.standby import StandbyRecord, records_folder
 
 VENDOR_ID, PRODUCT_ID = 0x0451, 0xC900
 INTERFACE = 0
@@ -24,6 +25,8 @@ T = TypeVar("T")
 
 
 class Transport(Protocol):
+    """Once open, it may have `standby`, the `StandbyRecord` of its board. Without one, any real board's applies."""
+
     def open(self) -> None:
         """Raise `DeviceLost` if no board is connected, `DeviceError` if it cannot be used."""
 
@@ -57,7 +60,7 @@ class PyusbTransport:
 
         try:
             boards = usb.core.find(find_all=True, idVendor=VENDOR_ID, idProduct=PRODUCT_ID)
-            self._device = _choose({_usb_port(board): board for board in boards}, self._port)
+            self._device, self.standby = _choose({_usb_port(board): board for board in boards}, self._port)
             self._claim()
         except usb.core.NoBackendError as error:
             remedy = "Install libusb 1.0, or set `transport: hidapi` under `dmd` in the bench file."
@@ -128,7 +131,7 @@ class HidTransport:
         listed = hid.enumerate(VENDOR_ID, PRODUCT_ID)
         # hidapi gives -1 where the system does not number the interfaces.
         paths = [entry["path"] for entry in listed if entry["interface_number"] in (INTERFACE, -1)]
-        path = _choose({path.decode(): path for path in paths}, self._port)
+        path, self.standby = _choose({path.decode(): path for path in paths}, self._port)
         device = hid.device()
         try:
             device.open_path(path)
@@ -155,7 +158,7 @@ def _usb_port(device: Any) -> str:
     return f"{device.bus}-{'.'.join(map(str, device.port_numbers or [device.address]))}"
 
 
-def _choose(boards: dict[str, T], port: str | None) -> T:
+def _choose(boards: dict[str, T], port: str | None) -> tuple[T, StandbyRecord]:
     if not boards:
         raise DeviceLost("No DLPC900 (USB 0451:c900) is connected.", CHECK_CABLES)
     remedy = f"Set `port` under `dmd` in the bench file to one of: {', '.join(boards)}."
@@ -163,7 +166,7 @@ def _choose(boards: dict[str, T], port: str | None) -> T:
         raise InputError(f"{len(boards)} DLPC900 boards are connected.", remedy)
     if port is not None and port not in boards:
         raise DeviceLost(f"No DLPC900 is connected at port {port}.", remedy)
-    return boards[port or next(iter(boards))]
+    return boards[port or next(iter(boards))], StandbyRecord(records_folder(), port if len(boards) > 1 else None)
 
 
 @contextlib.contextmanager

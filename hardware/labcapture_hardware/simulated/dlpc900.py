@@ -7,10 +7,12 @@ from functools import partial
 
 from labcapture_hardware.base.clock import Clock
 from labcapture_hardware.base.errors import DeviceLost
+from labcapture_hardware.dmd.standby import StandbyRecord
 from labcapture_hardware.simulated.dlpc900_board import MODE, POWER, RECEIVER, Board, MirrorState, Refused
 
 REPORT_S = 0.001  # a full-speed HID endpoint transfers one report per millisecond
 HANG_WINDOW_S = 1.0  # a command this soon after the change to video pattern mode hangs the board
+STANDBY_S = 123.0  # until then, the result of any command or of a power cut is undefined
 
 
 class FakeDlpc900:
@@ -26,6 +28,7 @@ class FakeDlpc900:
         self._clock = clock
         self._boot = partial(Board, clock, firmware, refresh_hz, lock_s)
         self.board = self._boot()
+        self.standby = StandbyRecord(None)  # the driver's, which must not be a real board's
         self.on_change: Callable[[], None] | None = None
         self.messages: deque[tuple[int, int, bytes]] = deque(maxlen=4096)
         self.violations: list[str] = []
@@ -51,6 +54,8 @@ class FakeDlpc900:
         self._plugged_from_s = self._clock.now_s() + duration_s
         self._replies.clear()
         if power:
+            if self._entering_standby:
+                self.violations.append("power cut within 123 s of standby")
             self._powered_from_s = self._plugged_from_s
             self.board, self.hung, self._message = self._boot(), False, b""
         self._changed()
@@ -86,6 +91,10 @@ class FakeDlpc900:
         self._require_open()
         return self._replies.popleft() if self._replies else None
 
+    @property
+    def _entering_standby(self) -> bool:
+        return self._clock.now_s() < self.board.standby_since_s + STANDBY_S
+
     def _require_open(self) -> None:
         if not self._is_open:
             raise DeviceLost("The USB link to the simulated DLPC900 failed.")
@@ -111,6 +120,9 @@ class FakeDlpc900:
     def _accepts(self, flags: int, command: int, data: bytes) -> bool:
         if command < 0x0100 or command == 0x3001:
             self.violations.append(f"boot loader command {command:#06x}")
+        elif self._entering_standby:
+            self.violations.append(f"command {command:#06x} within 123 s of standby")
+            self.hung = True
         elif self.board.value(POWER) == 1 and (flags & 0x80, command, data) != (0, POWER, b"\0"):
             self.violations.append(f"command {command:#06x} in standby")
         elif self.board.value(MODE) == 2 and self._clock.now_s() < self.board.mode_changed_s + HANG_WINDOW_S:

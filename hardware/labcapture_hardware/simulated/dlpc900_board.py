@@ -20,18 +20,21 @@ UNKNOWN_COMMAND, WRONG_MODE, BAD_PARAMETER, ABSENT = 3, 5, 6, 7
 BAD_COMPRESSION, BAD_BIT, BAD_DARK, BAD_DELAY, BAD_EXPOSURE, BAD_NUMBER, BAD_TABLE = 9, 10, 12, 13, 14, 15, 16
 SHORTEST_US = (105, 304, 394, 823, 1215, 1487, 1998, 4046)
 POWER, IDLE, PARK, SOURCE, RECEIVER, MODE, TABLE = 0x0200, 0x0201, 0x0609, 0x1A00, 0x1A01, 0x1A1B, 0x1A31
+CROP, PORT = 0x1000, 0x1A03
+WHOLE_FRAME = "0000000080073804" * 2  # first column, first row, width and height, of the input and of the output
 
 # Command: the modes that allow it, its value after booting (hex), and the highest first byte.
 REGISTERS = {
     POWER: (ANY, "00", 2),
     IDLE: (PATTERN, "00", 1),
     PARK: (ANY, "00", 1),
+    CROP: (FROM_VIDEO, WHOLE_FRAME, 0xFF),
     0x1008: (ANY, "00", 1),
     0x1009: (ANY, "00", 1),
     SOURCE: (FROM_VIDEO, "08", 0x1B),
     RECEIVER: ((VIDEO,), "00", 2),
     0x1A02: (FROM_VIDEO, "00", 2),
-    0x1A03: (FROM_VIDEO, "00", 0x3B),
+    PORT: (FROM_VIDEO, "00", 0x3B),
     0x1A07: (ANY, "08", 0x0F),
     MODE: (ANY, "01", 3),
     0x1A1D: (PATTERN, "0000000000", 1),
@@ -93,6 +96,8 @@ class Board:
         self.dmd_type = 1
         self.stuck_band = False
         self.locked_from_s = math.inf
+        self._port_in_use = 0
+        self._running_from_s = -math.inf
         self.mode_changed_s = self.standby_since_s = self._idle_since_s = -math.inf
         self._running_until_s = math.inf
         self._source_written = self._table_configured = False
@@ -110,6 +115,17 @@ class Board:
         return self._clock.now_s() < self._running_until_s
 
     @property
+    def started(self) -> bool:
+        """In video pattern mode the sequencer takes a while to follow a start."""
+        return self.running and self._clock.now_s() >= self._running_from_s
+
+    @property
+    def one_pixel_per_mirror(self) -> bool:
+        """With the wrong port the source still locks, and half of its width shows."""
+        right_port = self._port_in_use == (2 if self.value(RECEIVER) == 2 else 0)
+        return right_port and self.registers[CROP].hex() == WHOLE_FRAME
+
+    @property
     def table(self) -> list[Entry]:
         count = int.from_bytes(self.registers[TABLE][:2], "little")
         return [self.entries[index] for index in range(count) if index in self.entries]
@@ -122,7 +138,7 @@ class Board:
             return MirrorState("dark" if self.value(PARK) else "idle")
         if self.value(MODE) == VIDEO:
             return MirrorState("video" if self.locked and self.value(SOURCE) & 7 == 0 else "dark")
-        if not self.running:
+        if not self.started:
             return MirrorState("dark")
         if not (table := self.table):
             return MirrorState("patterns")
@@ -142,7 +158,7 @@ class Board:
             case 0x1A0B:
                 return b"\x01"
             case 0x1A0C:
-                return bytes([self.value(PARK) | (self.running or self.value(MODE) == VIDEO) << 1 | 0x18 * self.locked])
+                return bytes([self.value(PARK) | (self.started or self.value(MODE) == VIDEO) << 1 | 0x18 * self.locked])
             case 0x0205:
                 return struct.pack("<HBB", patch, minor, major) * 4
             case 0x0206:
@@ -179,7 +195,12 @@ class Board:
                 self._idle_since_s = now_s
             case 0x0609 if changed:
                 self.stuck_band = self._table_configured = False
+                self._lock_again()
             case 0x1A00 | 0x1A01 | 0x1A03:
+                if command == PORT and self.locked:
+                    return  # it reads back, but takes effect only when the receiver is next switched on
+                if command != SOURCE:
+                    self._port_in_use = (data[0] if command == PORT else self.value(PORT)) & 3
                 if command == RECEIVER:
                     self.locked_from_s = now_s + self._lock_s
                 elif changed:
@@ -214,6 +235,9 @@ class Board:
             case 0x1A2B:
                 self._load(data)
 
+    def _lock_again(self) -> None:
+        self.locked_from_s = max(self.locked_from_s, self._clock.now_s() + self._lock_s)
+
     def _stick_mirrors(self) -> None:
         self.stuck_band = (4, 0, 0) <= self._firmware <= (5, 0, 0)
 
@@ -221,6 +245,7 @@ class Board:
         if mode == VIDEO_PATTERN:
             ready = self.value(MODE) == VIDEO and self.locked and self._source_written
             require(ready, WRONG_MODE, "Video pattern mode needs video mode first, with its source set and locked")
+            self._lock_again()
         require(not self.value(IDLE), WRONG_MODE, "Leave idle mode first")
         self.mode_changed_s, self._running_until_s = self._clock.now_s(), -math.inf
         self._source_written &= mode == VIDEO_PATTERN
@@ -263,11 +288,14 @@ class Board:
         require(not self.value(IDLE), WRONG_MODE, "Leave idle mode first")
         pass_us = sum(entry.exposure_us + entry.dark_us for entry in table)
         self.hardware_status &= 0x3F
+        self._running_from_s = self._clock.now_s() + self._lock_s / 2 * (self.value(MODE) == VIDEO_PATTERN)
         if self.value(MODE) == VIDEO_PATTERN:
             require(self.locked and self._source_written, WRONG_MODE, "The video source was lost")
             require(table[0].wait, BAD_TABLE, "The first pattern must wait for a video frame")
-            if pass_us >= sum(entry.wait for entry in table) * 1e6 / self._refresh_hz:
-                self.hardware_status |= 0xC0
+            frame_us = 0
+            for entry in table:  # the entries of each frame must end before the next one
+                frame_us = frame_us * (not entry.wait) + entry.exposure_us + entry.dark_us
+                self.hardware_status |= 0xC0 * (frame_us >= 1e6 / self._refresh_hz)
         if self.value(MODE) == ON_THE_FLY:
             require(all(entry.image in self.images for entry in table), ABSENT, "An image has not been uploaded")
             require(sum(entry.depth for entry in table) <= 400, 8, "More than 400 bit planes")

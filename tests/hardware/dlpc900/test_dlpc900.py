@@ -125,7 +125,7 @@ def test_a_board_that_stops_answering_times_out(dmd, fake, clock, caplog):
 def test_stuck_mirrors_are_freed_on_the_firmware_of_the_advisory(clock, firmware, parks):
     fake = FakeDlpc900(clock, firmware)
     for _ in range(2):  # the second time from standby
-        with Dlpc900(fake, clock) as dmd:
+        with Dlpc900(fake, clock, leave="standby") as dmd:
             assert not fake.board.stuck_band
             fake.messages.clear()
             dmd.set_mode("video_pattern")
@@ -156,11 +156,11 @@ def test_status_as_text():
     )
 
 
-def test_a_faulty_board_is_reported_and_left_in_standby(fake, clock):
+def test_a_faulty_board_is_reported_and_left_idle_so_that_it_can_be_switched_off(fake, clock):
     fake.board.hardware_status = 0x03
-    with pytest.raises(DeviceError, match="do not match"), Dlpc900(fake, clock, leave="idle"):
+    with pytest.raises(DeviceError, match="do not match"), Dlpc900(fake, clock, leave="standby"):
         pass
-    assert fake.messages[-1] == STANDBY
+    assert (fake.mirrors.showing, STANDBY in fake.messages) == ("idle", False)
 
 
 def test_a_parked_board_is_unparked(clock):
@@ -199,7 +199,7 @@ def test_ctrl_c_at_any_report_leaves_the_mirrors_safe(leave):
 
 
 def test_a_board_that_was_plugged_in_again_still_goes_to_standby(fake, clock):
-    with Dlpc900(fake, clock):
+    with Dlpc900(fake, clock, leave="standby"):
         fake.unplug(0, power=False)
     assert fake.messages[-1] == STANDBY
     clock.sleep(123)
@@ -257,11 +257,12 @@ def test_the_fake_refuses_and_the_link_explains(link, requests, words):
 
 
 def test_the_fake_hangs_on_an_early_command_and_ignores_commands_in_standby(fake, clock):
-    with Dlpc900(fake, clock) as dmd:
+    with Dlpc900(fake, clock, leave="standby") as dmd:
         dmd.link.write(setting(Command.DISPLAY_MODE, 2), quiet_s=0.5)
         with pytest.raises(DeviceLost):
             dmd.status()
         fake.unplug(0)
+    clock.sleep(123)
     fake.open()
     fake.write(*frame(Request(Command.MAIN_STATUS), READ, 0))
     fake.write(*frame(setting(Command.POWER, 0), SILENT, 1))

@@ -167,6 +167,15 @@ def test_contract_and_unplugging(fake, clock, library):
     assert (fake.mirrors.showing, fake.violations) == ("idle", [])
 
 
+@pytest.mark.usefixtures("libusb", "hidapi")
+def test_the_time_of_a_standby_is_shared_by_both_libraries(fake, clock, state_folder):
+    with Dlpc900(PyusbTransport("1-2.4"), clock, leave="standby"):
+        pass
+    assert len(list(state_folder.glob("*/*.txt"))) == 1
+    with Dlpc900(HidTransport(), clock):
+        assert (fake.mirrors.showing, fake.violations) == ("video", [])
+
+
 def test_pyusb_leaves_the_board_as_it_found_it(libusb, clock):
     with Dlpc900(PyusbTransport(), clock):
         assert (libusb.bound, libusb.claimed) == ({1}, {0})
