@@ -6,12 +6,13 @@ is the squared local mean or the local variance. That takes four filters where t
 
 import math
 import threading
-from typing import Literal
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
 
-from labcapture.data.images import to_unit
+from labcapture.data.images import to_grey, to_unit
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import InputError
 
@@ -20,9 +21,27 @@ SIGMA_PX = 1.5
 C1, C2 = 0.01**2, 0.03**2
 VALID = slice(WINDOW_PX // 2, -(WINDOW_PX // 2))
 
-Normalize = Literal["peak", "minmax", "none"]
+Normalize = Literal["robust", "peak", "minmax", "none"]
+
+MAX_PEAK = 1.5  # SSIM's constants assume a range of about 1
+STRIP_PX = 1 << 20  # a larger image is scored in strips, so that memory does not grow with it
 
 _scratch = threading.local()
+
+
+class Scale(NamedTuple):
+    """The values, on the 0 to 1 scale of the stored image, that become 0 and 1."""
+
+    low: float = 0.0
+    high: float = 1.0
+
+    def __call__(self, image: Array) -> Floats:
+        """float32. It is black if there is no range."""
+        unit = to_unit(image)
+        if self.high <= self.low:
+            return np.zeros(image.shape, np.float32)
+        unit = unit - np.float32(self.low) if self.low else unit
+        return unit if self.high - self.low == 1 else unit / np.float32(self.high - self.low)
 
 
 def ssim_rmse(a: Array, b: Array) -> tuple[float, float]:
@@ -31,11 +50,81 @@ def ssim_rmse(a: Array, b: Array) -> tuple[float, float]:
     Colour SSIM is the mean over channels. The function is thread-safe, and threads run in parallel.
     """
     check_shapes(a.shape, b.shape, a.shape[:2])
-    a, b = to_unit(a), to_unit(b)
+    return scaled_ssim_rmse(a, b, Scale(), Scale())
+
+
+def scaled_ssim_rmse(a: Array, b: Array, scale_a: Scale, scale_b: Scale) -> tuple[float, float]:
+    similarity = squared_error = 0.0
+    for rows in strips(a, WINDOW_PX - 1):
+        part_a, part_b = scale_a(a[rows]), scale_b(b[rows])
+        similarity += _ssim(part_a, part_b) * (len(part_a) - WINDOW_PX + 1)
+        new = WINDOW_PX - 1 if rows.start else 0
+        squared_error += cv2.norm(part_a[new:], part_b[new:], cv2.NORM_L2SQR)
+    return similarity / (len(a) - WINDOW_PX + 1), math.sqrt(squared_error / a.size)
+
+
+def strips(image: Array, overlap: int = 0) -> Iterator[slice]:
+    step = max(STRIP_PX // image[0].size, 1 + overlap)
+    return (slice(start, start + step + overlap) for start in range(0, max(len(image) - overlap, 1), step))
+
+
+def normalized(image: Array, how: Normalize = "peak") -> Floats:
+    """One image as float32, scaled as `compare` scales it."""
+    return scale_of(image, how)(image)
+
+
+def normalized_pair(a: Array, b: Array, how: Normalize) -> tuple[Floats, Floats]:
+    scale_a, scale_b = scales_of(a, b, how)
+    return scale_a(a), scale_b(b)
+
+
+def scales_of(a: Array, b: Array, how: Normalize) -> tuple[Scale, Scale]:
+    """Small bright features are far above a local mean. If both images have them, both are dimmed by one factor."""
+    scale_a, scale_b = scale_of(a, how), scale_of(b, how)
+    if how != "robust" or min(scale_a.high, scale_b.high) <= 0:
+        return scale_a, scale_b
+    excess = peak_of(a) / scale_a.high / MAX_PEAK
+    excess = max(min(excess, peak_of(b) / scale_b.high / MAX_PEAK), 1) if excess > 1 else 1
+    return Scale(0, scale_a.high * excess), Scale(0, scale_b.high * excess)
+
+
+def scale_of(image: Array, how: Normalize) -> Scale:
+    """`robust` takes the brightest local mean, since noise raises the maximum of a dim image by a quarter."""
+    if how == "none":
+        return Scale()
+    if how == "robust":
+        return Scale(0, _brightest_local_mean(image))
+    return Scale(float(to_unit(image.min(keepdims=True)).item()) if how == "minmax" else 0, peak_of(image))
+
+
+def peak_of(image: Array) -> float:
+    return float(to_unit(image.max(keepdims=True)).item())
+
+
+def match_channels(a: Array, b: Array) -> tuple[Array, Array]:
+    """If one image is grey and the other is in colour, average the channels of the latter."""
+    if a.ndim == b.ndim:
+        return a, b
+    grey_a, grey_b = (np.concatenate([to_grey(image[rows]) for rows in strips(image)]) for image in (a, b))
+    return grey_a, grey_b
+
+
+def _brightest_local_mean(image: Array) -> float:
+    """Over a square of 1/24 of the shorter side, and at least 5 pixels."""
+    side = max(min(image.shape[:2]) // 24 | 1, 5)
+    if image.size > STRIP_PX:  # means of blocks first, which a square of several blocks averages in turn
+        block = max(side // 5, 1)
+        rows = range(0, len(image) - block + 1, block)
+        size = (image.shape[1] // block, 1)
+        image = np.vstack([cv2.resize(to_unit(image[r : r + block]), size, interpolation=cv2.INTER_AREA) for r in rows])
+        side = 5
+    return float(cv2.blur(to_unit(image), (side, side), borderType=cv2.BORDER_REFLECT).max())
+
+
+def _ssim(a: Floats, b: Floats) -> float:
     values, means, squares = _buffers(a.shape, np.float64 if _has_flat_areas(a, b) else np.float32)
     np.add(a, b, out=values[0], dtype=values.dtype)
     np.subtract(a, b, out=values[1], dtype=values.dtype)
-    rmse = math.sqrt(cv2.norm(values[1], cv2.NORM_L2SQR) / a.size)
     # Variances are taken about a typical level, or float32 would lose them in flat, bright areas.
     level = values[:, ::16, ::16].mean(axis=(1, 2), keepdims=True)
     values -= level
@@ -46,20 +135,7 @@ def ssim_rmse(a: Array, b: Array) -> tuple[float, float]:
     structure = _factor(squares, C2, values[0])
     structure *= _factor(np.square(means, out=means), C1, values[0])
     channels = a.size // (a.shape[0] * a.shape[1])
-    return sum(cv2.mean(structure[VALID, VALID])) / channels, rmse
-
-
-def normalized(image: Array, how: Normalize = "peak") -> Floats:
-    """float32, divided by its own maximum, stretched from its minimum to its maximum, or as it is.
-
-    If the divisor is not positive, the result is black.
-    """
-    if how == "none":
-        return to_unit(image)
-    low, high = float(image.min()) if how == "minmax" else 0.0, float(image.max())
-    if high <= low:
-        return np.zeros(image.shape, np.float32)
-    return np.divide(image - np.float32(low) if low else image, np.float32(high - low), dtype=np.float32)
+    return sum(cv2.mean(structure[VALID, VALID])) / channels
 
 
 def check_shapes(a: tuple[int, ...], b: tuple[int, ...], frame: tuple[int, ...]) -> None:

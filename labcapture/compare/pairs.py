@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from labcapture.compare.metrics import WINDOW_PX, Normalize, normalized
-from labcapture.data.images import to_grey
+from labcapture.compare.metrics import WINDOW_PX, Normalize, match_channels, normalized_pair
 from labcapture.data.imageset import ImageSet, describe_shape
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import InputError
@@ -39,10 +38,4 @@ class PairedSets:
         return a, b
 
     def normalized(self, index: int, how: Normalize) -> tuple[Floats, Floats]:
-        a, b = match_channels(*self.stored(index))
-        return normalized(a, how), normalized(b, how)
-
-
-def match_channels(a: Array, b: Array) -> tuple[Array, Array]:
-    """If one image is grey and the other is in colour, average the channels of the latter."""
-    return (a, b) if a.ndim == b.ndim else (to_grey(a), to_grey(b))
+        return normalized_pair(*match_channels(*self.stored(index)), how)

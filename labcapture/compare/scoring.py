@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from labcapture.compare.metrics import Normalize, normalized, ssim_rmse
-from labcapture.compare.pairs import PairedSets, match_channels
+from labcapture.compare.metrics import Normalize, match_channels, normalized, ssim_rmse
+from labcapture.compare.pairs import PairedSets
 from labcapture.data.images import resize, to_grey, to_unit
 from labcapture.runtime.parallel import map_in_threads
 from labcapture_hardware.base.arrays import Array, Floats

@@ -2,35 +2,35 @@
 
 import hashlib
 import math
-import mmap
-import os
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from labcapture.data.images import MAX_PIXELS, WHITE_12_BIT, list_images, read_image, to_unit
+from labcapture.data.content import Content, content_of
+from labcapture.data.images import WHITE_12_BIT, list_images, read_image, to_unit
+from labcapture.data.images_file import MAKE_AGAIN, map_images, new_images, unmapped_after as unmapped_after
 from labcapture.data.listing import entries_of, rows_of
 from labcapture.data.manifest import MANIFEST, Columns, check_ids, columns_of, read_manifest, write_manifest
-from labcapture.data.provenance import Provenance, read_provenance, write_provenance
+from labcapture.data.order import ORDER, read_order, write_order
+from labcapture.data.provenance import Kind, Provenance, read_provenance, write_provenance
 from labcapture.data.splits import assign_splits
 from labcapture.runtime.parallel import map_in_threads
 from labcapture.runtime.results import result_folder
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import InputError
+from labcapture_hardware.base.findings import Finding, carried
 
 MARKER = "set.yaml"
 FOLDER_MARKER = "provenance.yaml"  # optional, in a plain folder
 IMAGES = "images.npy"
 MAX_IMAGES = 2_000_000
-
-_MAKE_AGAIN = "Make or copy the set again."
 
 Indices = Sequence[int] | Array
 Shape = tuple[int, ...]
@@ -38,6 +38,8 @@ Shape = tuple[int, ...]
 
 class ImageSet(ABC):
     """Images with their manifest. Get one from `open_set`. Reading is thread-safe."""
+
+    _recorded_origin: Content | None = None
 
     def __init__(self, path: Path, columns: Columns, provenance: Provenance) -> None:
         self.path = path
@@ -48,6 +50,30 @@ class ImageSet(ABC):
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:  # noqa: B027 (a plain folder keeps no file open)
+        """Release the set's files, so that Windows can replace them. Reading opens them again."""
+
+    @cached_property
+    def content(self) -> Content:
+        """A digest and a thumbnail of each image."""
+        return content_of(self.raw, len(self))
+
+    @property
+    def origin(self) -> Content | None:
+        """The content of the source image that each row stems from: its own in a source set. None if not recorded."""
+        return self._recorded_origin or (self.content if self.provenance.kind == "source" else None)
+
+    @property
+    def is_derived(self) -> bool:
+        """Whether it records that it was made from other images. A source set may hold captures without saying so."""
+        return self._recorded_origin is not None
 
     def photograph(self, index: int) -> str:
         """The photograph that an image was cropped from: its `source`, or its id if it has none."""
@@ -100,23 +126,54 @@ class ImageSet(ABC):
 
 
 class StoredSet(ImageSet):
-    """A set in labcapture's own format. `images` is the read-only memory map."""
+    """A set in labcapture's own format. An image whose row was deleted from the manifest is left out."""
 
     def __init__(self, path: Path) -> None:
         provenance = read_provenance(path / MARKER)
-        self.images = _map_images(path / IMAGES)
-        super().__init__(path, read_manifest(path, self.images), provenance)
+        self._file, self._stamp = path.absolute() / IMAGES, _stamp(path / IMAGES)
+        refuse_too_many(len(self._stored), path)
+        manifest = read_manifest(path / MANIFEST)
+        order = read_order(path / IMAGES, self._stored, manifest)
+        remedy = f"Restore the ids, which {ORDER} lists. If you renamed them and moved no row, delete {ORDER}."
+        rows = manifest.rows_for(order.ids, remedy, other_rows=order.images_removed)
+        self._places, self._shape = np.flatnonzero(rows >= 0), tuple(self._stored.shape[1:])
+        columns = manifest.select([order.ids[place] for place in self._places.tolist()], rows[self._places])
+        check_ids(columns["id"], manifest.path)
+        findings = list(order.findings)
+        if left_out := len(order.ids) + len(manifest.ids) - 2 * len(self._places):
+            detail = f"{left_out:,} images of {path.name} are left out, since their row or their pixels were deleted."
+            findings.append(Finding("images-left-out", "warning", "Images", detail, value=left_out, unit="images"))
+        super().__init__(
+            path, columns, provenance.model_copy(update={"findings": carried(provenance.findings, findings)})
+        )
+        if order.content:
+            self.content = order.content[self._places]
+        self._recorded_origin = order.origin[self._places] if order.origin else None
+
+    @property
+    def images(self) -> Array:
+        """All images as they are stored. It is a read-only memory map, unless images are left out."""
+        return self._stored if len(self._places) == len(self._stored) else self._stored[self._places]
 
     @property
     def shape(self) -> Shape:
-        return tuple(self.images.shape[1:])
+        return self._shape
 
     def raw(self, index: int) -> Array:
-        image: Array = self.images[index]
+        image: Array = self._stored[self._places[index]]
         return image if image.dtype.kind == "u" else to_unit(image)
 
     def read(self, indices: Indices) -> Floats:
-        return to_unit(self.images[np.asarray(indices, dtype=np.intp)])
+        return to_unit(self._stored[self._places[np.asarray(indices, dtype=np.intp)]])
+
+    def close(self) -> None:
+        vars(self).pop("_stored", None)
+
+    @cached_property
+    def _stored(self) -> Array:
+        if _stamp(self._file) != self._stamp:
+            raise InputError(f"{self.path} has been replaced since it was opened.", "Open it again.")
+        return map_images(self._file)
 
 
 class FolderSet(ImageSet):
@@ -188,7 +245,7 @@ def open_set(path: Path | str) -> ImageSet:
         return FolderSet(path)
     missing = [name for name in (IMAGES, MANIFEST, MARKER) if not (path / name).is_file()]
     if missing:
-        raise InputError(f"{path} is an incomplete image set: it has no {' and no '.join(missing)}.", _MAKE_AGAIN)
+        raise InputError(f"{path} is an incomplete image set: it has no {' and no '.join(missing)}.", MAKE_AGAIN)
     return StoredSet(path)
 
 
@@ -201,49 +258,61 @@ def create_set(
     provenance: Provenance,
     overwrite: bool = False,
     inputs: Iterable[Path | str] = (),
+    origin: Content | None = None,
 ) -> Iterator[Array]:
-    """Write an image set: yield the (N, *shape) array to fill. `out` is made only if the block raises no error."""
-    out, columns = Path(out), columns_of(rows)
+    """Write an image set: yield the (N, *shape) array to fill. `out` is made only if the block raises no error.
+
+    `origin` is the `origin` of the set that the images were made from, indexed like `rows`.
+    """
+    out, columns, size = Path(out), columns_of(rows), (len(rows), *shape)
     check_ids(columns["id"], out)
-    with set_folder(out, (len(rows), *shape), dtype, overwrite, map(Path, inputs)) as scratch:
-        images = np.lib.format.open_memmap(scratch / IMAGES, "w+", dtype, (len(rows), *shape))
-        with unmapped_after(images):
-            yield images
-            images.flush()
-            finish_set(scratch, columns, images, provenance)
+    with (
+        set_folder(out, size, dtype, overwrite, map(Path, inputs), provenance.kind) as scratch,
+        new_images(scratch / IMAGES, size, dtype) as images,
+    ):
+        yield images
+        finish_set(scratch, columns, images, provenance, origin)
 
 
 @contextmanager
-def set_folder(out: Path, shape: Shape, dtype: DTypeLike, overwrite: bool, inputs: Iterable[Path]) -> Iterator[Path]:
-    """A `result_folder` with space for the images. Writing to a memory map on a full disk would kill the process."""
+def set_folder(
+    out: Path, shape: Shape, dtype: DTypeLike, overwrite: bool, inputs: Iterable[Path], kind: Kind = "source"
+) -> Iterator[Path]:
+    """A `result_folder` that has space for the images, and replaces only a set of the same kind."""
+    refuse_other_kind(out, kind)
     with result_folder(out, MARKER, overwrite, inputs) as scratch:
         if not shape[0]:
             raise InputError("There are no images to put in the set.")
-        refuse_too_many(shape[0], scratch.parent)
+        refuse_too_many(shape[0], out)
         needed, free = math.prod(shape) * np.dtype(dtype).itemsize, shutil.disk_usage(scratch).free
         if needed > free:
-            cause = f"The set needs {needed / 1e9:,.1f} GB, and {scratch.parent} has {free / 1e9:,.1f} GB free."
+            cause = f"The set needs {needed / 1e9:,.1f} GB, and {out.resolve().parent} has {free / 1e9:,.1f} GB free."
             raise InputError(cause, "Free some space, or choose another disk.")
         yield scratch
 
 
-@contextmanager
-def unmapped_after(images: np.memmap[Any, Any]) -> Iterator[None]:
-    """Windows cannot move a mapped file. Other systems keep the map open, so remaining views stay valid."""
-    try:
-        yield
-    finally:
-        if os.name == "nt":
-            cast(mmap.mmap, images.base).close()
+def refuse_other_kind(out: Path, kind: Kind) -> None:
+    """A command replaces only the kind of set that it makes."""
+    found = kind
+    with suppress(InputError):  # none, or a damaged one
+        found = read_provenance(out / MARKER).kind
+    if found != kind:
+        raise InputError(f"{out} holds a {found} set, which a {kind} set must not replace.", "Choose another folder.")
 
 
-def finish_set(folder: Path, columns: Columns, images: Array, provenance: Provenance) -> None:
-    write_manifest(folder, columns, images)
+def finish_set(
+    folder: Path, columns: Columns, images: Array, provenance: Provenance, origin: Content | None = None
+) -> None:
+    write_manifest(folder / MANIFEST, columns)
+    write_order(folder / IMAGES, columns["id"], images, origin)
     write_provenance(folder / MARKER, provenance)
 
 
-def pair_ids(a: ImageSet, b: ImageSet, allow_partial: bool = False) -> tuple[Array, Array]:
-    """Return the indices of the shared ids in each set, in the order of `a`."""
+def pair_ids(a: ImageSet, b: ImageSet, allow_partial: bool = False, a_is_source: bool = False) -> tuple[Array, Array]:
+    """Return the indices of the shared ids in each set, in the order of `a`.
+
+    Raise InputError if the sets stem from different images. `a_is_source` says that `b` must stem from `a`'s.
+    """
     in_b = {name: index for index, name in enumerate(b.ids)}
     shared = [index for index, name in enumerate(a.ids) if name in in_b]
     if not shared:
@@ -253,7 +322,24 @@ def pair_ids(a: ImageSet, b: ImageSet, allow_partial: bool = False) -> tuple[Arr
         unmatched = "; ".join(filter(None, [_only_in(a, b), _only_in(b, a)]))
         cause = f"The ids only partly match: {len(shared)} are in both sets; {unmatched}."
         raise InputError(cause, "Use the shared ids only.", "--allow-partial")
-    return np.array(shared), np.array([in_b[a.ids[index]] for index in shared])
+    in_a, of_b = np.array(shared), np.array([in_b[a.ids[index]] for index in shared])
+    if b.is_derived and (a.is_derived or a_is_source or _names_as_source(b, a)):
+        _refuse_other_source(a, b, in_a, of_b)
+    elif a.is_derived and _names_as_source(a, b):
+        _refuse_other_source(b, a, of_b, in_a)
+    return in_a, of_b
+
+
+def _refuse_other_source(a: ImageSet, b: ImageSet, in_a: Array, in_b: Array) -> None:
+    if a.origin and b.origin and not (same := a.origin[in_a].same_as(b.origin[in_b])).all():
+        what = f"{b.path} stems from other images than {a.path}{'' if a.is_derived else ' holds'}"
+        example = a.ids[in_a[same.argmin()]]
+        cause = f"{what}: {(~same).sum():,} of {len(same):,} ids, such as {example!r}, show another image."
+        raise InputError(cause, "Use one source set for both. If it was built again, use its first seed and settings.")
+
+
+def _names_as_source(derived: ImageSet, other: ImageSet) -> bool:
+    return str(other.path.resolve()) in map(derived.provenance.details.get, ("dataset", "source"))
 
 
 def describe_shape(shape: Shape) -> str:
@@ -271,16 +357,6 @@ def _only_in(one: ImageSet, other: ImageSet) -> str:
     return f"{len(extra)} only in {one.path}, such as {extra[0]!r}" if extra else ""
 
 
-def _map_images(path: Path) -> Array:
-    try:
-        images: Array = np.asarray(np.lib.format.open_memmap(path, mode="r"))
-    except (ValueError, EOFError) as error:
-        raise InputError(f"{path} is truncated or damaged ({error}).", _MAKE_AGAIN) from None
-    if images.ndim < 3 or images.shape[3:] not in ((), (3,)) or not images.size:
-        raise InputError(f"{path} has the shape {images.shape}.", "A set holds (N, H, W) or (N, H, W, 3).")
-    if images.dtype not in (np.uint8, np.uint16) and images.dtype.kind != "f":
-        raise InputError(f"{path} holds {images.dtype}.", "A set holds uint8, uint16 or float32.")
-    if images.shape[1] * images.shape[2] > MAX_PIXELS:
-        raise InputError(f"The images in {path} are larger than the limit of {MAX_PIXELS:,} pixels.")
-    refuse_too_many(len(images), path)
-    return images
+def _stamp(path: Path) -> tuple[int, int, int]:
+    found = path.stat()
+    return found.st_ino, found.st_size, found.st_mtime_ns

@@ -1,11 +1,12 @@
-"""A set's `manifest.csv`, and `order.json`, which restores the row order after editing in a spreadsheet."""
+"""A set's or a run's `manifest.csv`, which users edit in spreadsheets: its rows are found by id, never by position."""
 
-import hashlib
-import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
+
+import numpy as np
 
 from labcapture.data.splits import SPLITS
 from labcapture_hardware.base.arrays import Array
@@ -13,10 +14,53 @@ from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.tables import read_table, write_table
 
 MANIFEST = "manifest.csv"
-ORDER = "order.json"
 COLUMNS = ("id", "split", "label", "source")
 
 Columns = dict[str, list[str]]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """The rows in the order of the file, with the ids as the file spells them."""
+
+    path: Path
+    columns: Columns
+    lines: list[int]
+
+    @property
+    def ids(self) -> list[str]:
+        return self.columns["id"]
+
+    def places_in(self, known_ids: list[str]) -> Array:
+        """Each row's place in `known_ids`, or -1. `42` finds `0042`, if no other row or id could be meant."""
+        place_of = {name: place for place, name in enumerate(known_ids)}
+        places = np.array([place_of.get(name, -1) for name in self.ids], int)
+        if (places < 0).any():
+            by_value: dict[object, list[int]] = {}
+            for name in place_of.keys() - set(self.ids):
+                by_value.setdefault(_spreadsheet_value(name), []).append(place_of[name])
+            for row in np.flatnonzero(places < 0):
+                candidates = by_value.get(_spreadsheet_value(self.ids[row]), [])
+                places[row] = candidates[0] if len(candidates) == 1 else -1
+        return places
+
+    def rows_for(self, ids: list[str], remedy: str = "", other_rows: bool = False) -> Array:
+        """The row of each id, or -1 if it was deleted. Raise InputError for a repeated or, by default, unknown id."""
+        if ids == self.ids:
+            return np.arange(len(ids))
+        rows = np.full(len(ids), -1)
+        for row, place in enumerate(self.places_in(ids).tolist()):
+            if place >= 0 and rows[place] < 0:
+                rows[place] = row
+            elif place >= 0 or not other_rows:
+                cause = f"{self.path}, line {self.lines[row]}: the id {self.ids[row]!r} does not identify one image."
+                raise InputError(f"{cause} A spreadsheet may have converted ids to numbers or dates.", remedy)
+        return rows
+
+    def select(self, ids: list[str], rows: Array) -> Columns:
+        if ids == self.ids:
+            return self.columns
+        return {name: [cells[row] for row in rows.tolist()] for name, cells in self.columns.items()} | {"id": ids}
 
 
 def columns_of(rows: Sequence[Mapping[str, str]]) -> Columns:
@@ -31,64 +75,32 @@ def check_ids(ids: list[str], where: Path) -> None:
         raise InputError(f"{where}: the id {Counter(ids).most_common(1)[0][0]!r} is given to more than one image.")
 
 
-def write_manifest(folder: Path, columns: Columns, images: Array) -> None:
-    write_table(folder / MANIFEST, list(columns), zip(*columns.values(), strict=True))
-    order = {"pixels": _pixel_digest(images), "ids": columns["id"]}
-    (folder / ORDER).write_text(json.dumps(order), encoding="utf-8")
+def write_manifest(path: Path, columns: Columns) -> None:
+    write_table(path, list(columns), zip(*columns.values(), strict=True))
 
 
-def read_manifest(folder: Path, images: Array) -> Columns:
-    """The columns in the order of `images`, even if a spreadsheet sorted the rows or dropped the ids' zeros."""
-    table = read_table(folder / MANIFEST, key_column="id")
+def read_manifest(path: Path) -> Manifest:
+    table = read_table(path, key_column="id")
     known = {index: name for name in COLUMNS if (index := table.find(name)) is not None}
     found = {known.get(index, name): table.texts(index) for index, name in enumerate(table.header)}
     columns = {name: [""] * len(table.rows) for name in COLUMNS} | found
-    if len(table.rows) != len(images):
-        cause = f"{table.path} has {len(table.rows)} rows for {len(images)} images: rows were deleted or added."
-        raise InputError(cause, "Restore the manifest. Labels and splits may be edited, but each image keeps its row.")
     columns |= {name: [cell.strip() for cell in columns[name]] for name in ("label", "source")}
     columns["split"] = [split.strip().lower() for split in columns["split"]]
     for split, line in zip(columns["split"], table.lines, strict=True):
         if split and split not in SPLITS:
             raise InputError(f"{table.path}, line {line}: the split is {split!r}.", "Use train, val or test.")
-    stored_ids = _ids_if_edited(folder, columns["id"], images)
-    if stored_ids is not None:
-        order = _find_rows(stored_ids, columns["id"], table.lines, table.path)
-        columns = {name: [cells[row] for row in order] for name, cells in columns.items()} | {"id": stored_ids}
-    check_ids(columns["id"], table.path)
-    return columns
+    if not table.rows:
+        raise InputError(f"{path} has no rows.", "Restore it from a copy.")
+    return Manifest(path, columns, list(table.lines))
 
 
-def _ids_if_edited(folder: Path, ids: list[str], images: Array) -> list[str] | None:
-    """The ids as they were written, if the manifest has changed since and the images have not."""
-    if not (folder / ORDER).exists():
-        return None
-    try:
-        order = json.loads((folder / ORDER).read_bytes())
-        stored_ids, digest = [str(name) for name in order["ids"]], order["pixels"]
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{folder / ORDER} is damaged.", "Delete it if no row of the manifest was moved.") from None
-    edited = stored_ids != ids and len(stored_ids) == len(ids) and digest == _pixel_digest(images)
-    return stored_ids if edited else None
-
-
-def _find_rows(stored_ids: list[str], ids: list[str], lines: list[int], path: Path) -> list[int]:
-    """The manifest's row for each stored id."""
-    known = set(stored_ids)
-    by_value: dict[object, list[str]] = {}
-    for name in stored_ids:
-        by_value.setdefault(_spreadsheet_value(name), []).append(name)
-    rows: dict[str, int] = {}
-    for row, name in enumerate(ids):
-        candidates = [name] if name in known else by_value.get(_spreadsheet_value(name), [])
-        if len(candidates) != 1 or candidates[0] in rows:
-            raise InputError(
-                f"{path}, line {lines[row]}: the id {name!r} does not identify one image of this set. "
-                "A spreadsheet may have converted ids to numbers or dates.",
-                f"Restore the ids, which {ORDER} lists. If you renamed them and moved no row, delete {ORDER}.",
-            )
-        rows[candidates[0]] = row
-    return [rows[name] for name in stored_ids]
+def read_columns(path: Path, ids: list[str]) -> Columns:
+    """The columns for these ids, in their order. The file may have further rows."""
+    manifest = read_manifest(path)
+    rows = manifest.rows_for(ids, other_rows=True)
+    if (rows < 0).any():
+        raise InputError(f"{path} has no row for the id {ids[int(rows.argmin())]!r}.")
+    return manifest.select(ids, rows)
 
 
 def _spreadsheet_value(name: str) -> object:
@@ -97,11 +109,3 @@ def _spreadsheet_value(name: str) -> object:
         return Decimal(name.replace(",", ".")) if set(name) <= set("0123456789.,-+ ") else name.strip()
     except InvalidOperation:
         return name.strip()
-
-
-def _pixel_digest(images: Array) -> str:
-    """A hash of a sparse grid of pixels, enough to detect whether the images were rewritten or reordered."""
-    digest = hashlib.sha256()
-    for start in range(0, len(images), 1024):
-        digest.update(images[start : start + 1024, ::16, ::8].tobytes())
-    return digest.hexdigest()

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Literal, Self
 
 from labcapture.data.lab_record import LabRecord
+from labcapture.data.noise_record import Noise
+from labcapture.data.placeholders import PLACEHOLDER_DESIGN, PLACEHOLDER_SPECTRA
 from labcapture_hardware.base.findings import Finding, carried
 from labcapture_hardware.base.settings import Settings, SettingsFile, read_settings, write_settings
 
@@ -24,6 +26,8 @@ class Provenance(Settings):
     findings: tuple[Finding, ...] = ()  # its own, and those of everything that it was made from
     inputs: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults); a fingerprint for each input, by its role
     lab: LabRecord | None = None
+    noise: Noise | None = None  # of the camera that a simulation stands for, in the set's units
+    noise_seed: int | None = None  # None if that noise was not added to the images
     details: dict[str, str] = {}  # noqa: RUF012
 
     @property
@@ -69,8 +73,10 @@ def accepted_by(origins: Iterable[Provenance]) -> tuple[str, ...]:
 
 
 def from_version_1(provenance: Provenance) -> Provenance:
-    """Version 1 has no findings, but records two things that now are findings."""
-    return provenance.model_copy(update={"findings": tuple(_version_1_findings(provenance))})
+    """Version 1 has no findings, but records what some of them are about. Only its studies stored noisy sets."""
+    noise_seed = 0 if "white_electrons" in provenance.details else provenance.noise_seed
+    findings = carried(provenance.findings, _version_1_findings(provenance))
+    return provenance.model_copy(update={"findings": findings, "noise_seed": noise_seed})
 
 
 def accepted_gates(gates: Iterable[str]) -> Iterator[Finding]:
@@ -81,6 +87,10 @@ def accepted_gates(gates: Iterable[str]) -> Iterator[Finding]:
 
 def _version_1_findings(provenance: Provenance) -> Iterator[Finding]:
     yield from accepted_gates(provenance.accepted)
+    if provenance.stand_in_design:
+        yield PLACEHOLDER_DESIGN
+    if provenance.stand_in_spectra:
+        yield PLACEHOLDER_SPECTRA
     if provenance.lab and provenance.lab.superposition_passed is False:
         detail = "Two patterns did not add up on this bench, so no PSF describes it exactly."
         yield Finding("superposition", "failed", "Superposition", detail, value=provenance.lab.superposition_error)

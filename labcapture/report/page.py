@@ -2,6 +2,8 @@
 
 import base64
 import io
+import re
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +11,7 @@ import cv2
 import jinja2
 import matplotlib
 import numpy as np
+from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
 from labcapture_hardware.base.arrays import Array
@@ -57,12 +60,24 @@ def image_uri(image: Array) -> str:
 
 
 def write_page(path: Path, template: str, **context: object) -> None:
-    """Fill a template, given by its path in the package. `report/page.html` takes `title` and `simulated`."""
+    """Fill a template, given by its path in the package.
+
+    `report/page.html` takes `title` and `simulated`, and shows `findings` and the pairs of `about` under the title.
+    """
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("labcapture", ""), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters.update(figure=figure_uri, image=image_uri)
-    write_atomically(path, environment.get_template(template).render(**context).encode())
+    environment.filters.update(figure=figure_uri, image=image_uri, code=_with_code, about=_about)
+    write_atomically(path, environment.get_template(template).render({"findings": (), "about": {}} | context).encode())
+
+
+def _with_code(text: str) -> Markup:
+    """Text between backticks becomes code. All of it is escaped first."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def _about(value: object) -> object:
+    return f"{value:%Y-%m-%d %H:%M}" if isinstance(value, datetime) else value
 
 
 def _uri(media_type: str, content: bytes) -> str:

@@ -1,15 +1,16 @@
-"""Result folders and files: never written over an input, and replaced only on request."""
+"""Result folders and files: never written over an input or a user's file, and replaced only on request."""
 
-import os
-import shutil
+import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from labcapture_hardware.base.errors import InputError
-from labcapture_hardware.base.files import rename
+from labcapture.runtime.scratch import clear_abandoned, files_in, scratch_beside, swap
+from labcapture_hardware.base.errors import InputError, LabError
+from labcapture_hardware.base.files import partial_name, rename
 
 REPORT_FILE = "report.html"
+WRITTEN = ".written.json"  # the files that the command wrote, which are all that a later one may remove
 
 
 def refuse_existing_file(path: Path, overwrite: bool) -> None:
@@ -19,6 +20,7 @@ def refuse_existing_file(path: Path, overwrite: bool) -> None:
 
 def refuse_existing_folder(out: Path, marker: str, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
     """Allow a new or empty folder or, with `overwrite`, one that contains `marker`. Call it before any long work."""
+    clear_abandoned(out.resolve().parent)
     if any(Path(source).resolve().is_relative_to(out.resolve()) for source in inputs):
         raise InputError(f"{out} holds an input of this task.", "Choose another folder for the result.")
     if not out.exists() or (out.is_dir() and not any(out.iterdir())):
@@ -30,24 +32,53 @@ def refuse_existing_folder(out: Path, marker: str, overwrite: bool, inputs: Iter
 
 
 @contextmanager
-def result_folder(out: Path, marker: str, overwrite: bool = False, inputs: Iterable[Path] = ()) -> Iterator[Path]:
-    """Yield a scratch folder whose content moves into `out` on success, `marker` last. Other files there are kept."""
+def result_folder(
+    out: Path, marker: str, overwrite: bool = False, inputs: Iterable[Path] = (), also_replaces: Iterable[Path] = ()
+) -> Iterator[Path]:
+    """Yield a scratch folder whose files move into `out` on success, all or none, and `marker` last.
+
+    The files of the old result are removed, with `also_replaces`. Other files there are kept.
+    """
     refuse_existing_folder(out, marker, overwrite, inputs)
     out = out.resolve()
-    with _scratch_beside(out) as scratch:
+    with scratch_beside(out) as scratch:
         yield scratch
-        out.mkdir(exist_ok=True)
-        (out / marker).unlink(missing_ok=True)
-        for entry in sorted(scratch.iterdir(), key=lambda entry: entry.name == marker):
-            if (out / entry.name).is_dir():
-                shutil.rmtree(out / entry.name)
-            rename(entry, out / entry.name)
+        refuse_existing_folder(out, marker, overwrite)  # another command may have finished meanwhile
+        new = sorted({*files_in(scratch), WRITTEN}, key=lambda name: (name == marker, name))
+        (scratch / WRITTEN).write_text(json.dumps(new), encoding="utf-8")
+        old = {path.relative_to(out).as_posix() for path in (*written_files(out), *map(Path.resolve, also_replaces))}
+        taken = {name for name in new if (out / name).exists()}
+        if (out / WRITTEN).exists() and (users := taken - old):
+            raise _kept_beside(
+                out, scratch, f"{out / min(users)} is not part of the old result, and would be replaced."
+            )
+        try:
+            swap(scratch, out, sorted(old | taken, key=lambda name: (name != marker, name)), new)
+        except OSError as error:
+            cause = f"Cannot replace the result in {out}: {error.strerror}. A program may have one of its files open."
+            raise _kept_beside(out, scratch, cause) from error
+
+
+def written_files(folder: Path) -> list[Path]:
+    """The files that a command wrote into `folder`. A version 1 result does not list them."""
+    try:
+        listed = set(json.loads((folder / WRITTEN).read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return []
+    return [folder / name for name in files_in(folder) if name in listed]
+
+
+def _kept_beside(out: Path, scratch: Path, cause: str) -> LabError:
+    kept = out.with_name(partial_name(out).name.replace(".partial-", ".new-"))
+    rename(scratch, kept)
+    return LabError(cause, f"The old result is unchanged, and the new one is in {kept}.")
 
 
 @contextmanager
 def result_file(out: Path) -> Iterator[Path]:
     """Yield a scratch path with the same file name. That file replaces `out` on success."""
-    with _scratch_beside(out) as scratch:
+    clear_abandoned(out.resolve().parent)
+    with scratch_beside(out) as scratch:
         yield scratch / out.name
         rename(scratch / out.name, out)
 
@@ -55,16 +86,3 @@ def result_file(out: Path) -> Iterator[Path]:
 def unfinished(out: Path) -> Path:
     """The folder in which a training run keeps its checkpoints until `out` is complete."""
     return out.with_name(f"{out.name}.unfinished")
-
-
-@contextmanager
-def _scratch_beside(out: Path) -> Iterator[Path]:
-    scratch = out.with_name(f"{out.name}.partial-{os.urandom(3).hex()}")
-    try:
-        scratch.mkdir(parents=True)
-    except OSError as error:
-        raise InputError(f"Cannot write to {out.parent}: {error.strerror}.", "Choose another folder.") from error
-    try:
-        yield scratch
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)

@@ -40,7 +40,7 @@ def test_a_result_is_replaced_only_on_request_and_on_success():
         make("out", "second", fail=True, overwrite=True)
     assert (names(), Path("out/done.txt").read_text()) == (["out"], "first")
     make("out", "third", overwrite=True)
-    assert (names("out"), Path("out/done.txt").read_text()) == (["done.txt", "mine.txt"], "third")
+    assert (names("out"), Path("out/done.txt").read_text()) == ([".written.json", "done.txt", "mine.txt"], "third")
 
 
 def test_other_folders_and_inputs_are_never_replaced():

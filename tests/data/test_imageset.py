@@ -32,7 +32,8 @@ def save_again(edit, **dialect):
 def test_a_set_reads_back():
     found = make_set(kind="lab", simulated_bench=True)
     assert (found.ids, found.shape, len(found)) == (IDS, (4, 6), 6)
-    assert found.provenance == Provenance(kind="lab", simulated_bench=True)
+    assert found.provenance == Provenance(kind="lab", simulated_bench=True, created=found.provenance.created)
+    assert found.provenance.created
     assert found.rows(2) == {"id": "=1+1", "split": "train", "label": "label 2", "source": ""}
     np.testing.assert_array_equal(found.read([5, 1])[:, 0, 0], np.float32([5, 1]) / 255)
 
@@ -92,7 +93,7 @@ def test_labels_and_splits_may_be_edited():
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
-        (lambda header, rows: [header, *rows[1:]], "5 rows for 6 images"),
+        (lambda header, rows: [header, *rows, ["added", "", "", ""]], "line 8.*'added'"),
         (lambda header, rows: [header, ["4.2E+01", *rows[0][1:]], *rows[1:]], "line 2.*numbers or dates"),
         (lambda header, rows: [header, rows[1], *rows[1:]], "line 3"),
         (lambda header, rows: [header, ["0042", "trian", "", ""], *rows[1:]], "line 2.*'trian'"),
@@ -131,7 +132,7 @@ def test_a_script_may_reorder_images_and_manifest_together():
         (lambda: np.save("set/images.npy", np.array([{}] * 6)), "damaged"),
         (lambda: np.save("set/images.npy", np.zeros((6, 4, 4), np.int64)), "int64"),
         (lambda: np.save("set/images.npy", np.zeros((6, 3, 4, 4), np.uint8)), "shape"),
-        (lambda: Path("set/set.yaml").write_text("version: 2\nnew: 1\n"), "version 2.*newer"),
+        (lambda: Path("set/set.yaml").write_text("version: 3\nnew: 1\n"), "version 3.*newer"),
         (lambda: Path("set/order.json").write_text("{"), "order.json is damaged"),
         (lambda: shutil.rmtree("set"), "does not exist"),
     ],

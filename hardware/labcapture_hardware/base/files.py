@@ -14,7 +14,7 @@ _RENAME_WAITS_S = (0.05, 0.2, 0.5, 1.0, 3.0)
 def atomic_file(path: Path) -> Iterator[BinaryIO]:
     """Write, sync, then rename: `path` is complete or unchanged, even after a power cut."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{path.name}.partial")
+    partial = partial_name(path)
     try:
         with partial.open("wb") as file:
             yield file
@@ -29,6 +29,11 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def partial_name(path: Path) -> Path:
+    """A name beside `path` that no other writer uses."""
+    return path.with_name(f"{path.name}.partial-{os.urandom(3).hex()}")
 
 
 def write_atomically(path: Path, content: bytes) -> None:

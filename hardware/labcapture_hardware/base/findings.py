@@ -35,6 +35,12 @@ class Finding:
     def advice(self) -> str:
         return with_command(self.remedy, self.command)
 
+    @property
+    def heading(self) -> str:
+        """The title and the status in words, for the window and the reports."""
+        words = "cannot tell" if self.status == "unclear" else self.status
+        return f"{self.title}: {words}" if self.title else words.capitalize()
+
     def __str__(self) -> str:
         text = f"{self.status:8}{': '.join(part for part in (self.title, self.detail) if part)}"
         return f"{text}\n{'':8}-> {self.advice}" if self.remedy else text
