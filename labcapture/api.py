@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from labcapture.app.launch import open_window as open_window
-    from labcapture.bench import connect as connect, load_bench as load_bench
+    from labcapture.bench import connect as connect, load_bench as load_bench, standby as standby
     from labcapture.calibrate import calibrate as calibrate, calibration_report as calibration_report
     from labcapture.capture.acquisition.views import LiveView as LiveView, Tally as Tally
     from labcapture.capture.checks.preflight import NoGo as NoGo, Preflight as Preflight

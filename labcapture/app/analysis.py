@@ -34,7 +34,7 @@ class CompareInputs:
     recipe: "Recipe" = "red"
     halo: bool = False
     like: bool = True
-    normalize: "Normalize" = "peak"
+    normalize: "Normalize" = "robust"
     allow_partial: bool = False
 
 

@@ -1,21 +1,19 @@
 """`labcapture compare`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 import labcapture.api as lc
-from labcapture.cli.options import Out, Overwrite, Seed
+from labcapture.cli.options import Normalize, Out, Overwrite, Seed
 
 
 def compare(
     a: Annotated[Path, typer.Argument(help="An image set, or a folder of images.")],
     b: Annotated[Path, typer.Argument(help="The set to pair with it, by id.")],
     out: Out,
-    normalize: Annotated[
-        Literal["peak", "minmax", "none"], typer.Option(help="How each image is scaled first.")
-    ] = "peak",
+    normalize: Normalize = "robust",
     allow_partial: Annotated[bool, typer.Option("--allow-partial", help="Compare only the shared ids.")] = False,
     seed: Seed = 0,
     overwrite: Overwrite = False,

@@ -12,13 +12,13 @@ from typer.core import TyperGroup
 
 from labcapture import __version__
 from labcapture.cli import calibrate, capture, compare, dataset, doctor, export, fit, pillars, simulate, start, train
-from labcapture_hardware.base.errors import LabError
+from labcapture_hardware.base.errors import LabError, as_lab_error
 
 # The headings of `--help`, in the order of the work.
 _SECTIONS = {
     "Start here": ("demo", "gui"),
     "1. Prepare": ("dataset", "doctor", "calibrate"),
-    "2. Capture": ("capture", "import", "status", "recover", "process"),
+    "2. Capture": ("capture", "import", "status", "recover", "process", "standby"),
     "3. Compare with simulation": ("simulate", "compare", "fit"),
     "4. Train": ("train", "study"),
     "5. Export and fabricate": ("export", "pillars"),
@@ -52,6 +52,7 @@ app = _group(
     "Show a data set on a DMD, capture it through a metasurface, and compare it with simulation.",
     *(start.demo, start.gui, doctor.doctor, calibrate.calibrate, simulate.simulate, compare.compare, fit.fit),
     *(capture.capture, capture.import_, capture.status, capture.recover, capture.process, train.study, pillars.pillars),
+    doctor.standby,
 )
 _datasets = dataset.sample, dataset.coco, dataset.folder, dataset.video
 _trainings = train.classifier, train.evaluate, train.codesign, train.reconstruct
@@ -85,6 +86,6 @@ def main(arguments: list[str] | None = None) -> None:
     except LabError as error:
         print(f"Error: {error.cause}", *([error.advice] if error.remedy else []), sep="\n", file=sys.stderr)
         sys.exit(error.exit_status)
-    except OSError as error:
-        print(f"Error: {error}", file=sys.stderr)
+    except (OSError, MemoryError) as error:
+        print(f"Error: {as_lab_error(error)}", file=sys.stderr)
         sys.exit(1)

@@ -1,17 +1,22 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 Out = Annotated[Path, typer.Option("--out", help="Where to write the result.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier result.")]
 AllowPartial = Annotated[bool, typer.Option("--allow-partial", help="Use the ids that both sets have.")]
+Normalize = Annotated[
+    Literal["robust", "peak", "minmax", "none"], typer.Option("--normalize", help="How each image is scaled first.")
+]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="Seed of the random choices.")]
 BenchName = Annotated[
     str | None,
-    typer.Option("--bench", help="A bench file, `simulated` or `simulated-faulty`. Default: bench.yaml here."),
+    typer.Option(
+        "--bench", help="A bench file, `simulated`, `simulated-rough` or `simulated-faulty`. Default: bench.yaml here."
+    ),
 ]
 Accept = Annotated[
     list[str] | None,

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from labcapture.compare.result import difference_picture, open_comparison
-from labcapture.data.imageset import ImageSet, open_set
+from labcapture.data.imageset import ImageSet, open_set, pair_ids
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import LabError
 
@@ -65,13 +65,19 @@ class Browser:
     def pictures(self, index: int) -> PairPictures:
         a, b = self.comparison.images(index)
         row = self._in_source.get(self.comparison.ids[index])
-        source = self._source.read([row])[0] if self._source and row is not None else None
+        source = None
+        if self._source and row is not None:
+            with suppress(LabError), self._source:  # it may have been replaced
+                source = self._source.read([row])[0]
         return PairPictures(source, a, b, 1 - difference_picture(b, a))
 
     def _find_source(self) -> None:
         sets = self.comparison.sets
         self.kinds = [one.provenance.kind for one in sets]
-        named = [one.provenance.details.get(key) for one in sets for key in ("dataset", "source")]
-        if path := next((path for path in named if path and Path(path).is_dir()), None):
-            self._source = open_set(path)
-            self._in_source = {name: row for row, name in enumerate(self._source.ids)}
+        for one in sets:
+            path = one.provenance.details.get("dataset") or one.provenance.details.get("source")
+            if path and Path(path).is_dir():
+                with open_set(path) as source, one:
+                    pair_ids(source, one, allow_partial=True, a_is_source=True)  # it may have been built again
+                self._source, self._in_source = source, {name: row for row, name in enumerate(source.ids)}
+                return

@@ -2,7 +2,10 @@
 
 from dataclasses import dataclass
 
-from labcapture.compare.metrics import WINDOW_PX, Normalize, match_channels, normalized_pair
+import numpy as np
+
+from labcapture.compare.metrics import WINDOW_PX, Normalize, match_channels, scales_of
+from labcapture.data.images import WHITE_12_BIT, resize, to_unit
 from labcapture.data.imageset import ImageSet, describe_shape
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import InputError
@@ -37,5 +40,31 @@ class PairedSets:
             raise InputError(f"The image {self.id(index)!r} is smaller than SSIM's window of {WINDOW_PX} pixels.")
         return a, b
 
-    def normalized(self, index: int, how: Normalize) -> tuple[Floats, Floats]:
-        return normalized_pair(*match_channels(*self.stored(index)), how)
+    def comparable(self, a: Array, b: Array) -> tuple[Array, Array]:
+        """An image of each set, with 12-bit values scaled, and both grey unless both are in colour."""
+        return match_channels(_full_range(a, self.a), _full_range(b, self.b))
+
+    def normalized(self, index: int, how: Normalize, max_px: int | None = None) -> tuple[Floats, Floats]:
+        """The pair as it is scored, reduced to at most `max_px` per side."""
+        a, b = self.comparable(*self.stored(index))
+        scale_a, scale_b = scales_of(a, b, how)
+        if max_px and (shrink := max_px / max(a.shape[:2])) < 1:
+            size = [max(round(side * shrink), 1) for side in a.shape[:2]]
+            a, b = reduced(a, *size), reduced(b, *size)
+        return scale_a(a), scale_b(b)
+
+    def close(self) -> None:
+        self.a.close()
+        self.b.close()
+
+
+def reduced(image: Array, height: int, width: int) -> Floats:
+    """Resized as float32, without a full-sized float32 copy of a large image."""
+    step = max(min(image.shape[0] // height, image.shape[1] // width) // 16, 1)
+    return resize(to_unit(image[::step, ::step]), height, width)
+
+
+def _full_range(image: Array, owner: ImageSet) -> Array:
+    if image.dtype == np.uint16 and owner.is_12_bit:
+        return np.divide(image, WHITE_12_BIT, dtype=np.float32)
+    return image

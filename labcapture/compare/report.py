@@ -8,7 +8,6 @@ from matplotlib.figure import Figure
 
 from labcapture.compare.pairs import PairedSets
 from labcapture.compare.result import DIFFERENCE_RANGE, Comparison, difference_picture
-from labcapture.data.images import resize
 from labcapture.data.imageset import FolderSet
 from labcapture.data.splits import SPLITS
 from labcapture.report.page import BLUE, GREEN, GREY, ORANGE, new_figure, write_page
@@ -27,6 +26,8 @@ def write_report(path: Path, comparison: Comparison, pairs: PairedSets) -> None:
         "compare/report.html",
         title=f"{summary.a.name} compared with {summary.b.name}",
         simulated=summary.simulated_bench,
+        findings=summary.findings,
+        about={"Design": summary.design, "Compared": summary.created},
         summary=summary,
         paper=_PAPER,
         splits=_by_split(comparison, pairs),
@@ -92,9 +93,7 @@ def _gallery_indices(ssim: Floats) -> list[tuple[str, Array]]:
 
 
 def _gallery_entry(comparison: Comparison, pairs: PairedSets, index: int) -> dict[str, object]:
-    a, b = pairs.normalized(index, comparison.summary.normalize)
-    shrink = min(_GALLERY_PX / max(a.shape[:2]), 1)
-    a, b = (resize(image, *(max(round(size * shrink), 1) for size in a.shape[:2])) for image in (a, b))
+    a, b = pairs.normalized(index, comparison.summary.normalize, _GALLERY_PX)
     return {
         "id": comparison.ids[index],
         "label": pairs.a.labels[pairs.in_a[index]],

@@ -1,6 +1,8 @@
 """A finished comparison on disk."""
 
 import json
+import math
+from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -38,17 +40,28 @@ class Comparison:
         return self.folder / REPORT_FILE
 
     @property
+    def findings(self) -> tuple[Finding, ...]:
+        return self.summary.findings
+
+    @property
     def sets(self) -> tuple[ImageSet, ImageSet]:
         return self._pairs.a, self._pairs.b
 
     def images(self, index: int) -> tuple[Floats, Floats]:
         """The two images of a pair, as they were scored."""
-        return self._pairs.normalized(index, self.summary.normalize)
+        with closing(self._pairs) as pairs:  # Windows cannot replace a set that stays mapped
+            a, b = pairs.normalized(index, self.summary.normalize)
+        if not math.isclose(math.sqrt(np.mean(np.square(a - b))), self.rmse[index], rel_tol=1e-3, abs_tol=1e-6):
+            raise InputError(
+                f"The images of {self.ids[index]!r} have changed since they were compared.", "Compare again."
+            )
+        return np.array(a), np.array(b)
 
     @cached_property
     def _pairs(self) -> PairedSets:
         sets, indices = [open_set(self.summary.a), open_set(self.summary.b)], []
         for one in sets:
+            one.close()
             where = {name: index for index, name in enumerate(one.ids)}
             if not where.keys() >= set(self.ids):
                 raise InputError(f"{one.path} no longer has all the images that were compared.", "Compare again.")

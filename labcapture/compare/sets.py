@@ -22,7 +22,7 @@ def compare_sets(
     b: Path | str,
     out: Path | str,
     *,
-    normalize: Normalize = "peak",
+    normalize: Normalize = "robust",
     allow_partial: bool = False,
     seed: int = 0,
     overwrite: bool = False,
@@ -30,16 +30,17 @@ def compare_sets(
 ) -> Comparison:
     """Pair two sets or folders by id and write `report.html`, `pairs.csv` and `summary.json` into `out`.
 
-    Each image is first divided by its own maximum (`peak`), stretched over its range (`minmax`) or unchanged (`none`).
-    Sets whose ids only partly match need `allow_partial`. `seed` selects the shuffled pairs.
+    Each image is first divided by its brightest local mean (`robust`) or its maximum (`peak`), stretched over its
+    range (`minmax`) or unchanged (`none`). Sets whose ids only partly match need `allow_partial`.
+    `seed` selects the shuffled pairs.
     """
     if normalize not in get_args(Normalize):
-        raise InputError(f"There is no normalisation {normalize!r}.", "Use peak, minmax or none.")
+        raise InputError(f"There is no normalisation {normalize!r}.", "Use robust, peak, minmax or none.")
     progress, out = progress or Progress(), Path(out)
     set_a, set_b = open_set(a), open_set(b)
     pairs = PairedSets(set_a, set_b, *pair_ids(set_a, set_b, allow_partial))
     # Twins, studies and users' own folders have a summary.json too, so another file marks a comparison.
-    with result_folder(out, SHUFFLED, overwrite, [set_a.path, set_b.path]) as scratch:
+    with set_a, set_b, result_folder(out, SHUFFLED, overwrite, [set_a.path, set_b.path]) as scratch:
         scores = score_pairs(pairs, normalize, progress)
         one_gain = score_one_gain(pairs, scores, seed, progress)
         baseline = score_shuffled(pairs, normalize, seed, progress)

@@ -1,15 +1,24 @@
 """`summary.json`: the scores and findings of a comparison."""
 
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
 
-from labcapture.compare.findings import as_lines, compare_with_shuffled, image_findings, provenance_findings
+from labcapture.compare.findings import (
+    as_lines,
+    check_pairing,
+    compare_with_shuffled,
+    image_findings,
+    provenance_findings,
+)
 from labcapture.compare.metrics import Normalize
 from labcapture.compare.pairs import PairedSets
 from labcapture.compare.scoring import Baseline, OneGain, Scores
-from labcapture.data.provenance import accepted_by
-from labcapture_hardware.base.findings import Finding
+from labcapture.data.content import fingerprint_of
+from labcapture.data.imageset import StoredSet
+from labcapture.data.provenance import accepted_by, now
+from labcapture_hardware.base.findings import Finding, carried
 from labcapture_hardware.base.settings import SettingsFile
 
 
@@ -19,6 +28,9 @@ class Summary(SettingsFile):
     version: int = 2
     a: Path
     b: Path
+    inputs: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults); the fingerprints of `a` and `b`
+    created: datetime | None = None
+    design: str = ""
     normalize: Normalize
     seed: int
     pairs: int
@@ -45,7 +57,7 @@ class Summary(SettingsFile):
     simulated_bench: bool
     stand_in_design: bool
     accepted: tuple[str, ...]
-    findings: tuple[Finding, ...]  # only warnings and failures
+    findings: tuple[Finding, ...]  # those of both sets too
 
     @property
     def warnings(self) -> tuple[str, ...]:
@@ -62,7 +74,7 @@ class Summary(SettingsFile):
                 lines.append(f"{name}: SSIM {ssim:.4f}, RMSE {rmse:.4f}")
         if self.simulated_bench:
             lines.append("Simulated bench: these results did not come from real hardware.")
-        return "\n".join([*lines, *self.warnings])
+        return "\n".join([*lines, *map(str, self.findings)])
 
 
 def summarise(
@@ -72,10 +84,17 @@ def summarise(
     labs = [one.lab for one in origins if one.kind == "lab" and one.lab and one.lab.noise_ceiling_ssim is not None]
     noisier = min(labs, key=lambda lab: lab.noise_ceiling_ssim or 0, default=None)
     shuffled = compare_with_shuffled(scores, baseline) if baseline else None
-    failed = [shuffled] if shuffled and not shuffled.passed else []
+    pairing = [check_pairing(pairs, baseline), shuffled] if baseline and shuffled else []
+    sets = {"a": pairs.a, "b": pairs.b}
     return Summary(
         a=pairs.a.path.resolve(),
         b=pairs.b.path.resolve(),
+        inputs={
+            name: one.content.fingerprint if isinstance(one, StoredSet) else fingerprint_of(digests)
+            for (name, one), digests in zip(sets.items(), scores.digests, strict=True)
+        },
+        created=now(),
+        design=", ".join(dict.fromkeys(origin.design for origin in origins if origin.design)),
         normalize=normalize,
         seed=seed,
         pairs=len(pairs),
@@ -102,5 +121,5 @@ def summarise(
         simulated_bench=any(origin.simulated_bench for origin in origins),
         stand_in_design=any(origin.stand_in_design for origin in origins),
         accepted=accepted_by(origins),
-        findings=(*provenance_findings(pairs.a, pairs.b), *image_findings(pairs, scores, normalize), *failed),
+        findings=carried(pairing, provenance_findings(pairs.a, pairs.b), image_findings(pairs, scores, normalize)),
     )

@@ -40,7 +40,7 @@ class Content:
     @property
     def fingerprint(self) -> str:
         """A hash of these images, in any order and under any names."""
-        return xxhash.xxh3_128_hexdigest(np.sort(self.digests).tobytes())
+        return fingerprint_of(self.digests)
 
     def correlation(self, other: "Content") -> Floats:
         """Row by row. It is not changed by inverting an image."""
@@ -82,6 +82,10 @@ def content_of(read: Callable[[int], Array], count: int) -> Content:
 
     digests, thumbnails = zip(*map_in_threads(describe, range(0, count, _BATCH)), strict=True)
     return Content(np.concatenate(digests), np.concatenate(thumbnails))
+
+
+def fingerprint_of(digests: Array) -> str:
+    return xxhash.xxh3_128_hexdigest(np.sort(digests).tobytes())
 
 
 def digest_of(image: Array) -> int:

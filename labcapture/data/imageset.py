@@ -6,7 +6,7 @@ import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Self
 
@@ -14,7 +14,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from labcapture.data.content import Content, content_of
-from labcapture.data.images import WHITE_12_BIT, list_images, read_image, to_unit
+from labcapture.data.depth import white_level
+from labcapture.data.images import WHITE_12_BIT, is_deep, list_images, read_image, to_unit
 from labcapture.data.images_file import MAKE_AGAIN, map_images, new_images, unmapped_after as unmapped_after
 from labcapture.data.listing import entries_of, rows_of
 from labcapture.data.manifest import MANIFEST, Columns, check_ids, columns_of, read_manifest, write_manifest
@@ -105,6 +106,11 @@ class ImageSet(ABC):
 
     def check_depth(self) -> None:  # noqa: B027 (a stored set always passes)
         """Raise InputError if the bit depth would make the images almost black on the DMD."""
+
+    @cached_property
+    def is_12_bit(self) -> bool:
+        """Whether `dataset` would take 4095 as the white of its 16-bit images."""
+        return False
 
     def refuse_images_in(self, out: Path) -> None:  # noqa: B027 (a stored set always passes)
         """Raise InputError if image files written to `out` would become part of this set."""
@@ -215,6 +221,13 @@ class FolderSet(ImageSet):
             remedy = "Build an image set from the folder, which scales them unless 16 bits are specified."
             raise InputError(cause, remedy, "labcapture dataset folder [--bits 16]")
 
+    @cached_property
+    def is_12_bit(self) -> bool:
+        if (self.path / FOLDER_MARKER).exists():  # an export spans 16 bits
+            return False
+        deep = cache(is_deep)
+        return white_level(self.raw(i) for i, entry in enumerate(self._entries) if deep(entry.path)) == WHITE_12_BIT
+
     def refuse_images_in(self, out: Path) -> None:
         if out.resolve().is_relative_to(self.path.resolve()):
             raise InputError(f"{out} is inside the source folder {self.path}.", "Choose a folder outside it.")
@@ -323,23 +336,30 @@ def pair_ids(a: ImageSet, b: ImageSet, allow_partial: bool = False, a_is_source:
         cause = f"The ids only partly match: {len(shared)} are in both sets; {unmatched}."
         raise InputError(cause, "Use the shared ids only.", "--allow-partial")
     in_a, of_b = np.array(shared), np.array([in_b[a.ids[index]] for index in shared])
-    if b.is_derived and (a.is_derived or a_is_source or _names_as_source(b, a)):
-        _refuse_other_source(a, b, in_a, of_b)
-    elif a.is_derived and _names_as_source(a, b):
-        _refuse_other_source(b, a, of_b, in_a)
+    if (a_is_source and b.is_derived) or _must_match(a, b) or _must_match(b, a):
+        refuse_other_source(a, b, in_a, of_b)
     return in_a, of_b
 
 
-def _refuse_other_source(a: ImageSet, b: ImageSet, in_a: Array, in_b: Array) -> None:
-    if a.origin and b.origin and not (same := a.origin[in_a].same_as(b.origin[in_b])).all():
-        what = f"{b.path} stems from other images than {a.path}{'' if a.is_derived else ' holds'}"
+def refuse_other_source(a: ImageSet, b: ImageSet, in_a: Array, in_b: Array) -> None:
+    """Raise InputError if a set records its source images, and the other set holds or stems from different ones."""
+    recorded = a.is_derived or b.is_derived
+    if recorded and a.origin and b.origin and not (same := a.origin[in_a].same_as(b.origin[in_b])).all():
         example = a.ids[in_a[same.argmin()]]
-        cause = f"{what}: {(~same).sum():,} of {len(same):,} ids, such as {example!r}, show another image."
-        raise InputError(cause, "Use one source set for both. If it was built again, use its first seed and settings.")
+        raise InputError(
+            f"{a.path} and {b.path} stem from different source images: {(~same).sum():,} of {len(same):,} ids, "
+            f"such as {example!r}, show another image.",
+            "Use one source set for both. If it was built again, build it with its first seed and settings.",
+        )
 
 
-def _names_as_source(derived: ImageSet, other: ImageSet) -> bool:
-    return str(other.path.resolve()) in map(derived.provenance.details.get, ("dataset", "source"))
+def _must_match(derived: ImageSet, other: ImageSet) -> bool:
+    """A source set may hold captures, so it counts as the source only if it is at its path or shares its images."""
+    if not derived.is_derived or not derived.origin:
+        return False
+    if other.is_derived or str(other.path.resolve()) in map(derived.provenance.details.get, ("dataset", "source")):
+        return True
+    return isinstance(other, StoredSet) and bool(np.isin(derived.origin.digests, other.content.digests).mean() > 0.5)
 
 
 def describe_shape(shape: Shape) -> str:

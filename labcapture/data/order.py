@@ -15,6 +15,7 @@ from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.findings import Finding
 
 ORDER = "order.json"
+IMAGES_REPLACED = "images-replaced"
 
 _RECOGNISED = 0.7  # median correlation of a thumbnail with that of the image before a script changed it
 _UNCHANGED = 0.98
@@ -79,7 +80,7 @@ def _after_a_script(stored: Order, before: Content, images: Array, manifest: Man
     if len(orders) == 2 or (listed.min() < 0 and len(before) == len(now) and _moved(listed)):
         raise _two_readings(manifest)
     detail = f"The images of {manifest.path.parent.name} are not those that it was made with."
-    replaced = Finding("images-replaced", "unclear", "Images", f"{detail} Its rows are taken in the order of the file.")
+    replaced = Finding(IMAGES_REPLACED, "unclear", "Images", f"{detail} Its rows are taken in the order of the file.")
     return Order(_in_file_order(images, manifest).ids, now, None, (replaced,))
 
 

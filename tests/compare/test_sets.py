@@ -9,14 +9,18 @@ import numpy as np
 import pytest
 from skimage.metrics import structural_similarity
 
+from labcapture.compare import metrics
 from labcapture.compare.result import difference_picture, open_comparison
 from labcapture.compare.sets import compare_sets
-from labcapture.data.imageset import create_set
+from labcapture.data.imageset import create_set, open_set
 from labcapture.data.lab_record import LabRecord
+from labcapture.data.placeholders import PLACEHOLDER_SPECTRA
 from labcapture.data.provenance import Provenance
 from labcapture_hardware.base.errors import InputError
+from labcapture_hardware.base.findings import Finding
 
 LAB = LabRecord(run="r", sequence="paper", state="obscured", dmd_mode="video", source_px=32)
+LEAK = Finding("leak", "failed", "Optics", "7% of the light is sharp.", value=7, limit=2, unit="%")
 
 
 def scenes(count=12, seed=0):
@@ -76,7 +80,8 @@ def test_one_gain_detects_brightness_errors_that_peak_normalisation_removes():
 def test_ids_that_are_off_by_one_are_reported():
     summary = compare_sets(stored("a", scenes(40)), stored("b", np.roll(scenes(40), 1, 0)), "out").summary
     assert summary.best_match_share == 0
-    (finding,) = summary.findings
+    top_1, finding = summary.findings
+    assert (top_1.code, top_1.status, top_1.value, top_1.limit) == ("top-1-match", "failed", 0, 50)
     assert (finding.code, finding.status, summary.beats_shuffled) == ("shuffled-baseline", "failed", False)
     assert finding.value == pytest.approx(summary.ssim_mean - summary.shuffled_ssim_mean)
     assert finding.value < finding.limit == 2 * finding.uncertainty
@@ -87,7 +92,9 @@ def test_the_baseline_is_seeded_and_capped_and_pairs_can_be_browsed():
     stored("a", scenes(520)), stored("b", scenes(520) ** 2)
     first = compare_sets("a", "b", "first")
     assert first.summary.shuffled_pairs == 500
-    assert compare_sets("a", "b", "again").summary == first.summary
+    assert (
+        compare_sets("a", "b", "again").summary.model_copy(update={"created": first.summary.created}) == first.summary
+    )
     opened = open_comparison("first")
     assert (opened.summary, opened.ids) == (first.summary, first.ids)
     np.testing.assert_allclose(opened.shuffled_ssim, first.shuffled_ssim, atol=1e-8)
@@ -143,12 +150,14 @@ def test_folders_of_mixed_sizes_and_colours():
 @pytest.mark.parametrize("simulated", [False, True])
 def test_the_report_shows_the_provenance_of_the_sets(simulated):
     lab = LAB.model_copy(update={"noise_ceiling_ssim": 0.9876, "noise_ceiling_rmse": 0.0123, "psf_turn_deg": 133})
-    stored("lab", scenes(), kind="lab", lab=lab, simulated_bench=simulated, accepted=("leak",))
+    stored("lab", scenes(), kind="lab", lab=lab, simulated_bench=simulated, findings=(LEAK,), design="<b>lens")
     stored("sim", scenes(), kind="simulation", stand_in_design=True)
     page = compare_sets("sim", "lab", "out").report.read_text("utf-8")
     assert ("Simulated bench." in page) == simulated
     assert ("placeholder design is compared with real captures" in page) != simulated
-    assert all(text in page for text in ("0.9876", "0.0123", "accepted: leak", "--like", "about 0.2"))
+    assert all(
+        text in page for text in ("0.9876", "0.0123", LEAK.detail, "Design: &lt;b&gt;lens", "--like", "about 0.2")
+    )
     assert 'src="http' not in page
 
 
@@ -158,21 +167,21 @@ def test_different_crops_are_reported():
 
 
 def test_findings_are_stored_with_their_text_and_version_1_is_migrated():
-    stored("lab", scenes(), kind="lab", lab=LAB.model_copy(update={"psf_mirrored": True}), accepted=("leak",))
-    stored("sim", scenes()[:9], kind="simulation", details={"pillars": "stand-in"})
+    stored("lab", scenes(), kind="lab", lab=LAB.model_copy(update={"psf_mirrored": True}), findings=(LEAK,))
+    stored("sim", scenes()[:9], kind="simulation", findings=(PLACEHOLDER_SPECTRA,))
     summary = compare_sets("sim", "lab", "out", allow_partial=True).summary
-    assert list(codes(summary)) == ["placeholder-spectra", "psf-not-oriented", "accepted-gates", "unpaired-images"]
+    assert list(codes(summary)) == ["placeholder-spectra", "psf-not-oriented", "leak", "unpaired-images"]
     unoriented = codes(summary)["psf-not-oriented"]
     assert "--" not in unoriented.detail + unoriented.remedy
     assert "--like" in unoriented.command
     assert open_comparison("out").summary == summary
 
     values = json.loads(Path("out/summary.json").read_bytes())
-    assert (values["version"], values["warnings"]) == (2, str(summary).splitlines()[-4:])
+    assert (values["version"], values["warnings"]) == (2, list(summary.warnings))
     del values["findings"]
     Path("out/summary.json").write_text(json.dumps(values | {"version": 1}), encoding="utf-8")
     migrated = open_comparison("out").summary
-    assert (migrated.version, list(codes(migrated)), str(migrated)) == (2, ["general"], str(summary))
+    assert (migrated.version, list(codes(migrated)), migrated.warnings) == (2, ["general"], summary.warnings)
 
 
 def test_ids_stay_text():
@@ -200,3 +209,60 @@ def test_another_kind_of_summary_is_never_replaced():
     Path("twin/summary.json").write_text("{}")
     with pytest.raises(InputError, match="not a result of this kind"):
         compare_sets(stored("a", scenes()), "a", "twin", overwrite=True)
+
+
+def test_the_default_scale_does_not_follow_the_noise():
+    rng = np.random.default_rng(0)
+    clean = np.array([cv2.GaussianBlur(image, (0, 0), 20) for image in rng.random((4, 256, 256), np.float32)])
+    clean = 0.1 * clean / clean.max(axis=(1, 2), keepdims=True)
+    noisy = clean + rng.normal(0, 0.007, clean.shape).astype(np.float32)
+    stored("clean", clean), stored("noisy", noisy)
+
+    def brightness_ratio(out, **options):
+        a, b = compare_sets("clean", "noisy", out, **options).images(0)
+        return a.mean() / b.mean()
+
+    assert brightness_ratio("peak", normalize="peak") > 1.23
+    assert brightness_ratio("default") == pytest.approx(1, abs=0.02)
+
+
+def test_the_default_scale_keeps_small_bright_features_in_range():
+    dots = np.zeros((2, 64, 64), np.float32)
+    dots[0, 9, 9] = dots[1, 40, 20] = 0.2
+    a, b = compare_sets(stored("a", dots), stored("b", 3 * dots), "out").images(0)
+    assert (a.max(), b.max()) == pytest.approx((metrics.MAX_PEAK,) * 2)
+
+
+@pytest.mark.parametrize("normalize", ["robust", "minmax"])
+def test_an_image_scored_in_strips_gets_the_same_scores(monkeypatch, normalize):
+    colour = np.rint(255 * np.stack([scenes(2), scenes(2, 1), scenes(2, 2)], axis=-1)).astype(np.uint8)
+    stored("a", colour), stored("b", scenes(2))
+    whole = compare_sets("a", "b", "whole", normalize=normalize)
+    monkeypatch.setattr(metrics, "STRIP_PX", 500)
+    parts = compare_sets("a", "b", "parts", normalize=normalize)
+    np.testing.assert_allclose([parts.ssim, parts.rmse], [whole.ssim, whole.rmse], atol=1e-6)
+    assert parts.summary.one_gain == pytest.approx(whole.summary.one_gain)
+
+
+def test_12_bit_values_score_as_they_do_when_scaled_to_16_bits():
+    a, b = ({str(i): image for i, image in enumerate(scenes(3, seed))} for seed in (0, 1))
+    full = compare_sets(folder("a", a), folder("b", b), "full", normalize="none")
+    low_a, low_b = ({name: image * 4095 / 65535 for name, image in one.items()} for one in (a, b))
+    low = compare_sets(folder("low_a", low_a), folder("low_b", low_b), "low", normalize="none")
+    np.testing.assert_allclose(low.ssim, full.ssim, atol=1e-3)
+    assert "read-as-12-bit" in codes(low.summary)
+    assert low.summary.inputs["a"] == open_set("low_a").content.fingerprint
+
+
+def test_plain_folders_that_do_not_belong_together_fail_in_terminal_and_report(cli):
+    for name, seed in (("a", 0), ("b", 1)):
+        folder(name, dict(enumerate(scenes(20, seed))))
+    assert "failed  Top-1 match" in cli("compare", "a", "b", "--out", "out")[1]
+    assert 'banner bad"><b>Top-1 match: failed' in Path("out/report.html").read_text("utf-8")
+
+
+def test_a_pair_is_not_shown_once_its_set_has_changed():
+    compare_sets(stored("a", scenes()), stored("b", scenes()), "out")
+    np.save("b/images.npy", scenes() ** 3)
+    with pytest.raises(InputError, match="changed since"):
+        open_comparison("out").images(0)

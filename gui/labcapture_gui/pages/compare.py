@@ -32,7 +32,14 @@ class ComparePage(Page):
         self.optics = Picker("Choose a design, a PSF or a twin's twin.yaml", _OPTICS)
         self.simulated, self.captured = Picker("Choose the simulated set"), Picker("Choose the captured set")
         self.recipe = choice({"Red sites, corrected": "red", "As in the paper": "paper"})
-        self.normalize = choice({"By each image's peak": "peak", "By its range": "minmax", "None": "none"})
+        self.normalize = choice(
+            {
+                "By the brightest area": "robust",
+                "By the brightest pixel": "peak",
+                "By its range": "minmax",
+                "None": "none",
+            }
+        )
         self.halo = checkbox("With halo", tip="Crop wider, to include the blur's halo")
         self.like = checkbox("As captured", True, tip="Use the captures' PSF orientation, shift, crop and sampling")
         self.partial = checkbox("Use the shared ids only", tip="Needed for a run that is not complete")

@@ -70,5 +70,7 @@ def as_lab_error(error: BaseException) -> LabError:
         return error
     if isinstance(error, OSError):
         return LabError(str(error))
+    if isinstance(error, MemoryError):
+        return LabError("There is not enough memory.", "Close other programs, or use smaller images.")
     traceback.print_exception(error)
     return LabError(f"Internal error in labcapture: {error!r}.", "Please report this.")
