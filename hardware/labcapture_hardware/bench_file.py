@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from labcapture_hardware.base.operator import Dial
-from labcapture_hardware.base.settings import Settings, SettingsFile
+from labcapture_hardware.base.settings import Keyword, Name, Settings, SettingsFile
 from labcapture_hardware.devices import DMD_SIZE_PX
 from labcapture_hardware.limits import Limits
 from labcapture_hardware.simulated.settings import SimulatedSettings
@@ -15,7 +15,7 @@ TriggerLine = Literal["Line1", "Line2", "Line3"]
 
 
 class CameraSection(Settings):
-    driver: str = "basler"
+    driver: Keyword = "basler"
     serial: str | None = None  # None selects the only connected camera
     gain_db: float = Field(default=0.0, ge=0, le=48)
     trigger_line: TriggerLine | None = None  # where the DMD's trigger out 2 arrives; None is no cable
@@ -31,22 +31,22 @@ class DmdSection(Settings):
 
 
 class DisplaySection(Settings):
-    driver: str = "window"
+    driver: Keyword = "window"
     screen: str | None = None
     options: dict[str, str] = Field(default_factory=dict)
 
 
 class MountSection(Settings):
-    driver: str = "manual"
+    driver: Keyword = "manual"
     port: str | None = None
-    address: str = Field(default="0", pattern="^[0-9A-F]$")  # on a bus that several mounts share
+    address: str = Field(default="0", pattern="^[0-9A-Fa-f]$")  # on a bus that several mounts share
     options: dict[str, str] = Field(default_factory=dict)
 
 
 class BenchFile(SettingsFile):
     """The contents of a bench file, as `load_bench` returns them."""
 
-    name: str
+    name: Name
     image_px: int = Field(default=256, ge=16)
     mirrors_per_pixel: int = Field(default=4, ge=1)
     metasurface_fixed: bool = False

@@ -17,6 +17,7 @@ WHITE_TARGET_DN = 0.8 * FULL_SCALE_DN  # where every automatic exposure puts whi
 CLIPPING_DN = 0.96 * FULL_SCALE_DN  # above this, the noise of a bright area reaches full scale
 DMD_SIZE_PX = (1920, 1080)
 PATTERN_SHARE = 0.9  # of a refresh period; a pattern that is longer than its frame stops the sequencer
+_MAX_PATTERN_MARGIN_US = 400.0
 
 Trigger = Literal["free", "software", "line"]
 DmdMode = Literal["video", "video_pattern"]
@@ -40,6 +41,20 @@ class CameraSettings(Settings):
     gain_db: float = Field(default=0.0, ge=0)
     trigger: Trigger = "software"
     frame_rate_hz: float | None = Field(default=None, gt=0)  # when free-running; None is the highest rate
+    # From a line pulse to the start of the exposure, with the camera's own delay. None is as soon as possible, and is
+    # what a camera reads back if it cannot wait that long.
+    opens_after_us: float | None = Field(default=None, ge=0)
+
+
+def around_pattern_us(refresh_hz: float, pattern_us: int) -> tuple[float, float]:
+    """When to open after a pulse, and for how long, to cover one whole pattern.
+
+    A camera opens about 100 µs after a pulse, when the lowest bits of that pattern may be over. So it opens in the
+    dark time before the next pattern, and closes in the dark time after it.
+    """
+    period_us = 1e6 / refresh_hz
+    margin_us = min((period_us - pattern_us) / 4, _MAX_PATTERN_MARGIN_US)
+    return round(period_us - margin_us), round(pattern_us + 2 * margin_us)
 
 
 @dataclass(frozen=True)
@@ -48,6 +63,7 @@ class CameraInfo:
     serial: str
     sensor_px: tuple[int, int]
     exposure_range_us: tuple[float, float]
+    start_delay_us: float | None = None  # from a trigger to the start of the exposure, if the camera reports it
 
 
 @dataclass(frozen=True)

@@ -56,12 +56,12 @@ def make_mount(dial: Dial, section: MountSection, clock: Clock, operator: Operat
 
 
 def _third_party(kind: str, name: str, settings: BenchFile | MountSection, clock: Clock) -> object:
-    installed = entry_points(group=f"labcapture.{kind}s")
-    if name not in installed.names:
-        known = ", ".join([*BUILT_IN[kind], *sorted(installed.names)])
+    installed = {entry.name.casefold(): entry for entry in entry_points(group=f"labcapture.{kind}s")}
+    if name.casefold() not in installed:
+        known = ", ".join([*BUILT_IN[kind], *sorted(installed)])
         raise InputError(f"There is no {kind} driver `{name}`.", f"Install its package, or use one of: {known}.")
     try:
-        factory = installed[name].load()
+        factory = installed[name.casefold()].load()
     except (ImportError, AttributeError, OSError) as error:
         raise DeviceError(f"The {kind} driver `{name}` cannot be loaded: {error}.", "Install it again.") from error
     return factory(settings, clock)

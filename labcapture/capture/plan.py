@@ -5,7 +5,7 @@ import math
 from labcapture.capture.sequence import Pacing, Sequence
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.settings import Settings
-from labcapture_hardware.devices import PATTERN_SHARE, WHITE_TARGET_DN, CameraSettings, DmdMode, Roi
+from labcapture_hardware.devices import PATTERN_SHARE, WHITE_TARGET_DN, CameraSettings, DmdMode, Roi, around_pattern_us
 from labcapture_hardware.dmd.commands import MIN_EXPOSURE_US
 
 MARKERS_PER_BLOCK = 6
@@ -92,7 +92,10 @@ def camera_settings(
     """Whole DMD periods, or one whole pattern: anything else weights the bit planes wrongly."""
     period_us = 1e6 / refresh_hz
     if pacing == "triggered":
-        return CameraSettings(roi=roi, gain_db=gain_db, trigger="line", exposure_us=pattern_us)
+        after_us, exposure_us = around_pattern_us(refresh_hz, pattern_us)
+        return CameraSettings(
+            roi=roi, gain_db=gain_db, trigger="line", exposure_us=exposure_us, opens_after_us=after_us
+        )
     if sequence.pacing == "triggered":  # no cable
         return CameraSettings(roi=roi, gain_db=gain_db, trigger="free", exposure_us=period_us)
     periods = sequence.exposure_periods or periods

@@ -197,7 +197,7 @@ def test_the_frame_period_allows_for_the_link(bench):
 def test_the_time_stamp_is_the_start_of_the_exposure(bench):
     bench.camera.configure(CameraSettings(roi=PATCH, exposure_us=50_000))
     bench.camera.start()
-    expected_s = bench.rig.ace2.ticks_ns(bench.clock.now_s()) / 1e9
+    expected_s = bench.rig.ace2.ticks_ns(bench.clock.now_s() + 112e-6) / 1e9
     bench.camera.trigger()
     assert bench.camera.grab(1).camera_time_s == pytest.approx(expected_s, abs=1e-5)
 
@@ -240,3 +240,9 @@ def test_a_firmware_with_fewer_chunks_and_no_line_counter_still_works(bench):
     first, second = bench.camera.grab(1), bench.camera.grab(1)
     assert second.camera_time_s - first.camera_time_s == pytest.approx(1 / 60, rel=1e-3)
     assert (second.exposure_us, bench.camera.counts.pulse) == (1000, None)
+
+
+def test_a_monochrome_model_gives_12_bits_too(bench):
+    bench.rig.ace2.nodes.specs["PixelFormat"] = Spec("Mono8", ("Mono8", "Mono12", "Mono12p"), while_grabbing=False)
+    bench.camera.reconnect()
+    assert level(bench, flat(255)) > 1000

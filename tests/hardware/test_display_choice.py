@@ -14,6 +14,9 @@ MAIN = ScreenInfo("DP-1", "Acme View 123", (1920, 1080), 60.0, primary=True)
 SIDE = ScreenInfo("DP-2", "Acme View 12", (1920, 1080), 60.0, primary=False)
 LARGE = ScreenInfo("DP-3", "", (2560, 1440), 60.0, primary=False)
 DMD = ScreenInfo("HDMI-1", "TI DLP 7", (1920, 1080), 59.94, primary=False)
+# Qt on Windows gives duplicated monitors as one screen, and joins each of their names with `|`.
+CLONED = ScreenInfo("View|DLP", "Acme|TI View|DLP 123|7", (1920, 1080), 60.0, primary=True)
+CLONED_UNNAMED = ScreenInfo("View|HDMI", "Acme|ITE View|HDMI 123|", (1920, 1080), 60.0, primary=True)
 
 
 @pytest.mark.parametrize(
@@ -26,6 +29,8 @@ DMD = ScreenInfo("HDMI-1", "TI DLP 7", (1920, 1080), 59.94, primary=False)
         ([MAIN, SIDE], "Acme View 12 on DP-9", SIDE),
         ([MAIN, SIDE, DMD], "DLP", DMD),
         ([MAIN], "DP-1", MAIN),
+        ([CLONED_UNNAMED, DMD], None, DMD),
+        ([CLONED_UNNAMED, SIDE], "DP-2", SIDE),
     ],
 )
 def test_the_screen_is_found(screens, wanted, chosen):
@@ -42,6 +47,12 @@ def test_the_screen_is_found(screens, wanted, chosen):
         ([MAIN, LARGE], None, DeviceError, "2560 x 1440.*wrong size"),
         ([MAIN, SIDE, replace(DMD, size_px=(1280, 720))], None, DeviceError, "1280 x 720.*wrong size"),
         ([MAIN, replace(DMD, duplicates=("DP-1",))], None, DeviceError, "duplicates DP-1"),
+        ([CLONED], None, DeviceError, "duplicates another monitor"),
+        ([CLONED], CLONED.identity, DeviceError, "duplicates another monitor"),
+        ([CLONED, SIDE], "DLP", DeviceError, "duplicates another monitor"),
+        ([CLONED], "TI DLP 7 on DLP", DeviceError, "duplicates another monitor"),
+        ([MAIN, replace(CLONED_UNNAMED, primary=False)], None, DeviceError, "duplicates another monitor"),
+        ([CLONED_UNNAMED, SIDE], None, DeviceError, "duplicates another monitor"),
     ],
 )
 def test_an_unusable_screen_is_reported(screens, wanted, error, words):

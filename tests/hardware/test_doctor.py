@@ -95,6 +95,13 @@ def test_a_bench_file_as_users_write_it(tmp_path):
     assert Path(config.design).samefile(tmp_path / "optics" / "ours.yaml")
 
 
+def test_drivers_in_any_case_and_a_decomposed_accent():
+    config = load_bench(
+        write_bench("name: Zoe\u0308\ncamera: {driver: Basler}\nmounts: {LP2: {driver: ELL14, address: a}}")
+    )
+    assert (config.name, config.camera.driver, config.mounts["LP2"].driver) == ("Zo\u00eb", "basler", "ell14")
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -112,6 +112,25 @@ def test_faults_are_reported():
         on(port, address="10")
 
 
+@pytest.mark.parametrize("faults", [[2], [0, 11], [0, 0, 10, 2, 13], [2, 0, 2, 0, 2]])
+def test_a_passing_fault_is_cleared_and_retried_after_a_pause(faults):
+    clock = VirtualClock()
+    port = FakeEll14(clock)
+    with on(port, clock) as mount:
+        port.passing_faults.extend(faults)
+        assert mount.turn_to(40) == pytest.approx(40, abs=0.06)
+    assert (port.status, clock.now_s() > 0.5 * sum(map(bool, faults))) == (0, True)
+
+
+def test_a_request_that_arrived_incomplete_is_sent_again():
+    clock = VirtualClock()
+    port = FakeEll14(clock)
+    port.cut_requests = 1
+    with on(port, clock) as mount:
+        port.cut_requests = 1
+        assert mount.turn_to(40) == pytest.approx(40, abs=0.06)
+
+
 def test_after_a_power_cut_it_goes_back_to_its_angle():
     clock = VirtualClock()
     port = FakeEll14(clock)

@@ -1,4 +1,4 @@
-"""The driver of a Basler ace 2 USB colour camera. Only one thread may use it."""
+"""The driver of a Basler ace 2 USB camera. Only one thread may use it."""
 
 import math
 from collections.abc import Iterator
@@ -19,11 +19,15 @@ from labcapture_hardware.devices import CameraInfo, CameraSettings, Device, Fram
 
 BUFFER_TIME_S = 4.0  # frames are lost if none is read for this long
 BUFFER_BYTES = 256_000_000
-MIN_BUFFERS = 10
+MIN_BUFFERS, MAX_BUFFERS = 10, 1000
 POLL_MS = 200  # neither Ctrl-C nor an unplugged cable interrupts pylon's wait
 RESTART_AFTER = 5  # damaged frames in a row
 GIVE_UP_AFTER = 25
 REPLUG = "Check its USB 3 cable. If that does not help, unplug it and plug it in again."
+CONNECT_CAMERA = (
+    "Plug it into a USB 3 port. On Windows, also install Basler's USB driver: it comes with the pylon installer from "
+    "baslerweb.com, not with pypylon."
+)
 
 
 class BaslerCamera(Device):
@@ -88,7 +92,7 @@ class BaslerCamera(Device):
 
     def frame_period_s(self) -> float:
         with self.nodes() as nodes:
-            return 1 / configure.resulting_rate_hz(nodes)
+            return configure.frame_period_s(nodes)
 
     def start(self) -> None:
         self._counter.begin()
@@ -150,7 +154,9 @@ class BaslerCamera(Device):
             self._counts_pulses = self._line is not None and configure.set_up_input(nodes, self._line)
             sensor_px = (nodes["WidthMax"].Value, nodes["HeightMax"].Value)
             exposure_range_us = (nodes["ExposureTime"].Min, nodes["ExposureTime"].Max)
-            self.info = CameraInfo(model, str(self._serial), sensor_px, exposure_range_us)
+            self.info = CameraInfo(
+                model, str(self._serial), sensor_px, exposure_range_us, nodes.get("BslExposureStartDelay")
+            )
         self.configure(self._settings)
 
     def _find(self) -> str:
@@ -158,7 +164,7 @@ class BaslerCamera(Device):
         models = {camera.serial: camera.model for camera in self.link.cameras()}
         listed = ", ".join(f"{model} {serial}" for serial, model in models.items())
         if not models:
-            raise DeviceLost("No Basler USB camera was found.", "Plug it into a USB 3 port.")
+            raise DeviceLost("No Basler USB camera was found.", CONNECT_CAMERA)
         if self._serial is None and len(models) > 1:
             raise DeviceError(f"There are several cameras: {listed}.", "Set `camera.serial` in the bench file.")
         self._serial = self._serial or next(iter(models))
@@ -179,10 +185,12 @@ class BaslerCamera(Device):
         with self.nodes() as nodes:
             payload_bytes = nodes["PayloadSize"].Value
             needed = 0 if self._settings.trigger == "software" else BUFFER_TIME_S * configure.resulting_rate_hz(nodes)
-            buffers = max(MIN_BUFFERS, min(math.ceil(needed), BUFFER_BYTES // payload_bytes))
+            buffers = max(MIN_BUFFERS, min(math.ceil(needed), MAX_BUFFERS, BUFFER_BYTES // payload_bytes))
             # Only the buffers that are queued in the kernel count against its limit, which is 16 MB by default.
             kernel_bytes = (self.link.usb_memory_mb() or 1000) * 750_000
             nodes.require("MaxNumBuffer", buffers)
+            if self._has_chunks:  # without a pool, each start parses a node map for every buffer
+                nodes.require_if_present("StaticChunkNodeMapPoolSize", buffers)
             nodes.require("MaxNumQueuedBuffer", max(1, min(buffers, 50, kernel_bytes // payload_bytes)))
             self._camera.StartGrabbing(pylon.GrabStrategy_OneByOne)
 

@@ -6,7 +6,9 @@ from labcapture_hardware.base.errors import DeviceError
 from labcapture_hardware.camera.nodes import Nodes, Value
 from labcapture_hardware.devices import CameraSettings, Roi
 
-RAW_FORMATS = ("BayerRG12", "BayerRG12p")
+BAYER_FORMATS, MONO_FORMATS = ("BayerRG12", "BayerRG12p"), ("Mono12", "Mono12p")
+RAW_FORMATS = BAYER_FORMATS + MONO_FORMATS
+USUAL_START_DELAY_US = 100.0
 BLACK_LEVEL = 32.0  # at zero, the lower half of the dark noise is clipped
 CHUNKS = ("FrameID", "Timestamp", "ExposureTime", "CounterValue", "PayloadCRC16")
 
@@ -44,7 +46,10 @@ def load_defaults(nodes: Nodes) -> None:
 def make_raw(nodes: Nodes) -> None:
     for mirror in ("ReverseX", "ReverseY"):  # first, because mirroring renames the Bayer formats
         nodes.require_if_present(mirror, False)
-    nodes.require("PixelFormat", next((f for f in RAW_FORMATS if nodes.offers("PixelFormat", f)), RAW_FORMATS[0]))
+    offered = nodes["PixelFormat"].Symbolics
+    # A colour model may offer Mono too, but interpolates it.
+    formats = BAYER_FORMATS if any(name.startswith("Bayer") for name in offered) else MONO_FORMATS
+    nodes.require("PixelFormat", next((name for name in formats if name in offered), formats[0]))
     neutral = {name: value for name, value in NEUTRAL.items() if nodes.has(name)}
     for name, value in neutral.items():
         nodes.require(name, value)
@@ -81,11 +86,15 @@ def set_up_input(nodes: Nodes, line: str) -> bool:
     nodes.require("CounterEventSource", line)
     nodes.prefer("CounterEventActivation", "RisingEdge")
     nodes.prefer("CounterTriggerSource", "Off")
+    nodes.prefer("CounterTriggerSource", "SoftwareSignal1")
     nodes.prefer("CounterResetSource", "Off")
     if nodes["CounterDuration"].IsWritable():
         nodes["CounterDuration"].Value = nodes["CounterDuration"].Max
     if nodes["CounterReset"].IsWritable():
         nodes["CounterReset"].Execute()
+    nodes.prefer("SoftwareSignalSelector", "SoftwareSignal1")
+    if nodes["SoftwareSignalPulse"].IsWritable():  # after a reset, a counter waits until it is started
+        nodes["SoftwareSignalPulse"].Execute()
     return True
 
 
@@ -96,12 +105,18 @@ def apply_settings(
     exposure_us = nodes.set_number("ExposureTime", settings.exposure_us, "µs")
     gain_db = nodes.set_number("Gain", settings.gain_db, "dB")
     _set_trigger(nodes, settings.trigger, line)
+    opens_after_us = _set_delay(nodes, settings.opens_after_us if settings.trigger == "line" else None)
     rate_hz = settings.frame_rate_hz if settings.trigger == "free" else None  # a limit would make it ignore triggers
     nodes.require("AcquisitionFrameRateEnable", rate_hz is not None)
     if rate_hz is not None:
         rate_hz = min(nodes.set_number("AcquisitionFrameRate", rate_hz, "Hz"), resulting_rate_hz(nodes))
     return CameraSettings(
-        roi=roi, exposure_us=exposure_us, gain_db=gain_db, trigger=settings.trigger, frame_rate_hz=rate_hz
+        roi=roi,
+        exposure_us=exposure_us,
+        gain_db=gain_db,
+        trigger=settings.trigger,
+        frame_rate_hz=rate_hz,
+        opens_after_us=opens_after_us,
     )
 
 
@@ -110,8 +125,35 @@ def resulting_rate_hz(nodes: Nodes) -> float:
     names = ("BslResultingAcquisitionFrameRate", "BslResultingTransferFrameRate", "ResultingFrameRateAbs")
     rates_hz = [float(nodes[name].Value) for name in names if nodes.has(name)]
     if not rates_hz:
-        raise DeviceError("This camera does not report its frame rate.", "labcapture needs a colour Basler ace 2.")
+        raise DeviceError("This camera does not report its frame rate.", "labcapture needs a Basler ace 2.")
     return min(rates_hz)
+
+
+def frame_period_s(nodes: Nodes) -> float:
+    """The resulting rates are those of a free-running camera. After a trigger, the start delay comes on top."""
+    period_s = 1 / resulting_rate_hz(nodes)
+    if nodes.get("TriggerMode") != "On":
+        return period_s
+    names = ("ExposureTime", "BslEffectiveExposureTime", "SensorReadoutTime")
+    return max(period_s, (max(float(nodes.get(name) or 0) for name in names) + _start_delay_us(nodes)) * 1e-6)
+
+
+def _start_delay_us(nodes: Nodes) -> float:
+    """It depends on the bit depth."""
+    delay_us = nodes.get("BslExposureStartDelay")
+    return USUAL_START_DELAY_US if delay_us is None else float(delay_us)
+
+
+def _set_delay(nodes: Nodes, opens_after_us: float | None) -> float | None:
+    """The delay holds for software triggers too, so it is cleared when it is not wanted."""
+    if not nodes["TriggerDelay"].IsWritable():
+        return None
+    if opens_after_us is not None:
+        start_us = _start_delay_us(nodes)
+        if (delay_us := max(opens_after_us - start_us, 0.0)) <= nodes["TriggerDelay"].Max:
+            return nodes.set_number("TriggerDelay", delay_us, "µs") + start_us
+    nodes.require("TriggerDelay", 0.0)
+    return None
 
 
 def _set_trigger(nodes: Nodes, trigger: str, line: str | None) -> None:
@@ -125,7 +167,6 @@ def _set_trigger(nodes: Nodes, trigger: str, line: str | None) -> None:
     elif trigger == "line":
         nodes.require("TriggerSource", str(line))
         nodes.require("TriggerActivation", "RisingEdge")
-        nodes.require_if_present("TriggerDelay", 0.0)
 
 
 def _set_roi(nodes: Nodes, roi: Roi | None, sensor_px: tuple[int, int]) -> Roi:

@@ -30,7 +30,7 @@ class Nodes:
     def require(self, name: str, value: Value) -> None:
         """A node that is locked is accepted only if it already has the value."""
         if not self.has(name) or (isinstance(value, str) and not self.offers(name, value)):
-            raise DeviceError(f"This camera cannot set {name} to {value}.", "labcapture needs a colour Basler ace 2.")
+            raise DeviceError(f"This camera cannot set {name} to {value}.", "labcapture needs a Basler ace 2.")
         if self[name].IsWritable():
             self[name].Value = value
         self.verify(name, value)

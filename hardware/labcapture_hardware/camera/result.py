@@ -5,11 +5,13 @@ from typing import Any, cast
 
 from pypylon import pylon
 
+from labcapture_hardware.camera.configure import RAW_FORMATS
 from labcapture_hardware.camera.counters import Counts
 from labcapture_hardware.camera.nodes import Nodes
 from labcapture_hardware.devices import Roi
 
 INVALID_BLOCK = 2**64 - 1
+_RAW_TYPES = tuple(getattr(pylon, f"PixelType_{name}") for name in RAW_FORMATS)
 
 
 class Result:
@@ -27,8 +29,8 @@ class Result:
             return "it came without its counters."
         if has_chunks and grabbed.HasCRC() and not grabbed.CheckCRC():
             return "its checksum is wrong."
-        if grabbed.PixelType not in (pylon.PixelType_BayerRG12, pylon.PixelType_BayerRG12p):
-            return "it is not a 12-bit RGGB mosaic."
+        if grabbed.PixelType not in _RAW_TYPES:
+            return "it is not in a raw 12-bit format."
         if (grabbed.Width, grabbed.Height) != (roi.width, roi.height):
             return f"it is {grabbed.Width} x {grabbed.Height} pixels, not the size that was set."
         found_us = self.exposure_us

@@ -23,6 +23,11 @@ class ScreenInfo:
     duplicates: tuple[str, ...] = ()  # the screens that show the same part of the desktop
 
     @property
+    def duplicated(self) -> bool:
+        """On Windows, Qt gives duplicated monitors as one screen, and joins each of their names with `|`."""
+        return bool(self.duplicates) or "|" in self.identity
+
+    @property
     def identity(self) -> str:
         """What to put in a bench file. It still finds the screen on another port, if the monitor is known."""
         return f"{self.monitor} on {self.name}" if self.monitor else self.name
@@ -50,8 +55,10 @@ def choose_screen(screens: Sequence[ScreenInfo], wanted: str | None) -> ScreenIn
             f"the images then cover it after a countdown. {listing}",
         )
     screen = found[0]
-    if screen.duplicates:
-        raise DeviceError(f"The DMD's screen, {screen.identity}, duplicates {screen.duplicates[0]}.", EXTEND)
+    if screen.duplicated:
+        other = next(iter(screen.duplicates), "another monitor")
+        cause = f"The DMD's screen, {screen.identity}, duplicates {other}, which the images would cover too."
+        raise DeviceError(cause, f"{EXTEND} On Windows, press Win+P and choose Extend.")
     if screen.size_px != DMD_SIZE_PX:
         raise DeviceError(f"The DMD's screen, {screen}, has the wrong size, so one pixel is not one mirror.", EXTEND)
     return screen
@@ -62,11 +69,18 @@ def _named(screens: Sequence[ScreenInfo], wanted: str) -> list[ScreenInfo]:
     exact = [screen for screen in screens if wanted in (screen.identity.casefold(), screen.name.casefold())]
     monitor = wanted.rpartition(" on ")[0] or wanted
     # Whole words only, or serial number 12 would find 123.
-    return exact or [screen for screen in screens if f" {monitor} " in f" {screen.monitor.casefold()} "]
+    named = exact or [screen for screen in screens if f" {monitor} " in f" {screen.monitor.casefold()} "]
+    words = set(monitor.split())
+    return named or [
+        s for s in screens if s.duplicated and words <= set(s.identity.casefold().replace("|", " ").split())
+    ]
 
 
 def _likely(screens: Sequence[ScreenInfo]) -> list[ScreenInfo]:
-    """The main screen is left to the operator, unless its name is that of a DMD."""
+    """The main screen is left to the operator, unless its name is that of a DMD.
+
+    A duplicated screen may hide a DMD that has no such name, so no other is then taken for it.
+    """
     labelled = [screen for screen in screens if any(word in screen.identity.casefold() for word in DMD_KEYWORDS)]
-    others = labelled or [screen for screen in screens if not screen.primary]
+    others = labelled or [s for s in screens if s.duplicated][-1:] or [s for s in screens if not s.primary]
     return [screen for screen in others if screen.size_px == DMD_SIZE_PX] or others

@@ -14,11 +14,13 @@ from labcapture_hardware.base.errors import DeviceError, DeviceLost, InputError
 from labcapture_hardware.devices import Device
 
 MODEL = 14
-REPLY_TIMEOUT_S = 1.0
-MOVE_TIMEOUT_S = 10.0
+REPLY_TIMEOUT_S = 2.0
+MOVE_TIMEOUT_S = 6.0  # these two and the pause are those of Thorlabs' ELLO
+RETRY_PAUSE_S = 0.5
 TOLERANCE_DEG = 0.1
 _POLL_S = 0.01
-_ATTEMPTS = 3
+_ATTEMPTS = 3  # to reach an angle, and to get any answer
+_FAULT_ATTEMPTS = 6
 _APPROACH_DEG = 2.0
 _REPLY = re.compile(rb"([0-9A-F])(GS[0-9A-F]{2}|PO[0-9A-F]{8}|IN[0-9A-F]{2}\w{16}[0-9A-F]{12})\r\n")
 _OK, _BUSY = 0, 9
@@ -106,18 +108,40 @@ class Ell14Mount(Device):
         return int.from_bytes(bytes.fromhex(position), signed=True) / self._pulses_per_turn * 360 % 360
 
     def _exchange(self, command: str, expected: str, timeout_s: float) -> str:
+        """Piezo motors stall now and then, so a command is repeated. Each is absolute, which makes that safe."""
+        faults = silences = 0
         with self._connected() as port:
-            port.reset_input_buffer()
-            port.write(f"{self._address}{command}".encode())
-            for kind, data in self._replies(port, timeout_s):
+            while True:
+                kind, data = self._ask(port, command, expected, timeout_s)
                 if kind == expected:
                     return data
-                if kind == "GS" and (status := int(data, 16)) not in (_OK, _BUSY):
-                    fault = _FAULTS.get(status, f"status {status}")
-                    raise DeviceError(f"{self._name} reports {fault}.", "Check that it turns freely, and try again.")
-                if (kind, data, expected) == ("GS", "00", "PO"):  # it has stopped, but did not send its position
-                    port.write(f"{self._address}gp".encode())
-        raise DeviceLost(f"{self._name} did not answer in {timeout_s:g} s.", "Check its power, cable and address.")
+                faults, silences = faults + bool(kind), silences + (not kind)
+                if silences == _ATTEMPTS:
+                    cause = f"{self._name} did not answer in {timeout_s:g} s, {silences} times."
+                    raise DeviceLost(cause, "Check its power, cable and address.")
+                if faults == _FAULT_ATTEMPTS:
+                    fault = _FAULTS.get(int(data, 16), f"status {int(data, 16)}")
+                    cause = f"{self._name} failed {faults} times, and reports {fault}."
+                    raise DeviceError(cause, "Check that it turns freely, and try again.")
+                self._clock.sleep(RETRY_PAUSE_S)
+                if kind:
+                    self._ask(port, "gs", "GS", REPLY_TIMEOUT_S)  # reading a fault clears it
+                else:
+                    self._write(port, "\r")  # discards half a request
+
+    def _ask(self, port: Port, command: str, expected: str, timeout_s: float) -> tuple[str, str]:
+        """The kind and data of the expected reply or of a fault. Both are empty after a timeout."""
+        port.reset_input_buffer()
+        self._write(port, f"{self._address}{command}")
+        for kind, data in self._replies(port, timeout_s):
+            if kind == expected or (kind == "GS" and int(data, 16) not in (_OK, _BUSY)):
+                return kind, data
+            if (kind, data, expected) == ("GS", "00", "PO"):  # it has stopped, but did not send its position
+                self._write(port, f"{self._address}gp")
+        return "", ""
+
+    def _write(self, port: Port, text: str) -> None:
+        port.write(text.encode())
 
     def _replies(self, port: Port, timeout_s: float) -> Iterator[tuple[str, str]]:
         deadline_s = self._clock.now_s() + timeout_s

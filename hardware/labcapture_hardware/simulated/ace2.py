@@ -11,7 +11,7 @@ from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.clock import Clock
 from labcapture_hardware.camera.link import CameraId
 from labcapture_hardware.simulated.ace2_nodes import Ace2Nodes
-from labcapture_hardware.simulated.ace2_stream import START_DELAY_S, PendingFaults, Shot, Stream, World
+from labcapture_hardware.simulated.ace2_stream import PendingFaults, Shot, Stream, World
 from labcapture_hardware.simulated.exposure import Exposure
 from labcapture_hardware.simulated.genicam_nodes import NodeMap, Spec
 
@@ -40,6 +40,8 @@ class FakeAce2:
         self.nodes = Ace2Nodes()
         self.pending = PendingFaults()
         self.kernel_memory_mb = 1000
+        self.node_maps_parsed = 0  # each takes time on a real camera
+        self._pool_size = 0
         self.owner: InstantCamera | None = None
         self.stream: Stream | None = None
         self.delivered: Exposure | None = None  # the content of the last array that was read
@@ -75,8 +77,18 @@ class FakeAce2:
         queued = min(self.nodes.read("MaxNumBuffer"), self.nodes.read("MaxNumQueuedBuffer"))
         if queued * self.nodes.read("PayloadSize") > self.kernel_memory_mb * 2**20:
             raise genicam.RuntimeException("Failed to submit transfer: unknown libusb error")
+        if self.nodes.read("ChunkModeActive"):
+            self._make_node_maps(self.nodes.read("MaxNumBuffer"), self.nodes.read("StaticChunkNodeMapPoolSize"))
         self.nodes.grabbing = True
         self.stream = Stream(self.world, self.nodes, self.pending, self._tick_s, self.clock.now_s())
+
+    def _make_node_maps(self, buffers: int, pool_size: int) -> None:
+        """Each buffer needs one for its chunks. Only those of a pool outlast a stream."""
+        if 0 < pool_size < buffers:
+            raise genicam.RuntimeException("The static pool of chunk node maps is too small.")
+        if pool_size == 0 or pool_size != self._pool_size:
+            self.node_maps_parsed += pool_size or buffers
+        self._pool_size = pool_size
 
     def stop(self) -> None:
         self.nodes.grabbing, self.stream = False, None
@@ -192,7 +204,7 @@ class GrabResult:
             ("ChunkFrameID", None): shot.frame_id,
             ("ChunkExposureTime", None): shot.exposure_us,
             ("ChunkCounterValue", "Counter1"): shot.counter,
-            ("BslChunkTimestampValue", "FrameStart"): device.ticks_ns(shot.begin_s - START_DELAY_S),
+            ("BslChunkTimestampValue", "FrameStart"): device.ticks_ns(shot.begin_s - nodes.start_delay_us * 1e-6),
             ("BslChunkTimestampValue", "ExposureStart"): self.TimeStamp,
             ("BslChunkTimestampValue", "ExposureEnd"): device.ticks_ns(shot.end_s),
         }

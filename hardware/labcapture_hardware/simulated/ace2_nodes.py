@@ -17,8 +17,11 @@ from labcapture_hardware.simulated.sensor import ELECTRONS_PER_DN
 ROW_S = 4.9e-6
 READOUT_OVERHEAD_S = 1.4e-4
 EXPOSURE_GAP_S = 3e-5
+START_DELAY_US = 112.0  # from a trigger to the exposure, as read from another ace 2
 BYTES_PER_PIXEL = {"YCbCr422_8": 2, "RGB8": 3, "Mono8": 1, "BayerRG8": 1, "BayerRG12": 2, "BayerRG12p": 1.5}
+MONO_BYTES_PER_PIXEL = {"Mono8": 1, "Mono12": 2, "Mono12p": 1.5}
 LINES = ("Line1", "Line2", "Line3")
+SIGNALS = ("SoftwareSignal1", "SoftwareSignal2")
 CHUNKS = ("FrameID", "Timestamp", "ExposureTime", "Gain", "LineStatusAll", "CounterValue", "PayloadCRC16")
 DAYLIGHT_BALANCE = {"Red": 1.7, "Green": 1.0, "Blue": 1.9}
 _AUTO = ("Off", "Once", "Continuous")
@@ -48,6 +51,8 @@ SPECS = {
     "ExposureMode": Spec("Timed", ("Timed", "TriggerWidth")),
     "ExposureTime": Spec(5000.0, limits=(19.0, 10_000_000.0)),
     "BslEffectiveExposureTime": Spec(0.0, writable=False),
+    "BslExposureStartDelay": Spec(0.0, writable=False),
+    "SensorReadoutTime": Spec(0.0, writable=False),
     "GainAuto": Spec("Off", _AUTO),
     "Gain": Spec(0.0, limits=(0.0, 47.999)),
     "BlackLevel": Spec(0.0, limits=(0.0, 255.0)),
@@ -83,12 +88,17 @@ SPECS = {
     "CounterSelector": Spec("Counter1", ("Counter1", "Counter2")),
     "CounterEventSource": Spec("ExposureStart", ("Off", "ExposureStart", *LINES), selector="CounterSelector"),
     "CounterEventActivation": Spec("RisingEdge", ("RisingEdge", "FallingEdge"), selector="CounterSelector"),
+    "CounterTriggerSource": Spec("Off", ("Off", *SIGNALS, *LINES), selector="CounterSelector"),
+    "CounterStatus": Spec("CounterTriggerWait", ("CounterTriggerWait", "CounterActive"), writable=False),
     "CounterReset": Spec(None),
+    "SoftwareSignalSelector": Spec("SoftwareSignal2", SIGNALS),
+    "SoftwareSignalPulse": Spec(None),
     "ChunkModeActive": Spec(False, while_grabbing=False),
     "ChunkSelector": Spec("Gain", CHUNKS),
     "ChunkEnable": Spec(False, selector="ChunkSelector", while_grabbing=False),
-    # These two belong to pylon's instant camera, not to the device.
+    # These belong to pylon's instant camera, not to the device.
     "MaxNumBuffer": Spec(10, limits=(1, 2**32 - 1), while_grabbing=False),
+    "StaticChunkNodeMapPoolSize": Spec(0, limits=(0, 2**32 - 1), while_grabbing=False),
     "MaxNumQueuedBuffer": Spec(50, limits=(1, 2**32 - 1), while_grabbing=False),
 }
 
@@ -97,12 +107,14 @@ class Ace2Nodes(NodeMap):
     def __init__(self) -> None:
         super().__init__(SPECS)
         self.exposure_offset_us = 0.0  # the real exposure minus the set one
+        self.start_delay_us = START_DELAY_US
+        self.unreported_delay_us = 0.0  # such as that of a slow opto-coupler
         self.power_on()
 
     def power_on(self) -> None:
         self.grabbing = False
         self.frame_id = 0
-        self.counter = 0
+        self.counter, self.counter_active = 0, False
         self.execute("UserSetLoad")
 
     @property
@@ -130,14 +142,34 @@ class Ace2Nodes(NodeMap):
         limit_s = 1 / self.read("AcquisitionFrameRate") if self.read("AcquisitionFrameRateEnable") else 0.0
         return float(max(self.read("BslEffectiveExposureTime") * 1e-6 + EXPOSURE_GAP_S, self.readout_s, limit_s))
 
+    @property
+    def frame_s(self) -> float:
+        """The shortest time between frames. A trigger adds the start delay, which the resulting rates leave out."""
+        busy_s = max(self.read("BslEffectiveExposureTime") * 1e-6, self.readout_s)
+        triggered_s = 0.0 if self.trigger == "Off" else busy_s + self.start_delay_us * 1e-6
+        return float(max(self.acquisition_s, self.transfer_s, triggered_s))
+
+    def count(self, event: str) -> None:
+        self.counter += self.counter_active and self.read_for("CounterEventSource", "Counter1") == event
+
     def sends(self, chunk: str) -> bool:
         return bool(self.read("ChunkModeActive") and self.read_for("ChunkEnable", chunk))
 
     def read(self, name: str) -> Any:
         if name == "BslEffectiveExposureTime":
             return self.read("ExposureTime") + self.exposure_offset_us
+        if name == "BslExposureStartDelay":
+            return self.start_delay_us
+        if name == "SensorReadoutTime":
+            return self.readout_s * 1e6
+        if name == "CounterStatus" and self.counter_active:
+            return "CounterActive"
         if name == "PayloadSize":
-            return int(self.read("Width") * self.read("Height") * BYTES_PER_PIXEL[self.read("PixelFormat")])
+            return int(
+                self.read("Width")
+                * self.read("Height")
+                * (BYTES_PER_PIXEL | MONO_BYTES_PER_PIXEL)[self.read("PixelFormat")]
+            )
         if name == "BslResultingAcquisitionFrameRate":
             return 1 / self.acquisition_s
         if name == "BslResultingTransferFrameRate":
@@ -164,7 +196,11 @@ class Ace2Nodes(NodeMap):
 
     def execute(self, name: str) -> None:
         if name == "CounterReset":
-            self.counter = 0
+            self.counter, self.counter_active = 0, False
+        elif name == "SoftwareSignalPulse":
+            self.counter_active |= self.read_for("CounterTriggerSource", "Counter1") == self.read(
+                "SoftwareSignalSelector"
+            )
         else:
             self.values = {("BalanceRatio", colour): ratio for colour, ratio in DAYLIGHT_BALANCE.items()}
 

@@ -10,8 +10,6 @@ from labcapture_hardware.devices import Roi
 from labcapture_hardware.simulated.ace2_nodes import Ace2Nodes
 from labcapture_hardware.simulated.exposure import Exposure
 
-START_DELAY_S = 3e-6
-
 
 class World(Protocol):
     """What the camera needs from the simulated bench."""
@@ -90,10 +88,10 @@ class Stream:
         if self._pending.take("ignored_trigger") and nodes.trigger != "Off":
             return
         exposure_us = nodes.read("BslEffectiveExposureTime")
-        begin_s = time_s + START_DELAY_S
+        begin_s = time_s + (nodes.start_delay_us + nodes.unreported_delay_us) * 1e-6
         end_s = begin_s + exposure_us * 1e-6 * self._tick_s
-        self.ready_s = time_s + max(nodes.acquisition_s, nodes.transfer_s) * self._tick_s
-        nodes.counter += nodes.read_for("CounterEventSource", "Counter1") == "ExposureStart"
+        self.ready_s = time_s + nodes.frame_s * self._tick_s
+        nodes.count("ExposureStart")
         arrives_s = end_s + max(nodes.readout_s, nodes.transfer_s)
         self._in_progress.append(Shot(begin_s, end_s, arrives_s, exposure_us, nodes.frame_id, nodes.counter))
         nodes.frame_id += 1
@@ -107,8 +105,8 @@ class Stream:
     def _check_line(self, refresh_s: float) -> None:
         nodes, line = self._nodes, self._nodes.trigger
         if self._world.pulses(line, refresh_s) and nodes.read_for("LineMode", line) == "Input":
-            nodes.counter += nodes.read_for("CounterEventSource", "Counter1") == line
-            self.trigger(refresh_s + nodes.read_for("TriggerDelay", "FrameStart") * 1e-6)
+            nodes.count(line)
+            self.trigger(refresh_s + nodes.read_for("TriggerDelay", "FrameStart") * 1e-6 * self._tick_s)
 
     def _arrive(self, shot: Shot) -> None:
         if len(self.arrived) >= self._nodes.read("MaxNumBuffer"):

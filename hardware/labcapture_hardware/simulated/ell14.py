@@ -2,6 +2,7 @@
 
 import errno
 import re
+from collections import deque
 from collections.abc import Callable
 from typing import Self
 
@@ -12,6 +13,7 @@ from labcapture_hardware.mounts.ell14 import Ell14Mount
 
 _SPEED_DEG_PER_S = 430
 _SCATTER_DEG = 0.015
+_DISCARD_S = 2.0
 _BAD_COMMAND, _BUSY, _BEYOND_TRAVEL = 3, 9, 12
 
 
@@ -29,12 +31,16 @@ class FakeEll14:
         self.angle_deg = start_deg
         self.plugged_in = True
         self.fault = 0  # a status that every move ends with
+        self.passing_faults: deque[int] = deque()  # the statuses that the next moves end with
+        self.cut_requests = 0  # so many requests lose their last byte
+        self.status = 0  # the last fault, until `gs` reads it
         self.slip_deg = 0.0  # how far short every move stops
         self.commands: list[bytes] = []
         self._clock, self._on_move, self._address, self._pulses_per_turn = clock, on_move, address, pulses_per_turn
         self._random = np.random.default_rng(round(start_deg % 360 * 100))
         self._replies: list[tuple[float, bytes]] = []
-        self._at_rest_s = clock.now_s()
+        self._at_rest_s = self._written_s = clock.now_s()
+        self._half_request = b""
 
     def __enter__(self) -> Self:
         if not self.plugged_in:
@@ -59,7 +65,14 @@ class FakeEll14:
 
     def write(self, data: bytes, /) -> int:
         self.commands.append(data)
-        address, command = data[:1].decode(), data[1:].decode()
+        if self._clock.now_s() >= self._written_s + _DISCARD_S:
+            self._half_request = b""
+        request, self._half_request = (self._half_request + data).rpartition(b"\r")[2], b""
+        self._written_s = self._clock.now_s()
+        if self.cut_requests and request:
+            self.cut_requests, self._half_request = self.cut_requests - 1, request[:-1]
+            return len(data)
+        address, command = request[:1].decode(), request[1:].decode()
         if address == self._address:
             reply = f"GS{_BUSY:02X}" if self._clock.now_s() < self._at_rest_s else self._execute(command)
             due_s = self._at_rest_s if reply.startswith("PO") else self._clock.now_s()
@@ -69,6 +82,9 @@ class FakeEll14:
     def _execute(self, command: str) -> str:
         if command == "in":
             return f"IN0E11400001202417010168{self._pulses_per_turn:08X}"
+        if command == "gs":
+            status, self.status = self.status, 0
+            return f"GS{status:02X}"
         if command == "gp":
             return self._position()
         if command in ("ho0", "ho1"):
@@ -80,8 +96,9 @@ class FakeEll14:
         return f"GS{_BAD_COMMAND:02X}"
 
     def _move(self, target_deg: float) -> str:
-        if self.fault:
-            return f"GS{self.fault:02X}"
+        if fault := self.passing_faults.popleft() if self.passing_faults else self.fault:
+            self.status = fault
+            return f"GS{fault:02X}"
         self._at_rest_s = self._clock.now_s() + 0.1 + abs(target_deg - self.angle_deg) / _SPEED_DEG_PER_S
         self.angle_deg = target_deg - self.slip_deg + self._random.normal(0, _SCATTER_DEG)
         if self._on_move:
