@@ -1,7 +1,7 @@
 """`labcapture dataset`: make a source set, or a video of one."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -10,27 +10,44 @@ from labcapture.cli.options import Out, Overwrite, Seed
 
 Size = Annotated[int, typer.Option("--size", help="Width and height of the images, in pixels.")]
 Color = Annotated[bool, typer.Option("--color", help="Keep RGB. Default: grey, the plain mean of the channels.")]
+Resplit = Annotated[bool, typer.Option("--resplit", help="Assign new splits. Default: keep the source's own, if any.")]
 
 
 def coco(
-    root: Annotated[Path, typer.Argument(help="The folder with annotations, train2017 and val2017.")],
+    root: Annotated[Path, typer.Argument(help="COCO's folder, an annotation tool's export, or one JSON file.")],
     out: Out,
     size: Size = 256,
     min_box: Annotated[int, typer.Option(min=0, help="Keep boxes wider and taller than this, in pixels.")] = 256,
     color: Color = False,
     seed: Seed = 0,
+    resplit: Resplit = False,
+    boxes_on: Annotated[
+        Literal["upright", "stored"] | None,
+        typer.Option(help="Where boxes lie on photographs with an EXIF rotation, if their size does not show it."),
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Crop COCO's large objects, as the paper does."""
     with lc.terminal() as progress:
         summary = lc.build_coco_set(
-            root, out, size_px=size, min_box_px=min_box, color=color, seed=seed, overwrite=overwrite, progress=progress
+            root,
+            out,
+            size_px=size,
+            min_box_px=min_box,
+            color=color,
+            seed=seed,
+            resplit=resplit,
+            boxes_on=boxes_on,
+            overwrite=overwrite,
+            progress=progress,
         )
     print(summary)
 
 
 def folder(
-    images: Annotated[Path, typer.Argument(metavar="DIR", help="A folder of images. Sub-folders are labels.")],
+    images: Annotated[
+        Path, typer.Argument(metavar="DIR", help="A folder of images. Sub-folders are splits or labels.")
+    ],
     out: Out,
     size: Size = 256,
     color: Color = False,
@@ -38,12 +55,21 @@ def folder(
         int | None, typer.Option(help="Bits used in 16-bit files. Default: 12 if no pixel is over 4095, else 16.")
     ] = None,
     seed: Seed = 0,
+    resplit: Resplit = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Resize and split a folder of images."""
     with lc.terminal() as progress:
         summary = lc.build_folder_set(
-            images, out, size_px=size, color=color, bits=bits, seed=seed, overwrite=overwrite, progress=progress
+            images,
+            out,
+            size_px=size,
+            color=color,
+            bits=bits,
+            seed=seed,
+            resplit=resplit,
+            overwrite=overwrite,
+            progress=progress,
         )
     print(summary)
 

@@ -2,24 +2,35 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+import cv2
 import numpy as np
+import xxhash
 
+from labcapture.data.content import digest_of
+from labcapture.data.copies import CopyFinder, overlap_findings, settle_splits
 from labcapture.data.images import from_unit, resize, to_grey, to_unit
-from labcapture.data.imageset import IMAGES, finish_set, set_folder, unmapped_after
+from labcapture.data.images_file import unmapped_after
+from labcapture.data.imageset import IMAGES, finish_set, set_folder
+from labcapture.data.likeness import SIDE_PX, Sketch, sketch_of
 from labcapture.data.manifest import check_ids, columns_of
 from labcapture.data.provenance import Provenance
-from labcapture.data.splits import SPLITS, assign_splits
+from labcapture.data.splits import SPLITS
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.errors import InputError
+from labcapture_hardware.base.findings import Finding, carried
+from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.tables import write_table
 
 SKIPPED = "skipped.csv"
 SIZES_PX = range(8, 4097)
+NO_SPLIT = "in no split"
+
+_MIN_GREY_CONTRAST = 0.3  # as a share of the contrast in colour
 
 
 class Skipped(NamedTuple):
@@ -29,9 +40,11 @@ class Skipped(NamedTuple):
 
 
 class SourceImage(NamedTuple):
-    row: dict[str, str]
-    group: str  # images of one group stay in one split
+    row: dict[str, str]  # a `split` in it is kept
+    group: str  # its photograph; images of one group stay in one split
     pixels: Array
+    sketch: Sketch | None = None  # to find its copies; all images of a set have one, or none has
+    colour_lost: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,8 +65,20 @@ class ImageFormat:
 
     def convert(self, image: Array) -> Array:
         """Stretch the whole image to the square, as the paper does. Values are rounded once, at the end."""
-        unit = resize(to_unit(image) if self.color else to_grey(image), self.size_px, self.size_px)
-        levels = from_unit(unit, self.dtype)
+        return self._levels(self._unit(image))
+
+    def source_image(self, row: dict[str, str], group: str, image: Array, digest: int | None = None) -> SourceImage:
+        """Convert and sketch an image. `digest` identifies the photograph that it was cropped from."""
+        unit = self._unit(image)
+        pixels = self._levels(unit)
+        sketch = sketch_of(pixels if self.size_px >= 2 * SIDE_PX else unit, digest or digest_of(pixels))
+        return SourceImage(row, group, pixels, sketch, not self.color and _needs_colour(image))
+
+    def _unit(self, image: Array) -> Array:
+        return to_unit(image) if self.color else to_grey(image)
+
+    def _levels(self, unit: Array) -> Array:
+        levels = from_unit(resize(unit, self.size_px, self.size_px), self.dtype)
         return np.dstack([levels] * 3) if self.color and levels.ndim == 2 else levels
 
 
@@ -66,6 +91,7 @@ class BuildSummary:
     labels: int
     skipped: list[Skipped]
     notes: list[str] = field(default_factory=list)
+    findings: tuple[Finding, ...] = ()
 
     @property
     def count(self) -> int:
@@ -77,7 +103,7 @@ class BuildSummary:
         lines = [f"Wrote {self.count:,} images to {self.path} ({splits}{labels}).", *self.notes]
         if self.skipped:
             lines += [f"Skipped {len(self.skipped):,}, all listed in {self.path / SKIPPED}:", *_reasons(self.skipped)]
-        return "\n".join(lines)
+        return "\n".join([*lines, *map(str, self.findings)])
 
 
 def write_source_set(
@@ -90,19 +116,29 @@ def write_source_set(
     details: dict[str, str],
     overwrite: bool = False,
     inputs: Iterable[Path] = (),
+    progress: Progress | None = None,
+    findings: Iterable[Finding] = (),
+    fingerprints: Mapping[str, str] | None = None,
+    parent: Provenance | None = None,
+    pooled: bool = False,
 ) -> BuildSummary:
-    """Store the images, at most `max_count` of them, and assign their splits."""
-    rows, groups, skipped = [], [], []
-    with set_folder(out, (max(max_count, 1), *form.shape), form.dtype, overwrite, inputs) as scratch:
+    """Store the images, at most `max_count` of them, and keep or assign their splits. See `settle_splits`."""
+    rows, photographs, skipped, colourless, digest = [], [], [], [], xxhash.xxh3_128()
+    shape = (max(max_count, 1), *form.shape)
+    with set_folder(out, shape, form.dtype, overwrite, inputs) as scratch, CopyFinder() as finder:
         with (scratch / IMAGES).open("wb") as file:
             _write_header(file, 0, form)
             for item in items:
                 if isinstance(item, Skipped):
                     skipped.append(item)
-                else:
-                    file.write(item.pixels.tobytes())
-                    rows.append(item.row)
-                    groups.append(item.group)
+                    continue
+                file.write(item.pixels.tobytes())
+                rows.append(item.row)
+                photographs.append(item.group)
+                colourless += [item.row["id"]] * item.colour_lost
+                digest.update(str(item.sketch.digest if item.sketch else digest_of(item.pixels)).encode())
+                if item.sketch:
+                    finder.add(item.sketch)
             _write_header(file, len(rows), form)
             file.flush()
             os.fsync(file.fileno())
@@ -110,13 +146,46 @@ def write_source_set(
             raise InputError("\n".join(["No image could be used.", *_reasons(skipped)]))
         columns = columns_of(rows)
         check_ids(columns["id"], out)
-        columns["split"] = assign_splits(columns["label"], groups, seed)
+        kept, groups = any(columns["split"]), finder.groups(photographs, progress)
+        columns["split"], about_splits = settle_splits(rows, photographs, groups, seed, pooled)
+        if not finder.count:  # nothing was searched, but the manifest names the photographs
+            about_splits += overlap_findings(columns["id"], columns["split"], columns["source"])
+        provenance = Provenance(
+            details=details | ({"splits": "the source's own"} if kept else {"seed": str(seed)}),
+            findings=carried(findings, about_splits, _colour_findings(colourless, len(rows))),
+            inputs={"images": digest.hexdigest(), **(fingerprints or {})},
+        ).inheriting(parent or Provenance())
         write_table(scratch / SKIPPED, Skipped._fields, skipped)
         images = np.lib.format.open_memmap(scratch / IMAGES, "r")
         with unmapped_after(images):
-            finish_set(scratch, columns, images, Provenance(details=details | {"seed": str(seed)}))
+            finish_set(scratch, columns, images, provenance)
     splits = {name: columns["split"].count(name) for name in SPLITS}
-    return BuildSummary(out, splits, len(set(columns["label"]) - {""}), skipped)
+    splits |= {NO_SPLIT: columns["split"].count("")} if "" in columns["split"] else {}
+    notes = ["The source's own splits were kept."] if kept else _copy_notes(groups, photographs)
+    return BuildSummary(out, splits, len(set(columns["label"]) - {""}), skipped, notes, provenance.findings)
+
+
+def _copy_notes(groups: Array, photographs: list[str]) -> list[str]:
+    copies = len(set(photographs)) - len(np.unique(groups))
+    largest = int(np.bincount(groups).max())
+    note = f"{copies:,} pictures are copies or near-copies of others, and share their splits; up to {largest:,} images."
+    return [note] if copies else []
+
+
+def _needs_colour(image: Array) -> bool:
+    """Whether most of the contrast is between colours of one brightness."""
+    if image.ndim == 2:
+        return False
+    sample = to_unit(image[:: len(image) // 24 + 1, :: image.shape[1] // 24 + 1])
+    in_colour = float(np.sqrt(np.mean(cv2.meanStdDev(sample)[1] ** 2)))
+    return in_colour > 0.02 and cv2.meanStdDev(to_grey(sample))[1].item() < _MIN_GREY_CONTRAST * in_colour
+
+
+def _colour_findings(ids: list[str], count: int) -> list[Finding]:
+    detail = f"{len(ids):,} of {count:,} images, such as {min(ids, default='')}, lost most of their contrast as grey."
+    remedy = "If the colours matter, build the set in colour."
+    finding = Finding("colour-lost", "warning", "Converted to grey", detail, remedy, command="--color")
+    return [finding] if len(ids) > count / 20 else []
 
 
 def _write_header(file: BinaryIO, count: int, form: ImageFormat) -> None:
@@ -126,6 +195,10 @@ def _write_header(file: BinaryIO, count: int, form: ImageFormat) -> None:
 
 
 def _reasons(skipped: list[Skipped]) -> list[str]:
-    first = {item.reason: item.item for item in reversed(skipped)}
+    first = {item.reason: item for item in reversed(skipped)}
     counts = Counter(item.reason for item in skipped)
-    return [f"  {n:,} {reason}: {first[reason]}{', ...' * (n > 1)}" for reason, n in counts.most_common()]
+    lines = []
+    for reason, count in counts.most_common():
+        lines.append(f"  {count:,} {reason}: {first[reason].item}{', ...' * (count > 1)}")
+        lines += [f"    {first[reason].detail}"] * first[reason].detail.endswith(".")  # a sentence, not a size
+    return lines

@@ -1,59 +1,31 @@
-"""The paper's data set: large objects cropped from COCO (section 3.1 of the paper)."""
+"""The paper's data set: large objects cropped from COCO (section 3.1 of the paper), or from an export in its format."""
 
-import re
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, NotRequired
+from typing import Literal
 
-from pydantic import FiniteFloat, TypeAdapter, ValidationError
-from typing_extensions import TypedDict
+import numpy as np
 
+from labcapture.data import coco_file
 from labcapture.data.build import BuildSummary, ImageFormat, Skipped, SourceImage, write_source_set
-from labcapture.data.images import read_image
-from labcapture.data.imageset import MARKER
+from labcapture.data.coco_boxes import Photograph, choose_boxes
+from labcapture.data.coco_paths import top_of
+from labcapture.data.content import digest_of
+from labcapture.data.depth import read_as_12_bit, read_or_black, white_level
+from labcapture.data.images import WHITE_12_BIT, is_clipped, is_deep, read_oriented, upright
+from labcapture.data.imageset import MARKER, refuse_other_kind
 from labcapture.runtime.parallel import map_in_threads
 from labcapture.runtime.results import refuse_existing_folder
+from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
 
-MAX_BYTES = 4_000_000_000
+BoxesOn = Literal["upright", "stored"]
 
-# Segmentation outlines are 90% of the file. Removing them is much faster than parsing them.
-_OUTLINE = re.compile(rb'"segmentation"\s*:\s*\[[^"{}]*\]')
-
-
-class _Image(TypedDict):
-    id: int
-    file_name: str
-    width: int
-    height: int
-
-
-class _Box(TypedDict):
-    id: int
-    image_id: int
-    category_id: int
-    bbox: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
-    iscrowd: NotRequired[bool]
-
-
-class _Category(TypedDict):
-    id: int
-    name: str
-    supercategory: NotRequired[str | None]
-
-
-class _Instances(TypedDict):
-    images: list[_Image]
-    annotations: list[_Box]
-    categories: list[_Category]
-
-
-class _Photograph(NamedTuple):
-    folder: Path
-    record: _Image
-    boxes: list[tuple[_Box, _Category]]
+_UNDO = {6: 8, 8: 6}  # each other EXIF orientation undoes itself
 
 
 def build_coco_set(
@@ -64,103 +36,91 @@ def build_coco_set(
     min_box_px: int = 256,
     color: bool = False,
     seed: int = 0,
+    resplit: bool = False,
+    boxes_on: BoxesOn | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> BuildSummary:
     """Build an image set from the COCO boxes that are wider and taller than `min_box_px` and are not crowds.
 
-    `root` contains `annotations/instances_NAME.json`, with the photographs in `NAME/` or `images/NAME/`.
+    `root` is COCO's folder, an annotation tool's export, or one annotation file. An export's own splits are kept,
+    unless `resplit` asks to assign them again; COCO's are pooled, as in the paper. `boxes_on` says where the boxes lie
+    on photographs with an EXIF rotation, if their recorded size does not show it.
     """
     root, out, progress = Path(root), Path(out), progress or Progress()
     form = ImageFormat(size_px, color)
-    files = sorted((root / "annotations").glob("instances_*.json"))
-    if not files:
-        remedy = "Give the folder that holds annotations, train2017 and val2017."
-        raise InputError(f"{root} has no annotations/instances_*.json.", remedy)
-    refuse_existing_folder(out, MARKER, overwrite, [root])
-    photographs: list[_Photograph] = []
-    skipped: list[Skipped] = []
-    seen: set[str] = set()
-    for file in progress.track(files, "Reading the annotations", len(files)):
-        photographs += _select(_read_instances(file), _photo_folder(file), min_box_px, seen, skipped)
-    crops = progress.track(map_in_threads(partial(_crop, form), photographs), "Cropping photographs", len(photographs))
-    items = chain(chain.from_iterable(crops), skipped)
-    details = {"made by": "dataset coco", "from": str(root), "boxes over": f"{min_box_px} px"}
-    count = sum(len(photograph.boxes) for photograph in photographs)
-    return write_source_set(out, items, count, form, seed=seed, details=details, overwrite=overwrite, inputs=[root])
+    if boxes_on not in (None, "upright", "stored"):
+        raise InputError(f"Boxes lie on the upright or the stored pixels, not on {boxes_on!r}.")
+    files = coco_file.find_annotation_files(root)
+    folder = top_of(root.absolute()) if root.is_file() or top_of(root / "_") != root else root
+    files = files if folder is root else [file.absolute() for file in files]
+    refuse_existing_folder(out, MARKER, overwrite, [folder])
+    refuse_other_kind(out, "source")
+    photographs, skipped, fingerprint = choose_boxes(files, folder, min_box_px, resplit, progress)
+    pooled = coco_file.is_papers_layout(files)
+    white = white_level(read_or_black(one.path) for one in photographs if _may_be_deep(one.path))
+    crops = map_in_threads(partial(_crop, form, boxes_on, white), photographs)
+    summary = write_source_set(
+        out,
+        chain(chain.from_iterable(progress.track(crops, "Cropping photographs", len(photographs))), skipped),
+        sum(len(photograph.crops) for photograph in photographs),
+        form,
+        seed=seed,
+        details={"made by": "dataset coco", "from": str(root), "boxes over": f"{min_box_px} px"},
+        overwrite=overwrite,
+        inputs=[folder],
+        progress=progress,
+        fingerprints={"annotations": fingerprint},
+        findings=[read_as_12_bit(folder.resolve().name)] if white == WHITE_12_BIT else [],
+        pooled=pooled,
+    )
+    notes = ["COCO's own splits were pooled and split again, as in the paper."] if pooled else []
+    return replace(summary, notes=notes + summary.notes)
 
 
-def _read_instances(path: Path) -> _Instances:
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_BYTES:,} bytes for an annotation file.")
-    content = _OUTLINE.sub(b'"segmentation":0', path.read_bytes())
+def _may_be_deep(path: Path) -> bool:
+    with suppress(InputError):
+        return path.suffix.lower() not in (".jpg", ".jpeg") and is_deep(path)
+    return False
+
+
+def _crop(
+    form: ImageFormat, boxes_on: BoxesOn | None, white: int, photograph: Photograph
+) -> list[SourceImage | Skipped]:
+    path, record = photograph.path, photograph.record
     try:
-        return TypeAdapter(_Instances).validate_json(content.decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text.", "Save it as UTF-8.") from None
-    except ValidationError as error:
-        first = error.errors(include_input=False)[0]
-        where = f" at {'.'.join(map(str, first['loc']))}" if first["loc"] else ""
-        raise InputError(f"{path} is not a valid COCO annotation file{where}: {first['msg']}.") from None
-
-
-def _photo_folder(annotations: Path) -> Path:
-    root, name = annotations.parents[1], annotations.stem.removeprefix("instances_")
-    return next((folder for folder in (root / name, root / "images" / name) if folder.is_dir()), root / name)
-
-
-def _select(
-    instances: _Instances, folder: Path, min_box_px: int, seen: set[str], skipped: list[Skipped]
-) -> list[_Photograph]:
-    images = {image["id"]: image for image in instances["images"]}
-    categories = {category["id"]: category for category in instances["categories"]}
-    too_small = f"not over {min_box_px} px in both width and height"
-    chosen: dict[int, _Photograph] = {}
-    for box in instances["annotations"]:
-        name, (width, height) = _id(box), box["bbox"][2:]
-        if box.get("iscrowd"):
-            skipped.append(Skipped(name, "marked as a crowd"))
-        elif min(width, height) <= min_box_px:
-            skipped.append(Skipped(name, too_small, f"{width:g} x {height:g}"))
-        elif box["image_id"] not in images or box["category_id"] not in categories:
-            skipped.append(Skipped(name, "with an unlisted photograph or category"))
-        elif name in seen:
-            skipped.append(Skipped(name, "listed twice"))
-        else:
-            seen.add(name)
-            photograph = chosen.setdefault(box["image_id"], _Photograph(folder, images[box["image_id"]], []))
-            photograph.boxes.append((box, categories[box["category_id"]]))
-    return [chosen[image_id] for image_id in sorted(chosen)]
-
-
-def _id(box: _Box) -> str:
-    return f"{box['image_id']}_{box['id']}"
-
-
-def _crop(form: ImageFormat, photograph: _Photograph) -> list[SourceImage | Skipped]:
-    record = photograph.record
-    path = photograph.folder / record["file_name"]
-
-    def skip_all(reason: str, detail: str) -> list[SourceImage | Skipped]:
-        return [Skipped(_id(box), reason, detail) for box, _ in photograph.boxes]
-
-    if ".." in Path(record["file_name"]).parts or not path.is_relative_to(photograph.folder):
-        return skip_all("with a photograph outside the data set's folder", record["file_name"])
-    try:
-        pixels = read_image(path)
+        pixels, orientation = read_oriented(path)
     except InputError as error:
-        return skip_all("with a missing or unreadable photograph", error.cause)
-    if pixels.shape[:2] != (record["height"], record["width"]):
-        return skip_all("with a photograph whose size differs from its annotation", str(path))
+        return [*photograph.skip("with a missing or unreadable photograph", error.cause)]
+    digest = digest_of(pixels)
+    if pixels.dtype == np.uint16:
+        pixels = np.divide(pixels, white, dtype=np.float32)
+    elif pixels.dtype.kind == "f" and is_clipped(pixels):
+        return [*photograph.skip("with pixels below black or above white", str(path))]
+    readings: dict[str, Array] = {"upright": pixels}
+    if orientation in range(2, 9):
+        readings["stored"] = upright(pixels, _UNDO.get(orientation, orientation))
+    size = (record.get("height") or 0, record.get("width") or 0)
+    fitting = [name for name, image in readings.items() if min(size) <= 0 or image.shape[:2] == size]
+    if not fitting:
+        detail = f"{path} is {pixels.shape[1]} x {pixels.shape[0]}, and is annotated as {size[1]:g} x {size[0]:g}."
+        return [*photograph.skip("with a photograph whose size differs from its annotation", detail)]
+    reading = fitting[0] if len(fitting) == 1 else boxes_on
+    if reading is None:
+        detail = (
+            f"{path} has the EXIF orientation {orientation}, and its size does not show whether the boxes lie on the "
+            "upright or the stored pixels. In the terminal, --boxes-on says which."
+        )
+        return [*photograph.skip("that are ambiguous, on a photograph with an EXIF rotation", detail)]
     crops: list[SourceImage | Skipped] = []
-    for box, category in sorted(photograph.boxes, key=lambda pair: pair[0]["id"]):
-        x, y, width, height = box["bbox"]
-        left, top, right, bottom = (max(round(edge), 0) for edge in (x, y, x + width, y + height))
-        crop = pixels[top:bottom, left:right]
-        if crop.shape[0] < height - 2 or crop.shape[1] < width - 2 or not crop.size:
-            crops.append(Skipped(_id(box), "extending outside the photograph", str(path)))
+    for name, (x, y, width, height), category, rotated in photograph.crops:
+        left, top, right, bottom = (round(min(max(edge, 0), 1e9)) for edge in (x, y, x + width, y + height))
+        crop = readings[reading][top:bottom, left:right]
+        if not crop.size or (not rotated and (crop.shape[0] < height - 2 or crop.shape[1] < width - 2)):
+            crops.append(Skipped(name, "extending outside the photograph", str(path)))
             continue
-        row = {"id": _id(box), "label": category["name"], "source": record["file_name"]}
-        row["category"] = category.get("supercategory") or ""
-        crops.append(SourceImage(row, record["file_name"], form.convert(crop)))
+        row = {"id": name, "split": photograph.split, "label": str(category["name"]), "source": photograph.source}
+        row["category"] = str(category.get("supercategory") or "")
+        crop = upright(crop, orientation) if reading == "stored" else crop
+        crops.append(form.source_image(row, photograph.source, crop, digest))
     return crops

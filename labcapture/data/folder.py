@@ -8,9 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from labcapture.data.build import BuildSummary, ImageFormat, Skipped, SourceImage, write_source_set
-from labcapture.data.images import SUFFIXES, WHITE_12_BIT, is_deep, list_files, read_image
-from labcapture.data.imageset import MARKER, refuse_too_many
-from labcapture.data.listing import Entry, entries_of, rows_of
+from labcapture.data.copies import SPLIT_CODES
+from labcapture.data.depth import WHITE_16_BIT, read_as_12_bit, read_or_black, white_level
+from labcapture.data.exported import FOLDER_MARKER, IDENTITY, images_folder
+from labcapture.data.images import SUFFIXES, WHITE_12_BIT, count_channels, is_deep, list_files, read_image
+from labcapture.data.imageset import MARKER, refuse_other_kind, refuse_too_many
+from labcapture.data.listing import Entry, entries_of, listing_of
+from labcapture.data.splits import split_named
 from labcapture.runtime.parallel import map_in_threads
 from labcapture.runtime.results import refuse_existing_folder
 from labcapture_hardware.base.errors import InputError
@@ -27,11 +31,13 @@ def build_folder_set(
     color: bool = False,
     bits: int | None = None,
     seed: int = 0,
+    resplit: bool = False,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> BuildSummary:
     """Build an image set from all images under `folder`, resized and split. Sub-folder names become labels.
 
+    Sub-folders named train, val or test give the splits, unless `resplit` asks to assign them again.
     `bits` says how many bits of the 16-bit files are used. By default that is 12 if no pixel in any of them is
     over 4095, and 16 otherwise. The set is 16-bit if any file has more than 8.
     """
@@ -41,18 +47,34 @@ def build_folder_set(
     refuse_existing_folder(out, MARKER, overwrite, [folder])
     if (folder / MARKER).exists():
         raise InputError(f"{folder} is already an image set.", "Use it, or export it first.", "labcapture export set")
-    entries, deep, skipped = _scan(folder, progress)
-    rows = rows_of(entries)
+    refuse_other_kind(out, "source")
+    entries, deep, skipped = _scan(images_folder(folder), progress)
+    listing = listing_of(entries, images_folder(folder))
+    rows = [row | {"split": ""} for row in listing.rows] if resplit else listing.rows
     form = ImageFormat(size_px, color, np.uint16 if deep else np.uint8)
-    white = 2**bits - 1 if bits else _white_level(deep, progress)
+    guessed = bits is None and not listing.exported
+    white = _white_level(deep, progress) if guessed else 2 ** (bits or 16) - 1
     dim: list[str] = []
-    loaded = map_in_threads(partial(_load, form, white, dim), zip(entries, rows, strict=True))
-    items = chain(progress.track(loaded, "Resizing images", len(entries)), skipped)
-    details = {"made by": "dataset folder", "from": str(folder)}
+    jobs = zip(listing.entries, rows, listing.photographs, strict=True)
+    loaded = map_in_threads(partial(_load, form, white, dim), jobs)
+    items = chain(progress.track(loaded, "Resizing images", len(rows)), skipped)
+    findings = [read_as_12_bit(folder.resolve().name)] if guessed and white == WHITE_12_BIT else []
+    inherited = tuple(one for one in listing.provenance.findings if not (resplit and one.code in SPLIT_CODES))
     summary = write_source_set(
-        out, items, len(entries), form, seed=seed, details=details, overwrite=overwrite, inputs=[folder]
+        out,
+        items,
+        len(rows),
+        form,
+        seed=seed,
+        details={"made by": "dataset folder", "from": str(folder)},
+        overwrite=overwrite,
+        inputs=[folder],
+        progress=progress,
+        findings=findings,
+        parent=listing.provenance.model_copy(update={"findings": inherited}),
     )
-    return replace(summary, notes=_depth_notes(white, dim) if bits is None else [])
+    notes = _dim_notes(dim) if guessed and white == WHITE_16_BIT else []
+    return replace(summary, notes=[*notes, *summary.notes, *_label_notes(rows), *_channel_notes(entries, color)])
 
 
 def _scan(folder: Path, progress: Progress) -> tuple[list[Entry], list[Entry], list[Skipped]]:
@@ -63,6 +85,8 @@ def _scan(folder: Path, progress: Progress) -> tuple[list[Entry], list[Entry], l
     refuse_too_many(len(files), folder)
     entries, deep, skipped = [], [], []
     for path in progress.track(files, "Listing images", len(files)):
+        if path.parent == folder and path.name in (FOLDER_MARKER, IDENTITY):
+            continue
         if path.suffix.lower() not in SUFFIXES:
             skipped.append(Skipped(path.relative_to(folder).as_posix(), "not of a known image type"))
             continue
@@ -76,24 +100,14 @@ def _scan(folder: Path, progress: Progress) -> tuple[list[Entry], list[Entry], l
 
 
 def _white_level(deep: list[Entry], progress: Progress) -> int:
-    brightest = 0
-    for peak in progress.track(map_in_threads(_peak, deep), "Checking the bit depth", len(deep)):
-        brightest = max(brightest, peak)
-        if brightest > WHITE_12_BIT:
-            break
-    return WHITE_12_BIT if 0 < brightest <= WHITE_12_BIT else 65535
+    images = map_in_threads(lambda entry: read_or_black(entry.path, entry.page), deep)
+    return white_level(progress.track(images, "Checking the bit depth", len(deep)))
 
 
-def _peak(entry: Entry) -> int:
-    try:
-        image = read_image(entry.path, entry.page)
-    except InputError:
-        return 0  # it is listed as skipped when it is loaded
-    return int(image.max()) if image.dtype == np.uint16 else 0
-
-
-def _load(form: ImageFormat, white: int, dim: list[str], job: tuple[Entry, dict[str, str]]) -> SourceImage | Skipped:
-    entry, row = job
+def _load(
+    form: ImageFormat, white: int, dim: list[str], job: tuple[Entry, dict[str, str], str]
+) -> SourceImage | Skipped:
+    entry, row, photograph = job
     try:
         image = read_image(entry.path, entry.page)
     except InputError as error:
@@ -104,15 +118,26 @@ def _load(form: ImageFormat, white: int, dim: list[str], job: tuple[Entry, dict[
         image = np.divide(image, white, dtype=np.float32)
     if image.dtype.kind == "f" and not -1e-3 <= image.min() <= image.max() <= 1 + 1e-3:
         return Skipped(entry.source, "with pixels below black or above white", f"{image.min():g} to {image.max():g}")
-    return SourceImage(row, row["id"], form.convert(image))
+    return form.source_image(row, photograph, image)
 
 
-def _depth_notes(white: int, dim: list[str]) -> list[str]:
-    if white == WHITE_12_BIT:
-        return ["No pixel is over 4095, so the files were read as 12-bit. In the terminal, --bits 16 overrides this."]
-    if dim:
-        return [
-            f"{len(dim):,} of the 16-bit files, such as {min(dim)}, have no pixel over 4095 and stay dark. "
-            "If they are 12-bit, put them in a separate folder."
-        ]
-    return []
+def _dim_notes(dim: list[str]) -> list[str]:
+    if not dim:
+        return []
+    return [
+        f"{len(dim):,} of the 16-bit files, such as {min(dim)}, have no pixel over 4095 and stay dark. "
+        "If they are 12-bit, put them in a separate folder."
+    ]
+
+
+def _label_notes(rows: list[dict[str, str]]) -> list[str]:
+    labels = sorted(label for label in {row["label"] for row in rows} if split_named(label))
+    return [f"The folder {label!r} was read as a label, not as a split, since it is among labels." for label in labels]
+
+
+def _channel_notes(entries: list[Entry], color: bool) -> list[str]:
+    """Only the first file is opened again."""
+    channels = count_channels(entries[0].path)
+    if channels == 1 or (channels == 3 and color):
+        return []
+    return [f"The {channels} channels of each composite, such as {entries[0].source}, were averaged to one grey image."]

@@ -11,6 +11,7 @@ import numpy as np
 import tifffile
 from PIL import ExifTags, Image
 
+from labcapture.data.tiff_layout import layout_of
 from labcapture_hardware.base.arrays import Array, Bytes, Floats
 from labcapture_hardware.base.errors import InputError
 
@@ -51,12 +52,12 @@ def list_images(folder: Path, recursive: bool = False) -> list[Path]:
 
 
 def count_pages(path: Path) -> int:
-    """The number of pages in a TIFF. Other files count as one image."""
+    """The number of images in a TIFF, where channels are one image and a thumbnail is none. Other files hold one."""
     with _as_input_error(path):
         if path.suffix.lower() not in TIFF_SUFFIXES or not _is_tiff(path):
             return 1
         with tifffile.TiffFile(path) as tiff:
-            return _page_count(path, tiff)
+            return len(layout_of(path, tiff))
 
 
 def is_deep(path: Path) -> bool:
@@ -64,7 +65,7 @@ def is_deep(path: Path) -> bool:
     with _as_input_error(path):
         if _is_tiff(path):
             with tifffile.TiffFile(path) as tiff:
-                return tiff.pages.first.bitspersample > 8
+                return tiff.pages.get(layout_of(path, tiff)[0][0]).aspage().bitspersample > 8
         with Image.open(path, formats=_FORMATS) as image:
             return _is_deep_png(path) if image.format == "PNG" else image.mode[0] in "IF"
 
@@ -72,26 +73,50 @@ def is_deep(path: Path) -> bool:
 def read_image(path: Path, page: int | None = None) -> Array:
     """Grey (H, W) or RGB (H, W, 3), upright, as uint8, uint16 or float32. Transparent parts are black.
 
-    A TIFF of several pages needs `page`, counted from 0.
+    A TIFF of several images needs `page`, counted from 0 as in `count_pages`.
     """
+    with _as_input_error(path):
+        if not _is_tiff(path):
+            return _read_with_pillow(path, 0)[0]
+        with tifffile.TiffFile(path) as tiff:
+            layout = layout_of(path, tiff)
+            if page is None and len(layout) > 1:
+                raise InputError(f"{path} holds {len(layout)} pages, where one image is needed.")
+            return _read_channels(path, tiff, layout[page or 0])
+
+
+def read_oriented(path: Path) -> tuple[Array, int]:
+    """As `read_image`, with the EXIF orientation that was applied. With 1, the stored pixels were upright."""
     with _as_input_error(path):
         if not _is_tiff(path):
             return _read_with_pillow(path, 0)
         with tifffile.TiffFile(path) as tiff:
-            if page is None and _page_count(path, tiff) > 1:
-                raise InputError(f"{path} holds {len(tiff.pages)} pages, where one image is needed.")
-            return _read_tiff_page(path, tiff, page or 0)
+            orientation = tiff.pages.first.tags.valueof("Orientation", 1)
+    return read_image(path), int(orientation)
+
+
+def count_channels(path: Path) -> int:
+    """The number of pages that make one image: more than one in an ImageJ composite or an OME-TIFF."""
+    with _as_input_error(path):
+        if path.suffix.lower() not in TIFF_SUFFIXES or not _is_tiff(path):
+            return 1
+        with tifffile.TiffFile(path) as tiff:
+            return len(layout_of(path, tiff)[0])
 
 
 def read_pages(path: Path, pages: Iterable[int]) -> Iterator[Array]:
     """Read pages of one TIFF stack. `read_image` would search the stack from its start for each page."""
     with _as_input_error(path), tifffile.TiffFile(path) as tiff:
+        layout = layout_of(path, tiff)
         for page in pages:
-            yield _read_tiff_page(path, tiff, page)
+            yield _read_channels(path, tiff, layout[page])
 
 
 def to_unit(image: Array) -> Floats:
     """Convert to float32. uint8 and uint16 values are scaled to 0 to 1."""
+    if image.dtype == np.float16 and image.size > 1024:  # seven times as fast as NumPy
+        rows = np.ascontiguousarray(image).reshape(len(image), -1)
+        return np.asarray(cv2.multiply(rows, (1.0,), dtype=cv2.CV_32F), np.float32).reshape(image.shape)
     if image.dtype.kind != "u":
         return np.asarray(image, dtype=np.float32)
     return np.divide(image, np.float32(np.iinfo(image.dtype).max), dtype=np.float32)
@@ -144,15 +169,16 @@ def _is_tiff(path: Path) -> bool:
         return file.read(2) in (b"II", b"MM")
 
 
-def _page_count(path: Path, tiff: tifffile.TiffFile) -> int:
-    declared = (tiff.imagej_metadata or {}).get("images", 1)
-    if declared > len(tiff.pages):
-        cause = f"{path} lists only {len(tiff.pages)} of its {declared} images: it is truncated, or over 4 GB."
-        raise InputError(cause, "In Fiji, save it as an image sequence.")
-    return len(tiff.pages)
+def _read_channels(path: Path, tiff: tifffile.TiffFile, pages: tuple[int, ...]) -> Array:
+    """Three channels are RGB. Any other number has no such meaning, and gives their mean."""
+    planes = [_read_tiff_page(path, tiff, page) for page in pages]
+    if len(planes) in (1, 3):
+        return planes[0] if len(planes) == 1 else np.dstack(planes)
+    mean: Array = np.mean(planes, axis=0, dtype=np.float32)
+    return mean if planes[0].dtype.kind == "f" else np.rint(mean).astype(planes[0].dtype)
 
 
-def _read_with_pillow(path: Path, page: int) -> Array:
+def _read_with_pillow(path: Path, page: int) -> tuple[Array, int]:
     with Image.open(path, formats=_FORMATS) as image:
         if image.format in ("GIF", "WEBP", "PNG") and getattr(image, "is_animated", False):
             raise InputError(f"{path} is an animation, where one image is needed.")
@@ -173,7 +199,8 @@ def _read_with_pillow(path: Path, page: int) -> Array:
             if image.mode == "P" and (pixels[..., :3] == pixels[..., :1]).all():
                 pixels = np.delete(pixels, [1, 2], axis=2)
         # Pillow applies the orientation of a TIFF when it loads it, and removes the tag.
-        return _upright(_on_black(pixels), image.getexif().get(ExifTags.Base.Orientation, 1))
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+        return upright(_on_black(pixels), orientation), orientation
 
 
 def _is_deep_png(path: Path) -> bool:
@@ -189,12 +216,12 @@ def _read_tiff_page(path: Path, tiff: tifffile.TiffFile, index: int) -> Array:
     decodable = page.compression in tifffile.TIFF.DECOMPRESSORS and page.bitspersample % 8 == 0 and page.predictor < 3
     # Pillow handles palettes, alpha and CMYK, but is slow to reach the later pages of a stack.
     if page.bitspersample <= 8 and not (decodable and (page.photometric, page.samplesperpixel) in _PLAIN_TIFFS):
-        return _read_with_pillow(path, index)
+        return _read_with_pillow(path, index)[0]
     if page.photometric == tifffile.PHOTOMETRIC.SEPARATED or page.samplesperpixel > 4:
         raise InputError(f"{path} is a {page.bitspersample}-bit TIFF that is neither grey nor RGB.", "Convert it.")
     if decodable:
         pixels = np.moveaxis(page.asarray(), 0, -1) if page.axes[0] == "S" else page.asarray()
-        pixels = _upright(pixels, page.tags.valueof("Orientation", 1))
+        pixels = upright(pixels, page.tags.valueof("Orientation", 1))
     else:  # LZW and packed 12-bit samples, which tifffile alone cannot decode
         content = np.fromfile(path, np.uint8)
         pixels = _from_opencv(cv2.imdecodemulti(content, cv2.IMREAD_UNCHANGED, range=(index, index + 1))[1][0])
@@ -229,11 +256,12 @@ def _on_black(pixels: Array) -> Array:
     return pixels[..., 0] if pixels.shape[2] == 1 else pixels
 
 
-def _upright(pixels: Array, exif_orientation: int) -> Array:
-    if exif_orientation in (5, 6, 7, 8):
+def upright(pixels: Array, orientation: int) -> Array:
+    """Apply an EXIF orientation."""
+    if orientation in (5, 6, 7, 8):
         pixels = pixels.swapaxes(0, 1)
-    if exif_orientation in (2, 3, 6, 7):
+    if orientation in (2, 3, 6, 7):
         pixels = pixels[:, ::-1]
-    if exif_orientation in (3, 4, 7, 8):
+    if orientation in (3, 4, 7, 8):
         pixels = pixels[::-1]
     return np.ascontiguousarray(pixels)

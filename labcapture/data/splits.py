@@ -1,5 +1,6 @@
-"""Seeded, stratified splits that keep all crops of one photograph together."""
+"""Splits: a source's own, or seeded and stratified ones that keep a photograph and its copies together."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +9,14 @@ from labcapture_hardware.base.arrays import Array
 
 SPLITS = ("train", "val", "test")
 PAPER_COUNTS = (35_218, 11_334, 5_913)
+
+_SPLIT_NAME = re.compile(r"(train|val|test)(?:ing|id|idation|idate)?(?:[-_ ]?(?:set|data|images|split|20\d\d))?")
+
+
+def split_named(name: str) -> str:
+    """The split that a folder such as `Train`, `valid` or `test_set` stands for, or an empty string."""
+    match = _SPLIT_NAME.fullmatch(name.strip().lower())
+    return match[1] if match else ""
 
 
 def assign_splits(labels: Sequence[str], sources: Sequence[str], seed: int = 0) -> list[str]:
