@@ -16,23 +16,41 @@ from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.settings import Settings
 from labcapture_hardware.devices import Roi
 
-# Powers of (u, v). The first three are an affine map; all ten also model keystone and radial distortion.
+# Powers of (u, v). The first three are an affine map; all ten also model a lens's distortion.
 _POWERS = ((0, 0), (1, 0), (0, 1), (1, 1), (2, 0), (0, 2), (3, 0), (2, 1), (1, 2), (0, 3))
-AFFINE, BILINEAR, CUBIC = 3, 4, 10
+AFFINE, CUBIC = 3, 10
 MIN_SIDE_PX = 16
+_MIN_DEPTH = 0.05  # points beyond the horizon of a strong perspective stay on their own side of the image
 
 
 class Geometry(Settings):
-    """A polynomial from image to camera points, in u and v that run from -1 to 1 across the image."""
+    """From image to camera points: a perspective, then a polynomial.
+
+    u and v run from -1 to 1 across the image, and the perspective divides both by 1 + tilt · (u, v). With an affine
+    polynomial the whole is a homography.
+    """
 
     image_px: int = Field(gt=0)
     terms: tuple[tuple[float, float], ...] = Field(min_length=AFFINE, max_length=CUBIC)
+    tilt: tuple[float, float] = (0.0, 0.0)
 
     @classmethod
-    def fit(cls, image_px: int, image_points: ArrayLike, camera_points: ArrayLike, terms: int = AFFINE) -> Self:
-        basis = _basis(np.asarray(image_points, float), image_px, terms)
-        solution = np.linalg.lstsq(basis, np.asarray(camera_points, float), rcond=None)[0]
-        return cls(image_px=image_px, terms=tuple((float(x), float(y)) for x, y in solution))
+    def fit(
+        cls,
+        image_px: int,
+        image_points: ArrayLike,
+        camera_points: ArrayLike,
+        terms: int = AFFINE,
+        *,
+        perspective: bool = False,
+        weights: ArrayLike = 1.0,
+    ) -> Self:
+        """Least squares. The `weights` multiply each point's residual. A perspective needs four points or more."""
+        unit, camera = _unit(np.asarray(image_points, float), image_px), np.asarray(camera_points, float)
+        weight = np.broadcast_to(weights, len(unit))[:, None]
+        tilt = _fit_tilt(unit, camera, weight) if perspective else (0.0, 0.0)
+        solution = np.linalg.lstsq(weight * _basis(_divided(unit, tilt), terms), weight * camera, rcond=None)[0]
+        return cls(image_px=image_px, terms=tuple((float(x), float(y)) for x, y in solution), tilt=tilt)
 
     @classmethod
     def from_corners(cls, corners: ArrayLike, image_px: int = 256) -> Self:
@@ -47,7 +65,7 @@ class Geometry(Settings):
                 f"These corners do not enclose an image of at least {MIN_SIDE_PX} camera pixels per side.",
                 "Give them in order around the image: top left, top right, bottom right, bottom left.",
             )
-        return cls.fit(image_px, _corners(image_px), points, BILINEAR)
+        return cls.fit(image_px, _corners(image_px), points, perspective=True)
 
     @classmethod
     def from_box(cls, x: float, y: float, width: float, height: float, image_px: int = 256) -> Self:
@@ -56,8 +74,7 @@ class Geometry(Settings):
         return cls.from_corners(unit + np.array([x, y]) - 0.5, image_px)
 
     def image_to_camera(self, points: ArrayLike) -> Floats:
-        camera: Floats = _basis(np.asarray(points, float), self.image_px, len(self.terms)) @ np.array(self.terms)
-        return camera
+        return self._polynomial(_divided(_unit(np.asarray(points, float), self.image_px), self.tilt))
 
     def crop_points(self, samples: int, halo_px: int = 0, shift_px: tuple[float, float] = (0.0, 0.0)) -> Floats:
         """Camera points of a square grid of pixel centres over the image, plus `halo_px` per side, and shifted."""
@@ -66,11 +83,25 @@ class Geometry(Settings):
 
     def camera_to_image(self, points: ArrayLike) -> Floats:
         camera = np.asarray(points, float)
-        inverse = np.linalg.inv(self.jacobian).T
-        image: Floats = (camera - self.terms[0]) @ inverse + (self.image_px - 1) / 2
+        inverse = np.linalg.inv(self.terms[1:3])
+        unit = (camera - self.terms[0]) @ inverse
         for _ in range(4 if len(self.terms) > AFFINE else 0):
-            image += (camera - self.image_to_camera(image)) @ inverse
-        return image
+            unit += (camera - self._polynomial(unit)) @ inverse
+        return (_divided(unit, (-self.tilt[0], -self.tilt[1])) + 1) * (self.image_px / 2) - 0.5
+
+    def shifted(self, camera_px: ArrayLike) -> Self:
+        x, y = np.add(self.terms[0], camera_px)
+        return self.model_copy(update={"terms": ((float(x), float(y)), *self.terms[1:])})
+
+    def _polynomial(self, unit: Floats) -> Floats:
+        camera: Floats = _basis(unit, len(self.terms)) @ np.array(self.terms)
+        return camera
+
+    @property
+    def keystone(self) -> float:
+        """How much longer the image's near edge is than its far edge, if the tilt is about an axis along them."""
+        tilt = math.hypot(*self.tilt)
+        return 2 * tilt / (1 - tilt)
 
     @property
     def corners(self) -> Floats:
@@ -126,7 +157,25 @@ def _corners(image_px: int) -> Floats:
     return np.array([(low, low), (high, low), (high, high), (low, high)])
 
 
-def _basis(points: Floats, image_px: int, terms: int) -> Floats:
-    u, v = np.moveaxis((points + 0.5) / (image_px / 2) - 1, -1, 0)
+def _unit(points: Floats, image_px: int) -> Floats:
+    return (points + 0.5) / (image_px / 2) - 1
+
+
+def _divided(unit: Floats, tilt: tuple[float, float]) -> Floats:
+    return unit / np.maximum(1 + unit @ tilt, _MIN_DEPTH)[..., None] if any(tilt) else unit
+
+
+def _fit_tilt(unit: Floats, camera: Floats, weight: Floats) -> tuple[float, float]:
+    """A homography is linear in this form: camera = affine(u, v) - camera (tilt · (u, v))."""
+    camera = camera - camera.mean(axis=0)
+    affine = np.linalg.qr(weight * _basis(unit, AFFINE))[0]
+    columns = weight * np.hstack([camera, -camera * unit[:, :1], -camera * unit[:, 1:]])
+    rest = (columns - affine @ (affine.T @ columns)).T.reshape(3, -1)
+    x, y = np.linalg.lstsq(rest[1:].T, rest[0], rcond=None)[0].round(12)  # a parallelogram gives exactly 0
+    return float(x), float(y)
+
+
+def _basis(unit: Floats, terms: int) -> Floats:
+    u, v = np.moveaxis(unit, -1, 0)
     us, vs = ((np.ones_like(w), w, w * w, w * w * w) for w in (u, v))
     return np.stack([us[i] * vs[j] for i, j in _POWERS[:terms]], axis=-1)

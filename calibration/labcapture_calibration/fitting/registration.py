@@ -41,6 +41,15 @@ def register(reference: Floats, image: Floats, motion: int, search_px: int, marg
     return correlation, np.asarray(warp, np.float32)
 
 
+def small_shift(reference: Floats, image: Floats) -> Floats:
+    """(x, y) of less than a pixel, at any gain and offset. `register` rounds its resampling to 1/32 pixel."""
+    before, after = (np.asarray(cv2.GaussianBlur(one, (0, 0), 1.0), float) for one in (reference, image))
+    down, across = np.gradient(before)
+    columns = np.stack([across, down, before, np.ones_like(before)], axis=-1)[3:-3, 3:-3].reshape(-1, 4)
+    x, y, gain, _ = np.linalg.lstsq(columns, after[3:-3, 3:-3].ravel(), rcond=None)[0]
+    return np.array([-x, -y]) / gain if gain > 0.2 else np.zeros(2)
+
+
 def best_pose(measured: Floats, design: Floats) -> Pose:
     """Every rotation is tried at low resolution, and the best three are refined at full resolution."""
     scale = min(_SEARCH_PX / len(measured), 1.0)

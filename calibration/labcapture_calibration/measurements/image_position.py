@@ -1,125 +1,146 @@
-"""Finding the image on the sensor: three squares give its rough position, then fringes map every red site."""
+"""Finding the image on the sensor, or checking corners that were given by hand."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from labcapture_calibration.geometry import AFFINE, CUBIC, Geometry, red_sites
-from labcapture_calibration.probing.observation import Observation, smooth
-from labcapture_calibration.probing.patterns import fringes, square
-from labcapture_calibration.probing.probe import Probe, View
+from labcapture_calibration.geometry import Geometry
+from labcapture_calibration.measurements.fringe_map import Shape, measure_position, measure_shape
+from labcapture_calibration.measurements.squares import Squares, locate_squares, view_around
+from labcapture_calibration.probing.observation import Observation
+from labcapture_calibration.probing.probe import Probe
+from labcapture_calibration.probing.states import state_of
+from labcapture_calibration.probing.tracking import Track, track
 from labcapture_calibration.record import Framing
-from labcapture_calibration.results import Picture, Plot, Series, StepResult, Value
+from labcapture_calibration.results import Check, Picture, Plot, Series, StepResult, Value
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import BenchError
 
 DRIFT_MARGIN_PX = 6
-_PHASES = 5
-_DISTORTION_PX = 0.05  # less than this anywhere is not modelled
-_MAX_SCATTER_PX = 0.5
-_MAX_MANUAL_ERROR_PX = 2.0
+_MAX_SCATTER = 1 / 16  # of a fringe
+_BIAS_PX = 0.002  # of the map's shape, from sampling and rounding
+_GHOST_PX = 0.005  # of its position: a reflection with a few thousandths of the light pulls a fringe this far
+_LENS_DECENTRE = 0.1  # in half images: the distortion of a lens this far off centre looks like keystone
+_NOTABLE_KEYSTONE, _NOTABLE_VIBRATION_PX = 0.01, 0.05
+_KEEP_STILL = "Keep the table still: float it, move fans and pumps off it, and tighten the mounts."
 
 
 def measure_geometry(probe: Probe, observed: Observation) -> StepResult:
     if observed.cut_off:
         raise _off_sensor()
-    rough = rough_geometry(probe, observed.view)
-    view = observed.over(rough.roi(0, probe.sensor_px))
-    image, camera = _decode_fringes(probe, view, rough)
-    affine, cubic = (Geometry.fit(probe.size_px, image, camera, terms) for terms in (AFFINE, CUBIC))
-    distortion_px = float(np.hypot(*(cubic.corners - affine.corners).T).max()) / affine.scale
-    geometry = cubic if distortion_px > _DISTORTION_PX else affine
-    scatter_px = float(np.sqrt(((geometry.image_to_camera(image) - camera) ** 2).sum(axis=1).mean())) / geometry.scale
-    scatter = Value(name="scatter of single sites", value=scatter_px, unit="px").check(
-        "Keep the table still and the light steady, and check that no window covers the DMD's screen.",
-        high=_MAX_SCATTER_PX * probe.fine_px / 8,
-    )
-    if not scatter.passed:
-        raise BenchError(f"The fringes do not fit one image: they scatter by {scatter_px:.1f} px.", scatter.remedy)
-    _store_framing(probe, geometry, manual=False)
-    error_px = scatter_px * math.sqrt(len(geometry.terms) / len(image))
-    error_share = error_px / (probe.size_px / 2)
-    across = geometry.red_samples_across
+    shape = measure_shape(probe, observed, locate_squares(probe, view_around(probe, observed)).geometry)
+    position, vibration_px = measure_position(probe, observed, shape.geometry)
+    scatter = Value(name="scatter of single sites", value=shape.scatter_px, unit="px")
+    if shape.scatter_px > _MAX_SCATTER * probe.fine_px:
+        raise _scattered(shape, vibration_px)
+    geometry = shape.geometry.shifted(shape.geometry.jacobian @ position.mean_px)
+    _store_framing(probe, geometry, False, vibration_px)
+
+    def uncertainty(quantity: Callable[[Geometry], Floats | float]) -> Floats:
+        spread: Floats = np.std([quantity(part) for part in shape.parts], axis=0, ddof=1) / math.sqrt(len(shape.parts))
+        return spread
+
+    half_px, across, limits = probe.size_px / 2, geometry.red_samples_across, probe.bench.config.limits
+    position_px = math.hypot(position.uncertainty_px, _GHOST_PX)
+    corner_px = float(np.hypot(*uncertainty(lambda part: part.corners).T).max()) / geometry.scale
+    error_px = math.hypot(position_px, position_px, corner_px, shape.misfit_px)
+    distortion_px = float(np.hypot(*(shape.geometry.corners - shape.homography.corners).T).max()) / geometry.scale
+    turn_deg = uncertainty(lambda part: (part.rotation_deg - geometry.rotation_deg + 180) % 360)
+    keystone_error = math.hypot(uncertainty(lambda part: part.keystone), 2 * _LENS_DECENTRE * distortion_px / half_px)
+    shaken = vibration_px > position.spread_px / 2 and position_px > corner_px
     return StepResult.of(
         "geometry",
-        _describe(geometry),
-        Value(name="rotation", value=geometry.rotation_deg, uncertainty=math.degrees(error_share), unit="°"),
-        Value(name="red samples across", value=across, uncertainty=across * error_share),
-        Value(name="distortion at the corners", value=distortion_px, uncertainty=error_px, unit="px"),
+        _describe(geometry, vibration_px),
+        Value(name="uncertainty at the corners", value=error_px, unit="px").check(
+            _KEEP_STILL if shaken else "Add light, focus, and check that the lenses are centred on the beam.",
+            high=limits.max_geometry_error_px,
+            beyond="warning",
+        ),
+        _vibration(probe, vibration_px, position),
+        Value(
+            name="rotation",
+            value=geometry.rotation_deg,
+            uncertainty=math.hypot(turn_deg, math.degrees(_BIAS_PX / half_px)),
+            unit="°",
+        ),
+        Value(
+            name="red samples across",
+            value=across,
+            uncertainty=math.hypot(uncertainty(lambda part: part.red_samples_across), across * _BIAS_PX / half_px),
+        ),
+        Value(name="keystone", value=100 * geometry.keystone, uncertainty=100 * keystone_error, unit="%"),
+        Value(name="distortion at the corners", value=distortion_px, uncertainty=corner_px, unit="px"),
         scatter,
         plots=_plots(probe, observed),
     )
 
 
 def adopt_geometry(probe: Probe, observed: Observation, geometry: Geometry) -> StepResult:
-    """Use a manual ROI, and compare it with three squares. A blur does not change their spacing."""
-    _store_framing(probe, geometry, manual=True)
-    offsets = rough_geometry(probe, observed.view).corners - geometry.corners
-    error_px = float(np.hypot(*(offsets - offsets.mean(axis=0)).T).max()) / geometry.scale
+    """Use a manual ROI, and compare it with four squares. A blur moves them, but does not change their spacing."""
+    _store_framing(probe, geometry, True, None)
+    limit_px, view = probe.bench.config.limits.max_manual_error_px, view_around(probe, observed)
+    passes: list[Squares] = []
+
+    def read() -> Floats:
+        passes.append(locate_squares(probe, view))
+        return passes[-1].camera_points[0] / geometry.scale
+
+    # Tracking one square shows how much each of them moves between frames.
+    position = track(read, probe.bench.clock, limit_px / 16, interval_s=2.0)
+    offsets = np.mean([one.camera_points for one in passes], axis=0) - geometry.image_to_camera(passes[0].image_points)
+    if state_of(probe, observed) != "reference":
+        offsets -= offsets.mean(axis=0)
+    error_px = float(np.hypot(*offsets.T).max()) / geometry.scale
+    uncertainty_px = math.hypot(position.uncertainty_px, passes[0].bias_camera_px / geometry.scale)
+    _store_framing(probe, geometry, True, position.spread_px)
     across = geometry.red_samples_across
     return StepResult.of(
         "geometry",
         f"Set manually. {_describe(geometry)} Its corners are {error_px:.1f} px from the measured ones.",
         Value(name="red samples across", value=across, uncertainty=across * error_px / probe.size_px),
-        Value(name="error at the corners", value=error_px, unit="px").check(
+        Value(name="error at the corners", value=error_px, uncertainty=uncertainty_px, unit="px").check(
             "Check the corners and their order, or run the geometry calibration step.",
             "labcapture calibrate geometry",
-            high=_MAX_MANUAL_ERROR_PX,
+            high=limit_px,
         ),
         plots=_plots(probe, observed),
     )
 
 
-def rough_geometry(probe: Probe, view: View) -> Geometry:
-    side_px = probe.size_px // 4
-    near, far = side_px // 2, probe.size_px - side_px // 2 - side_px
-    places = np.array([(near, near), (far, near), (near, far)])
-    black = probe.red(view, probe.black)
-    spots = [smooth(probe.red(view, square(probe.size_px, x, y, side_px)) - black) for x, y in places]
-    if min(spot.max() for spot in spots) < 0.2 * max(spot.max() for spot in spots):
-        raise _partly_blocked()
-    weights = [np.maximum(spot - 0.2 * spot.max(), 0) for spot in spots]
-    centres = [np.tensordot(weight, red_sites(view.roi), 2) / weight.sum() for weight in weights]
-    geometry = Geometry.fit(probe.size_px, places + (side_px - 1) / 2, centres)
-    longer, shorter = np.linalg.svd(geometry.jacobian, compute_uv=False)
-    if shorter < 0.7 * longer or geometry.red_samples_across < 8:
-        raise BenchError(
-            "The camera gets light, but the patterns are not recognised.",
-            "Check that the display window is on the DMD's screen, with nothing over it.",
-        )
-    return geometry
+def _vibration(probe: Probe, vibration_px: float, position: Track) -> Check:
+    """Readings that sway together count as fewer, as they do for the mean."""
+    uncertainty_px = math.sqrt(vibration_px**2 + position.spread_px * position.uncertainty_px) - vibration_px
+    value = Value(name="vibration", value=vibration_px, uncertainty=uncertainty_px, unit="px")
+    return value.check(_KEEP_STILL, high=probe.bench.config.limits.max_vibration_px, beyond="warning")
 
 
-def _decode_fringes(probe: Probe, view: View, rough: Geometry) -> tuple[Floats, Floats]:
-    """The image point and the camera point of each red site within the image."""
-    camera = red_sites(view.roi)
-    guess = rough.camera_to_image(camera)
-    inside = (np.abs(guess - (probe.size_px - 1) / 2) < probe.size_px / 2 - probe.fine_px / 4 - 1).all(axis=-1)
-    camera, guess = camera[inside], guess[inside]
-    phases = 2 * np.pi * np.arange(_PHASES) / _PHASES
-    waves = np.empty(guess.shape, complex)
-    for axis in (0, 1):
-        frames = [probe.red(view, fringes(probe.size_px, probe.fine_px, phase, axis))[inside] for phase in phases]
-        waves[:, axis] = np.exp(1j * phases) @ frames
-    strength = np.abs(waves).min(axis=1)
-    visible = strength > 0.2 * np.percentile(strength, 90)
-    if visible.mean() < 0.95:
-        raise _partly_blocked()
-    per_px = 2 * np.pi / probe.fine_px
-    image = guess + np.angle(waves * np.exp(-1j * per_px * guess)) / per_px
-    return image[visible], camera[visible]
+def _scattered(shape: Shape, vibration_px: float) -> BenchError:
+    cause = f"The fringes do not fit one image: they scatter by {shape.scatter_px:.1f} px"
+    if vibration_px > shape.scatter_px:
+        return BenchError(f"{cause}, because the image vibrates by {vibration_px:.1f} px.", _KEEP_STILL)
+    if shape.misfit_px > shape.scatter_px / 2:
+        remedy = "Check that no window covers the DMD's screen, that it is not scaled, and that the lenses are centred."
+        return BenchError(f"{cause}, alike over whole areas.", remedy)
+    return BenchError(f"{cause} from site to site.", "Add light, focus, and keep room light out.")
 
 
-def _store_framing(probe: Probe, geometry: Geometry, manual: bool) -> None:
+def _store_framing(probe: Probe, geometry: Geometry, manual: bool, vibration_px: float | None) -> None:
     if (geometry.corners < -0.5).any() or (geometry.corners > probe.sensor_px).any():
         raise _off_sensor()
-    probe.record(framing=Framing(geometry=geometry, roi=geometry.roi(DRIFT_MARGIN_PX, probe.sensor_px), manual=manual))
+    roi = geometry.roi(DRIFT_MARGIN_PX, probe.sensor_px)
+    probe.record(framing=Framing(geometry=geometry, roi=roi, manual=manual, vibration_px=vibration_px))
 
 
-def _describe(geometry: Geometry) -> str:
+def _describe(geometry: Geometry, vibration_px: float = 0.0) -> str:
     mirrored = "mirrored and " if geometry.mirrored else ""
     across = f"{geometry.red_samples_across:.0f} red samples across its {geometry.image_px} pixels"
-    return f"The image is {mirrored}rotated by {geometry.rotation_deg:.2f}°, with {across}."
+    text = f"The image is {mirrored}rotated by {geometry.rotation_deg:.2f}°, with {across}."
+    if geometry.keystone >= _NOTABLE_KEYSTONE:
+        text += f" It has {geometry.keystone:.1%} keystone, from a tilted DMD or camera, which is corrected."
+    if vibration_px >= _NOTABLE_VIBRATION_PX:
+        text += f" It has {vibration_px:.2f} px of vibration. Its mean position is used, and later checks allow for it."
+    return text
 
 
 def _plots(probe: Probe, observed: Observation) -> tuple[Plot, Picture]:
@@ -143,7 +164,3 @@ def _plots(probe: Probe, observed: Observation) -> tuple[Plot, Picture]:
 
 def _off_sensor() -> BenchError:
     return BenchError("Part of the image is off the sensor.", "Move the camera sideways until all of it is in view.")
-
-
-def _partly_blocked() -> BenchError:
-    return BenchError("Part of the image is dark: the beam is partly blocked.", "Look for a mount or iris clipping it.")

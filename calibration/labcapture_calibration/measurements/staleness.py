@@ -1,16 +1,18 @@
 """The quick check of whether a stored calibration is outdated."""
 
+import math
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from labcapture_calibration.fitting.registration import register
-from labcapture_calibration.measurements.image_position import rough_geometry
+from labcapture_calibration.fitting.registration import register, small_shift
 from labcapture_calibration.measurements.response import grey_dn, meter_view
+from labcapture_calibration.measurements.squares import locate_squares
 from labcapture_calibration.probing.observation import Observation
 from labcapture_calibration.probing.patterns import speckle
 from labcapture_calibration.probing.probe import Probe, View
+from labcapture_calibration.probing.tracking import Track, track
 from labcapture_calibration.record import Devices
 from labcapture_calibration.results import Check, Picture, StepResult, Value
 from labcapture_hardware.base.arrays import Floats
@@ -18,13 +20,15 @@ from labcapture_hardware.bench import Bench
 from labcapture_hardware.devices import CLIPPING_DN, BenchState, DmdMode
 
 RECALIBRATE = ("Run the automatic calibration steps.", "labcapture calibrate auto")  # remedy and command
-_MAX_MOVEMENT_PX = 0.5
 _MAX_ROTATION_DEG = 1.5
 _MIN_CORRELATION = 0.95
-_MAX_CONTRAST_CHANGE = 0.12
 _MAX_LIGHT_FACTOR = 2.0
 _MAX_GREY_ERROR = 0.015
+_MAX_GREY_READINGS = 12
 _REFERENCE_PX = 64
+_RESOLUTION = 10  # the limit of movement, in standard uncertainties of the reference image's position
+_FRAMES = 2  # of a pattern at each showing, once the image is known to move
+_GROUPS = 4
 
 
 class CalibrationCheck(NamedTuple):
@@ -52,32 +56,63 @@ def check_devices(then: Devices, now: Devices) -> StepResult:
 
 
 def take_reference_image(probe: Probe, view: View) -> Floats:
-    """The upright image of a fixed pattern."""
-    pattern = speckle(probe.size_px, max(probe.size_px // 12, 2), seed=0)
-    return probe.upright(view, probe.difference(view, pattern), _REFERENCE_PX)
+    """The upright image of a fixed pattern, at its mean position if it vibrates."""
+    mean: Floats = _reference_images(probe, view)[0].mean(axis=0)
+    return mean
+
+
+def _reference_images(probe: Probe, view: View) -> tuple[Floats, Track]:
+    pattern, framing = speckle(probe.size_px, max(probe.size_px // 12, 2), seed=0), probe.calibration.framing
+    images: list[Floats] = []
+
+    def read() -> Floats:
+        frames = _FRAMES if len(images) >= 2 else 1
+        images.append(probe.upright(view, probe.difference(view, pattern, frames), _REFERENCE_PX))
+        return small_shift(images[0], images[-1]) * probe.size_px / _REFERENCE_PX
+
+    wanted_px = probe.bench.config.limits.max_movement_px / _RESOLUTION
+    found = track(read, probe.bench.clock, wanted_px, 2.0, framing.vibration_px if framing else None)
+    return np.array(images), found
 
 
 def check_calibration(
     probe: Probe, observed: Observation, state: BenchState, mode: DmdMode = "video"
 ) -> CalibrationCheck:
     """Compare a test pattern, the light level and mid-grey with what was stored for `state`."""
-    light = probe.calibration.light[state]
-    then, now = light.witness, take_reference_image(probe, observed.over(light.roi))
-    moved_px, correlation = _compare(then, now, probe.size_px)
+    light, limits = probe.calibration.light[state], probe.bench.config.limits
+    images, position = _reference_images(probe, observed.over(light.roi))
+    then, now = light.witness, images.mean(axis=0)
     white_then_dn = light.white_dn_per_s * light.exposure_periods * probe.period_s
     white_now_dn = observed.dn_per_period * light.exposure_periods
-    contrast = (_fine_detail(now) / observed.white_dn) / (_fine_detail(then) / white_then_dn)
-    factor = white_now_dn / white_then_dn
+    factor, detail_then = white_now_dn / white_then_dn, _fine_detail(then) * observed.white_dn / white_then_dn
 
+    # Interleaved groups differ by noise alone. The stored image has as much noise, hence the 2.
+    count = min(len(images), _GROUPS)
+    groups = [images[start::count].mean(axis=0) for start in range(count)]
+    correlation, corners_px = _compare(then, now, probe.size_px)
+    shapes_px = [_compare(now, group, probe.size_px)[1] for group in groups]
+    shape_px = np.std([one - one.mean(axis=0) for one in shapes_px], axis=0, ddof=1).max() * math.sqrt(2 / count)
+    framing = probe.calibration.framing
+    averaged = framing is not None and framing.vibration_px is not None  # else the stored image is of a single moment
+    error_px = math.hypot(
+        position.uncertainty_px, position.uncertainty_px if averaged else position.spread_px, shape_px
+    )
+    moved_px, contrast = float(np.hypot(*corners_px.T).max()), _fine_detail(now) / detail_then
+    contrast_error = np.std([_fine_detail(group) for group in groups], ddof=1) * math.sqrt(2 / count) / detail_then
+    flicker = float(np.std([image.std() for image in images], ddof=1) / max(now.std(), 1e-30)) * math.sqrt(2)
+
+    change = limits.max_contrast_change_percent / 100
     similar = Value(name="correlation", value=correlation).check(*RECALIBRATE, low=_MIN_CORRELATION)
-    still = Value(name="movement", value=moved_px, unit="px").check(*RECALIBRATE, high=_MAX_MOVEMENT_PX)
-    focused = Value(name="contrast", value=contrast, unit="of the calibration's").check(
-        *RECALIBRATE, low=1 - _MAX_CONTRAST_CHANGE, high=1 + _MAX_CONTRAST_CHANGE
+    still = Value(name="movement", value=moved_px, uncertainty=error_px, unit="px").check(
+        *RECALIBRATE, high=limits.max_movement_px
     )
+    focused = Value(
+        name="contrast", value=contrast, uncertainty=math.hypot(contrast_error, flicker), unit="of the calibration's"
+    ).check(*RECALIBRATE, low=1 - change, high=1 + change)
     white = Value(name="white", value=white_now_dn + observed.black_dn, unit="DN").check(*RECALIBRATE, high=CLIPPING_DN)
-    level = Value(name="light", value=100 * factor, unit="% of the calibration's").check(
-        *RECALIBRATE, low=100 / _MAX_LIGHT_FACTOR, high=100 * _MAX_LIGHT_FACTOR
-    )
+    level = Value(
+        name="light", value=100 * factor, uncertainty=100 * factor * flicker, unit="% of the calibration's"
+    ).check(*RECALIBRATE, low=100 / _MAX_LIGHT_FACTOR, high=100 * _MAX_LIGHT_FACTOR)
     checks = [similar, still, focused, white, level]
     optical = _first_fault(
         (similar, "a test pattern no longer looks the same, so the optics have moved or changed"),
@@ -87,29 +122,36 @@ def check_calibration(
     brightness = _first_fault((white, "white is now saturated"), (level, f"the light is {factor:.0%} of what it was"))
     faults = optical + brightness
     if not faults and mode in probe.calibration.response:
-        grey = Value(name="change of mid-grey", value=100 * _grey_error(probe, observed, mode), unit="% of white")
-        checks.append(grey.check(*RECALIBRATE, high=100 * _MAX_GREY_ERROR))
+        checks.append(_grey_change(probe, observed, mode).check(*RECALIBRATE, high=100 * _MAX_GREY_ERROR))
         faults = _first_fault((checks[-1], "mid-grey has changed, so the display's settings have changed"))
-    detail = _outdated("; ".join(faults)) if faults else f"The {state} state is as calibrated."
+    sure = all(check.status == "ok" for check in checks)
+    detail = f"The {state} state is as calibrated." if sure else f"No change of the {state} state is certain."
+    detail = _outdated("; ".join(faults)) if faults else detail
     plots = (Picture.of("At calibration", then - then.min()), Picture.of("Now", now - now.min()))
     return CalibrationCheck(StepResult.of("check", detail, *checks, main=still, plots=plots), bool(optical))
 
 
 def check_rotation(probe: Probe, observed: Observation) -> StepResult:
     """For a state that has nothing stored yet. Its shift is unknown, but its rotation is that of the other state."""
-    stored = probe.calibration.geometry
-    rough = rough_geometry(probe, observed.over(stored.roi(probe.size_px / 2, probe.sensor_px)))
-    if rough.mirrored != stored.mirrored:
+    stored, framing = probe.calibration.geometry, probe.calibration.framing
+    squares = locate_squares(probe, observed.over(stored.roi(probe.size_px / 2, probe.sensor_px)))
+    if squares.geometry.mirrored != stored.mirrored:
         return _failed("the image's mirroring has changed")
-    angle_deg = (rough.rotation_deg - stored.rotation_deg + 180) % 360 - 180
-    rotation = Value(name="rotation", value=angle_deg, unit="°")
+    points = (stored.image_to_camera(squares.image_points), squares.camera_points)
+    then, now = ((one - one.mean(axis=0)) @ (1, 1j) for one in points)
+    angle_deg = float(np.angle(np.vdot(then, now), deg=True))
+    vibration_px = (framing.vibration_px if framing else None) or 0.0
+    error_rad = math.hypot(squares.bias_camera_px, vibration_px * stored.scale) / np.linalg.norm(then)
+    rotation = Value(name="rotation", value=angle_deg, uncertainty=math.degrees(error_rad), unit="°")
     check = rotation.check(*RECALIBRATE, low=-_MAX_ROTATION_DEG, high=_MAX_ROTATION_DEG)
-    detail = "The image has not rotated." if check.passed else _outdated(f"the image has rotated by {angle_deg:.0f}°")
-    return StepResult.of("check", detail, check)
+    detail = "The image has not rotated." if check.status == "ok" else "The image may have rotated."
+    return StepResult.of(
+        "check", _outdated(f"the image has rotated by {angle_deg:.0f}°") if check.exceeded else detail, check
+    )
 
 
 def _first_fault(*faults: tuple[Check, str]) -> list[str]:
-    return [fault for check, fault in faults if not check.passed][:1]
+    return [fault for check, fault in faults if check.exceeded][:1]
 
 
 def _outdated(reason: str) -> str:
@@ -124,17 +166,22 @@ def _fine_detail(image: Floats) -> float:
     return float((cv2.GaussianBlur(image, (0, 0), 0.6) - cv2.GaussianBlur(image, (0, 0), 1.2)).std())
 
 
-def _compare(then: Floats, now: Floats, size_px: int) -> tuple[float, float]:
-    """How far a corner has moved, in image pixels, and the correlation once that is undone."""
+def _compare(then: Floats, now: Floats, size_px: int) -> tuple[float, Floats]:
+    """The correlation once a movement is undone, and that movement at each corner, in image pixels."""
     correlation, warp = register(then, now, cv2.MOTION_AFFINE, search_px=12)
     corners = np.array([[0, 1, 0, 1], [0, 0, 1, 1], [1 / _REFERENCE_PX] * 4])
-    return float(np.hypot(*((warp - np.eye(2, 3)) @ corners)).max() * size_px), float(correlation)
+    return float(correlation), ((warp - np.eye(2, 3)) @ corners).T * size_px
 
 
-def _grey_error(probe: Probe, observed: Observation, mode: DmdMode) -> float:
+def _grey_change(probe: Probe, observed: Observation, mode: DmdMode) -> Value:
+    """A change that is not plainly small is measured again and again, since the LED's noise may be its cause."""
     response, view = probe.calibration.response[mode], meter_view(probe, observed)
     level = int(response.inverse[100])
+    changes: list[float] = []
     probe.set_mode(mode)
-    black, grey, white = (grey_dn(probe, view, shown) for shown in (0, level, 255))
+    while not changes or (abs(np.mean(changes)) > _MAX_GREY_ERROR / 3 and len(changes) < _MAX_GREY_READINGS):
+        black, grey, white = (grey_dn(probe, view, shown) for shown in (0, level, 255))
+        changes.append((grey - black) / max(white - black, 1e-3) - float(response.light[level]))
     probe.set_mode("video")
-    return abs((grey - black) / max(white - black, 1e-3) - float(response.light[level]))
+    error = 100 * np.std(changes, ddof=1) / math.sqrt(len(changes)) if len(changes) == _MAX_GREY_READINGS else None
+    return Value(name="change of mid-grey", value=100 * abs(np.mean(changes)), uncertainty=error, unit="% of white")

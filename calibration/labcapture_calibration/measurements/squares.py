@@ -1,0 +1,69 @@
+"""The rough position of the image, sharp or blurred, from a square in each of its corners."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from labcapture_calibration.geometry import Geometry, red_sites, roi_between
+from labcapture_calibration.probing.observation import Observation, smooth
+from labcapture_calibration.probing.patterns import square
+from labcapture_calibration.probing.probe import Probe, View
+from labcapture_hardware.base.arrays import Floats
+from labcapture_hardware.base.errors import BenchError
+
+_MIN_SHARE = 0.08  # of the brightest square's light; an uneven beam leaves more than this, and a mount less
+_BIAS = 0.02  # of a spot's radius: how far dust and an uneven beam move its centre
+
+
+@dataclass(frozen=True)
+class Squares:
+    image_points: Floats  # (4, 2)
+    camera_points: Floats  # a blur moves all four alike
+    bias_camera_px: float  # the error along each axis that more frames do not reduce
+    geometry: Geometry
+
+
+def locate_squares(probe: Probe, view: View, count: int = 1) -> Squares:
+    size_px = probe.size_px
+    side_px = max(size_px // 8, min(probe.fine_px, size_px // 4))
+    near, far = side_px // 4, size_px - side_px // 4 - side_px
+    places = np.array([(near, near), (far, near), (far, far), (near, far)])
+    black = probe.red(view, probe.black)
+    frames = np.array([smooth(probe.red(view, square(size_px, x, y, side_px), count) - black) for x, y in places])
+    lights = np.array([float(frame.sum()) for frame in frames])
+    if lights.min() < _MIN_SHARE * lights.max():
+        raise partly_blocked()
+    sites = red_sites(view.roi)
+    weights = [_main_spot(frame) for frame in frames - frames.min(axis=0)]  # a hot spot is in all four
+    centres = np.array([np.tensordot(weight, sites, 2) for weight in weights])
+    radius = np.sqrt(np.tensordot(weights[0], ((sites - centres[0]) ** 2).sum(axis=-1), 2))
+    image_points = places + (side_px - 1) / 2
+    geometry = Geometry.fit(size_px, image_points, centres, perspective=True)
+    longer, shorter = np.linalg.svd(geometry.jacobian, compute_uv=False)
+    if not (shorter > 0.7 * longer and geometry.red_samples_across >= 8 and np.abs(geometry.tilt).sum() < 0.4):
+        raise BenchError(
+            "The camera gets light, but the patterns are not recognised.",
+            "Check that the display window is on the DMD's screen, with nothing over it.",
+        )
+    return Squares(image_points, centres, _BIAS * float(radius), geometry)
+
+
+def view_around(probe: Probe, observed: Observation) -> View:
+    """The observed area with room for dim corners and for the blur around them."""
+    roi = observed.view.roi
+    low, size = np.array([roi.x, roi.y]), np.array([roi.width, roi.height])
+    return observed.over(roi_between(low - size / 4, low + size * 5 / 4, probe.sensor_px))
+
+
+def partly_blocked() -> BenchError:
+    return BenchError("Part of the image is dark: the beam is partly blocked.", "Look for a mount or iris clipping it.")
+
+
+def _main_spot(frame: Floats) -> Floats:
+    """Weights that sum to 1 over the connected spot with the most light."""
+    above = np.maximum(frame - 0.2 * frame.max(), 0) + 1e-30
+    gap = np.ones((max(len(frame) // 20, 3),) * 2, np.uint8)  # a ring-shaped blur may be broken
+    labels = np.asarray(cv2.connectedComponents(cv2.dilate((above > 1e-20).astype(np.uint8), gap))[1], np.intp)
+    weights: Floats = above * (labels == np.bincount(labels.ravel(), above.ravel()).argmax())
+    return weights / weights.sum()
