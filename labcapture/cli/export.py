@@ -7,6 +7,18 @@ import typer
 
 import labcapture.api as lc
 from labcapture.cli.options import Out, Overwrite
+from labcapture_hardware.base.progress import Progress
+
+
+class _PrintedNotes(Progress):
+    """How a table was read is the command's result, so it goes to the standard output."""
+
+    def note(self, text: str) -> None:
+        print(text)
+
+
+def _choice(help_text: str) -> object:
+    return typer.Option(case_sensitive=False, help=help_text)
 
 
 def set_(
@@ -36,9 +48,20 @@ def layout(
 
 
 def design(
-    table: Annotated[Path, typer.Argument(help="CSV or .npy of OSA Zernike coefficients, with unit RMS.")],
+    table: Annotated[Path, typer.Argument(help="Zernike coefficients: a table, a program's export, .npy or .mat.")],
     out: Out,
-    waves: Annotated[bool, typer.Option("--waves", help="The coefficients are in waves, not radians.")] = False,
+    waves: Annotated[bool, typer.Option("--waves", help="The same as --unit waves.")] = False,
+    unit: Annotated[Literal["rad", "waves", "um", "nm"] | None, _choice("Default: the file's, or else rad.")] = None,
+    order: Annotated[
+        Literal["osa", "noll", "fringe", "codev"] | None, _choice("Default: the file's, or else osa.")
+    ] = None,
+    scaling: Annotated[
+        Literal["rms", "peak"] | None, _choice("Terms have unit RMS, or are 1 at the edge. Default: the order's.")
+    ] = None,
+    first_j: Annotated[
+        int | None, typer.Option(min=0, max=252, help="The OSA index of the first term, or of that numbered 1.")
+    ] = None,
+    terms_in: Annotated[Literal["rows", "columns"] | None, _choice("Each row, or each column, is a term.")] = None,
     cell: Annotated[Path | None, typer.Option(help="Take amplitudes and pistons from this cell.yaml.")] = None,
     aperture_mm: Annotated[float | None, typer.Option(help="The metasurface's diameter.")] = None,
     wavelength_nm: Annotated[float | None, typer.Option(help="The design wavelength.")] = None,
@@ -54,7 +77,20 @@ def design(
         "pixel_um": pixel_um,
     }
     system = {key: value for key, value in keys.items() if value is not None}
-    made = lc.import_design(table, out, in_waves=waves, cell=cell, system=system, overwrite=overwrite)
+    made = lc.import_design(
+        table,
+        out,
+        in_waves=waves,
+        unit=unit,
+        order=order,
+        scaling=scaling,
+        first_j=first_j,
+        terms_in=terms_in,
+        cell=cell,
+        system=system,
+        overwrite=overwrite,
+        progress=_PrintedNotes(),
+    )
     last_j = made.zernike_table().nonzero()[1].max(initial=-1) + 1
     print(f"Wrote {out}: {len(made.profiles)} profile(s), with terms up to OSA j = {last_j}.")
     print("Check these against the bench:", ", ".join(f"{key} {getattr(made, key):g}" for key in keys))

@@ -1,33 +1,48 @@
 """A measured or computed PSF from a file."""
 
 import math
+import re
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from labcapture.data.images import MAX_PIXELS, read_image
+from labcapture.optics import array_file
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
+from labcapture_hardware.base.tables import parse_table, read_text
 
 MAX_SIZE_PX = 8191
+MAX_TEXT_BYTES = 100_000_000
+_TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".dat", ".asc")
 _FULL_SCALES = (255, 1023, 4095, 65520, 65535)
 
 
 def read_psf(
-    path: Path | str, scale: float = 1.0, dark: float | None = None, progress: Progress | None = None
+    path: Path | str,
+    scale: float = 1.0,
+    dark: float | None = None,
+    progress: Progress | None = None,
+    centre: bool | None = None,
 ) -> Floats:
-    """Read `.npy`, TIFF or PNG as a float32 PSF of odd size that sums to 1. Colour is averaged.
+    """Read an image, an array or a table of numbers as a float32 PSF of odd size that sums to 1. Colour is averaged.
 
     The file's centre is at index size // 2. `scale` is the size of its pixels in image pixels. `dark` is the level
-    to subtract, in the file's units; by default that of the border, if the border is uniform.
+    to subtract, in the file's units; by default that of the border, if the border is uniform. `centre` moves the light
+    to the centre; by default a sensor's picture is centred, and a computed or calibrated PSF keeps its shift.
     """
     path, progress = Path(path), progress or Progress()
-    stored = _read_array(path)
+    stored = _read_array(path, progress)
     if not 0 < scale * max(stored.shape) <= MAX_SIZE_PX:
         raise InputError(f"At a scale of {scale:g}, {path} would not be between 0 and {MAX_SIZE_PX:,} pixels wide.")
     psf = stored.mean(axis=2, dtype=float) if stored.ndim == 3 else stored.astype(float)
+    is_picture = _is_picture(path, stored, psf)
+    if _is_in_fft_order(psf):
+        psf, is_picture = np.fft.fftshift(psf), False
+        progress.note(f"The light of {path} is in its four corners, as in FFT order. Its quadrants were swapped.")
     if dark is None and (dark := _dark_offset(psf)):
         progress.note(f"Subtracted {dark:g}, the dark level at the border of {path} (in the terminal, --psf-dark).")
     if stored.max() in _FULL_SCALES and (saturated := int((stored == stored.max()).sum())) > 3:
@@ -38,25 +53,108 @@ def read_psf(
         psf = _above_noise(psf - dark)
     if not psf.any():
         raise InputError(f"{path} contains only noise.", "Measure the PSF with more light.")
+    if is_picture and not dark and (share := _border_level(psf) / psf.mean()) > 0.5 and psf.max() > 2 * psf.mean():
+        cause = f"The border of {path} is bright and uneven: background could be {min(share, 1):.0%} of its light."
+        progress.note(f"{cause} Nothing was subtracted (in the terminal, --psf-dark).")
+    psf = _placed(
+        psf, is_picture if centre is None else centre, int(MAX_SIZE_PX / max(scale, 1e-3)) // 2, path, progress
+    )
     psf = _resample(_resample(psf, scale).T, scale).T
     return np.ascontiguousarray(psf / psf.sum(), np.float32)
 
 
-def _read_array(path: Path) -> Array:
-    if path.suffix.lower() != ".npy":
-        return read_image(path)
-    try:
-        array = np.squeeze(np.lib.format.open_memmap(path, mode="r"))
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except (ValueError, EOFError):
-        raise InputError(f"{path} is damaged, or is not a plain NumPy array.") from None
+def _read_array(path: Path, progress: Progress) -> Array:
+    """Grey (H, W) or colour (H, W, 3)."""
+    if path.suffix.lower() in _TEXT_SUFFIXES:
+        return _from_text(path, progress)
+    if path.suffix.lower() not in array_file.SUFFIXES:
+        array = read_image(path)
+    else:
+        array = array_file.read_array(path, "psf|kernel", MAX_PIXELS)[0]
     array = np.atleast_2d(array) if array.size == 1 else array
-    if array.ndim < 2 or array.shape[2:] not in ((), (3,)) or not 0 < array.size <= MAX_PIXELS:
-        raise InputError(f"{path} has the shape {array.shape}.", f"A PSF is one image of up to {MAX_PIXELS:,} pixels.")
-    if array.dtype.kind not in "buif" or not np.isfinite(array).all():
-        raise InputError(f"{path} contains values that are not finite real numbers.", "Save the PSF's intensity.")
-    return np.array(array)
+    if array.ndim == 3 and len(array) == 3 != array.shape[2]:
+        array = np.moveaxis(array, 0, 2)
+    if array.ndim < 2 or array.shape[2:] not in ((), (3,)):
+        raise InputError(f"{path} has the shape {array.shape}.", "A PSF is one image, grey or with three colours.")
+    if not (abs(array) < np.float64(1e100)).all():
+        raise InputError(f"{path} contains values that are not finite, or far too large.")
+    return array
+
+
+def _from_text(path: Path, progress: Progress) -> Floats:
+    """One row of numbers for each row of pixels. A first row and column of coordinates are left out."""
+    table = parse_table(read_text(path, MAX_TEXT_BYTES), path)
+    if table.width > 3 and not table.rows[0][0].strip():  # the empty corner between the coordinates
+        table = replace(table, rows=table.rows[1:], lines=table.lines[1:])
+    if min(table.width, len(table.rows)) < 2 or (table.width <= 4 and len(table.rows) > 3 * table.width):
+        cause = (
+            f"{path} has {len(table.rows)} row(s) of {table.width} number(s), so it is a profile or a list of points."
+        )
+        raise InputError(cause, "Save the PSF as an image: one row of numbers for each row of pixels.")
+    grid = np.column_stack([table.numbers(column) for column in range(table.width)])
+    first_row, first_column = int(_is_axis(grid[0, 1:])), int(_is_axis(grid[1:, 0]))
+    if first_row or first_column:
+        progress.note(f"The coordinates at the edge of {path} were left out.")
+    for note in table.notes:
+        if spacing := re.match(r"\s*Data spacing\D*(.{1,30})", note):
+            progress.note(
+                f"{path} has a spacing of {spacing[1].rstrip('. ')}. Check its scale (in the terminal, --psf-scale)."
+            )
+    return grid[first_row:, first_column:]
+
+
+def _is_axis(values: Floats) -> bool:
+    steps = np.diff(values)
+    return len(steps) > 3 and steps[0] != 0 and bool((abs(steps - steps[0]) < 0.05 * abs(steps[0])).all())
+
+
+def _is_picture(path: Path, stored: Array, psf: Floats) -> bool:
+    """Whether a sensor took it, so that the spot's position means nothing. A calibration's PSF sums to 1."""
+    if stored.dtype.kind == "f" and abs(psf.sum() - 1) < 0.01:
+        return False
+    is_image_file = path.suffix.lower() not in (*array_file.SUFFIXES, *_TEXT_SUFFIXES)
+    in_counts = stored.max() > 1 and np.array_equal(stored, np.round(stored))
+    return bool(is_image_file or in_counts or len(set(psf.shape)) > 1 or _dark_offset(psf))
+
+
+def _is_in_fft_order(psf: Floats) -> bool:
+    """The light is around index 0, and continues across both edges."""
+    if min(psf.shape) < 8:
+        return False
+    light = (psf - np.median(psf)).clip(0)
+    rows, columns = (slice(size // 4, size - size // 4) for size in psf.shape)
+    in_corners = np.fft.fftshift(light)[rows, columns].sum() > max(0.5 * light.sum(), 4 * light[rows, columns].sum())
+    wraps = all(min(profile[0], profile[-1]) > 2 * profile.mean() for profile in (light.sum(0), light.sum(1)))
+    return bool(in_corners and (wraps or light.argmax() == 0))
+
+
+def _placed(psf: Floats, centre: bool, max_reach_px: int, path: Path, progress: Progress) -> Floats:
+    """Centre the light, by whole pixels so that nothing is blurred, or keep its shift. A note says which."""
+    # The smoothing and the threshold keep hot pixels and background out of the centroid.
+    smooth = cv2.blur(psf, (5, 5), borderType=cv2.BORDER_CONSTANT)
+    smooth -= np.median(smooth)
+    weights = np.where(smooth > 0.1 * smooth.max(), smooth, 0.0)
+    if min(psf.shape) < 8 or not weights.any():
+        return psf
+    axes = [(np.arange(size) - size // 2, weights.sum(axis=1 - axis)) for axis, size in enumerate(psf.shape)]
+    y, x = centroid = [np.average(offsets, weights=light) for offsets, light in axes]
+    radius = math.sqrt(sum(np.average((at - c) ** 2, weights=w) for (at, w), c in zip(axes, centroid, strict=True)))
+    if math.hypot(x, y) < max(0.75, radius / 4):  # a wide pattern's centroid does not locate its axis any better
+        return psf
+    where = f"The light of {path} is at x = {round(x):+d}, y = {round(y):+d} of its pixels from its centre."
+    if not centre:
+        progress.note(f"{where} This shift is kept, and moves the images (in the terminal, --psf-centre removes it).")
+        return psf
+    progress.note(f"{where} It was centred (in the terminal, --psf-keep-shift keeps the shift).")
+    for offset in centroid:
+        middle, lit = len(psf) // 2 + round(offset), np.flatnonzero(psf.any(axis=1))
+        reach = min(max(len(psf) // 2, middle - lit[0], lit[-1] - middle), max_reach_px)
+        psf = np.pad(psf, ((reach, reach), (0, 0)))[middle : middle + 2 * reach + 1].T
+    return psf
+
+
+def _border_level(psf: Floats) -> float:
+    return float(np.median([np.median(patch) for patch in _border_patches(psf)]))
 
 
 def _border_patches(psf: Floats) -> list[Floats]:
@@ -67,11 +165,12 @@ def _border_patches(psf: Floats) -> list[Floats]:
 
 
 def _dark_offset(psf: Floats) -> float:
-    """0 unless the border is uniform (a PSF's tails are not), far below the peak, and adds over 1% to the light."""
+    """0 unless the border is uniform (a PSF's tails are not), well below the peak, and adds over 1% to the light."""
     levels = np.sort([np.median(patch) for patch in _border_patches(psf)])
     floor = float(np.median(levels))
     uniform = levels[1] >= 0.6 * floor and levels[-2] <= 1.4 * floor
-    is_offset = min(psf.shape) >= 16 and uniform and floor < 0.3 * psf.max() and floor > 0.01 * psf.mean()
+    stands_out = floor < 0.3 * psf.max() or levels[-2] - levels[1] < 0.02 * (np.percentile(psf, 99.99) - floor)
+    is_offset = min(psf.shape) >= 16 and uniform and stands_out and floor > 0.01 * psf.mean()
     return floor if is_offset else 0.0
 
 

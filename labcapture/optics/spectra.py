@@ -1,7 +1,8 @@
 """The spectra of the broadband model, from CSV files, and their reduction to a few bands and an ISP."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +12,12 @@ from labcapture.runtime.shipped import SHIPPED
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.tables import Table, read_table
+from labcapture_hardware.base.units import LENGTHS_NM, TIME, UNCERTAINTY, column_unit, has_word, unit_size
 
 MAX_CONDITION = 100.0
 _COLOURS = ("r|red", "g[12rb]?|green ?[12]?", "b|blue")
 _NEGLIGIBLE = 1e-4
+_MAX_EMPTY_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -48,15 +51,14 @@ def spectra_paths(design: Design) -> dict[str, Path]:
 
 def read_colours(path: Path) -> Spectrum:
     """Red, green and blue curves, found by name or else in that order. Two greens are averaged."""
-    table = read_table(path)
-    wavelengths_nm, columns = _wavelengths(table)
-    named = [[i for i in columns if table.header and _has_word(table.header[i], word)] for word in _COLOURS]
+    table, wavelengths_nm, columns = _read(path)
+    named = [[i for i in columns if table.header and has_word(table.header[i], word)] for word in _COLOURS]
     if not (all(named) and len(named[0]) == len(named[2]) == 1):
         if len(columns) != 3 or not _is_red_green_blue(table, wavelengths_nm, columns):
             cause = f"{path}: cannot determine which columns are red, green and blue."
             raise InputError(cause, "Name the columns wavelength_nm, red, green, blue.")
         named = [[index] for index in columns]
-    values = np.column_stack([np.mean([table.numbers(index) for index in group], axis=0) for group in named])
+    values = np.column_stack([np.mean([_linear(table, index) for index in group], axis=0) for group in named])
     if values.max() <= 0 or values.min() < -0.05 * values.max():
         raise InputError(f"{path} contains negative values or no light.", "Give linear values, not logarithms.")
     return _sorted(table, wavelengths_nm, values.clip(0))
@@ -64,12 +66,11 @@ def read_colours(path: Path) -> Spectrum:
 
 def read_pillars(path: Path) -> Spectrum:
     """Each pillar's complex field conversion, as all the magnitudes followed by all the unwrapped phases."""
-    table = read_table(path)
-    wavelengths_nm, columns = _wavelengths(table)
+    table, wavelengths_nm, columns = _read(path)
     real, imaginary = columns[0::2], columns[1::2]
     if table.header:
         real, imaginary = (
-            sorted((i for i in columns if _has_word(table.header[i], word)), key=lambda i: _number_in(table.header[i]))
+            sorted((i for i in columns if has_word(table.header[i], word)), key=lambda i: _number_in(table.header[i]))
             for word in (r"re(al)?\d*", r"im(ag|aginary)?\d*")
         )
     if not real or len(real) != len(imaginary):
@@ -145,22 +146,38 @@ def _through_isp(raw: Floats, paths: dict[str, Path]) -> Floats:
     return np.linalg.solve(matrix, raw)
 
 
-def _wavelengths(table: Table) -> tuple[Floats, list[int]]:
-    """In nm, from nanometres, micrometres or metres; and the other columns."""
-    found = [i for i, name in enumerate(table.header) if _has_word(name, r"wave\w*|lambda|λ|wl|nm")]
+def _read(path: Path) -> tuple[Table, Floats, list[int]]:
+    """The table without the few rows that lack a reading, its wavelengths in nm, and its columns of curves."""
+    table = read_table(path)
+    names = table.header or [""] * table.width
+    found = [i for i, name in enumerate(names) if has_word(name, r"wave\w*|wellen\w*|lambda|λ|wl")]
+    found = found or [i for i, name in enumerate(names) if has_word(name, "nm")]
     column = found[0] if len(found) == 1 else 0
-    if table.header and _has_word(table.header[column], r"freq\w*|thz|hz|ev|wavenumber"):
-        raise InputError(f"{table.path} is not given by wavelength.", "Convert it to values per nanometre.")
-    values = table.numbers(column)
-    for to_nm in (1, 1e3, 1e9):
+    if has_word(names[column], r"freq\w*|thz|hz|ev|wave ?number|pixels?|" + TIME):
+        raise InputError(f"{path} is not given by wavelength.", "Convert it to values per nanometre.")
+    curves = [i for i, name in enumerate(names) if i != column and not has_word(name, f"{UNCERTAINTY}|units?|notes?")]
+    empty = np.isnan([table.numbers(index, missing_ok=True) for index in curves or [column]]).any(axis=0)
+    if empty.sum() <= _MAX_EMPTY_SHARE * len(empty):  # with more, reading the curves names the first
+        table = replace(table, rows=list(compress(table.rows, ~empty)), lines=list(compress(table.lines, ~empty)))
+    values, unit = table.numbers(column), column_unit(path, names[column], LENGTHS_NM, "air|vac\\w*")
+    for to_nm in [unit_size(unit, LENGTHS_NM)] if unit else [1, 1e3, 1e9]:
         if values.min() * to_nm >= 100 and values.max() * to_nm <= 3000:
-            return values * to_nm, [index for index in range(table.width) if index != column]
-    cause = f"{table.path}: column {column + 1} runs from {values.min():g} to {values.max():g}."
+            return table, values * to_nm, curves
+    cause = f"{path}: column {column + 1} runs from {values.min():g} to {values.max():g}{f' {unit}' if unit else ''}."
     raise InputError(cause, "It should contain wavelengths between 100 and 3000 nm.")
 
 
+def _linear(table: Table, column: int) -> Floats:
+    name, values = table.header[column] if table.header else "", table.numbers(column)
+    if has_word(name, r"log\d*|ln|od|density|absorbance"):
+        raise InputError(f"{table.path}: the column `{name}` is logarithmic.", "Give linear values, or dB.")
+    if has_word(name, "dbm?"):
+        return np.asarray(10 ** (values.clip(-300, 300) / 10))
+    return values
+
+
 def _is_red_green_blue(table: Table, wavelengths_nm: Floats, columns: list[int]) -> bool:
-    curves = [abs(table.numbers(index)) + 1e-12 for index in columns]
+    curves = [abs(_linear(table, index)) + 1e-12 for index in columns]
     red, green, blue = (np.average(wavelengths_nm, weights=curve) for curve in curves)
     return bool(red + 1 > green > blue - 1)
 
@@ -175,9 +192,5 @@ def _sorted(table: Table, wavelengths_nm: Floats, values: Floats) -> Spectrum:
     return Spectrum(table.path, unique_nm, values[first])
 
 
-def _has_word(name: str, pattern: str) -> bool:
-    return bool(re.search(rf"(?<![^\W_])({pattern})(?![^\W_])", name, re.IGNORECASE))
-
-
 def _number_in(name: str) -> int:
-    return int(re.sub(r"\D", "", name) or 0)
+    return int(re.sub(r"\D", "", name)[:9] or 0)

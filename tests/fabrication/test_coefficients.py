@@ -37,13 +37,13 @@ def written(text):
 )
 def test_tables_of_every_arrangement_agree(header, cells):
     np.savetxt("table.csv", cells, "%.8g", ",", header=header, comments="")
-    np.testing.assert_allclose(read_coefficients(Path("table.csv")), WITH_PISTON)
+    np.testing.assert_allclose(read_coefficients(Path("table.csv")).rad, WITH_PISTON)
 
 
 @pytest.mark.parametrize("array", [TABLE, TABLE.T.astype(np.float32), WITH_PISTON, TABLE[..., None, None]])
 def test_arrays_of_every_arrangement_agree(array):
     np.save("table.npy", array)
-    np.testing.assert_allclose(read_coefficients(Path("table.npy")), WITH_PISTON, atol=1e-6)
+    np.testing.assert_allclose(read_coefficients(Path("table.npy")).rad, WITH_PISTON, atol=1e-6)
 
 
 @pytest.mark.parametrize("array", [np.array([{"a": 1}]), np.array([np.nan, 1]), np.zeros((2, 3, 4)), np.ones(300)])
@@ -57,7 +57,6 @@ def test_an_unusable_array_is_refused_and_never_unpickled(array):
     ("text", "cause"),
     [
         ("0.1,0.2\n0.3,0.4\n", "terms or profiles"),
-        ("noll,a\n4,0.5\n", "Noll"),
         ("j,a\n4,0.5\n4,0.2\n", "twice"),
         ("j,a\n253,0.5\n", "j = 253"),
         ("n,m,a\n2,1,0.5\n", "line 2"),

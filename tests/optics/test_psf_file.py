@@ -4,14 +4,27 @@ import cv2
 import numpy as np
 import pytest
 import tifffile
+from scipy.io import savemat
 
 from labcapture.optics.psf_file import read_psf
 from labcapture_hardware.base.errors import InputError
+from labcapture_hardware.base.progress import Progress
 
 
 def spot(size, sigma, x=0.0, y=0.0):
     rows, columns = np.mgrid[:size, :size] - size // 2
     return np.exp(-((columns - x) ** 2 + (rows - y) ** 2) / (2 * sigma**2))
+
+
+def centroid(psf):
+    return [psf.sum(axis) @ (np.arange(size) - size // 2) for axis, size in enumerate(psf.shape[::-1])]
+
+
+class Notes(Progress):
+    text = ""
+
+    def note(self, text):
+        self.text += text
 
 
 def saved(array, name="psf.npy"):
@@ -20,11 +33,19 @@ def saved(array, name="psf.npy"):
 
 
 def test_all_formats_give_one_psf():
-    levels = np.rint(60000 * spot(41, 3, 4, -2)).astype(np.uint16)
+    levels = np.rint(60000 * spot(41, 3)).astype(np.uint16)
     tifffile.imwrite("psf.TIF", levels)
     cv2.imwrite("psf.png", levels)
     cv2.imwrite("rgb.png", np.dstack([levels] * 3))
-    for path in (saved(levels / 7), "psf.TIF", "psf.png", "rgb.png"):
+    savemat("psf.mat", {"PSF": levels.astype(float), "x": np.arange(41), "pixel": 3.45})
+    np.savez("psf.npz", levels)
+    np.savetxt("psf.txt", levels, "%d", "\t")
+    title = "Listing of PSF Data\n\n0.5500 µm at 0.0000 (deg).\nData spacing is 0.250 µm.\nCenter point is: row 21, column 21\n"
+    np.savetxt("lens.txt", levels / 6e4, "%14.7E", "\t", header=title, comments="", encoding="utf-16")
+    rows = [["", *range(41)], *([index, *row] for index, row in enumerate(levels))]
+    Path("frame.csv").write_text("\n".join(",".join(map(str, row)) for row in rows), encoding="utf-8")
+    arrays = saved(levels / 7), saved([levels] * 3, "first.npy"), saved(np.fft.ifftshift(levels), "fft.npy")
+    for path in (*arrays, "psf.TIF", "psf.png", "rgb.png", "psf.mat", "psf.npz", "psf.txt", "lens.txt", "frame.csv"):
         np.testing.assert_allclose(read_psf(Path(path)), levels / levels.sum(), atol=1e-8)
 
 
@@ -79,3 +100,46 @@ def test_a_real_measured_psf_has_a_dark_surround(shared):
     with_offset = read_psf(shared / "data/measured-psf/psf_sample.tif", 0.25, dark=0)
     assert psf[:, :10].sum() < 0.1 * with_offset[:, :10].sum()
     assert psf.max() == pytest.approx(with_offset.max(), rel=0.05)
+
+
+@pytest.mark.parametrize(("x", "y", "offset"), [(20, -12, 0), (-35, 38, 200), (9, 0, 4000)])
+def test_a_sensors_picture_is_centred_despite_background_and_a_hot_pixel(x, y, offset):
+    frame = np.random.default_rng(0).normal(3000 * spot(101, 3, x, y) + offset, offset and 3).round().astype(np.uint16)
+    frame[70, 30] += 3500
+    tifffile.imwrite("spot.tif", frame)
+    psf = read_psf("spot.tif", progress=(notes := Notes()))
+    rows, columns = (slice(size // 2 - 10, size // 2 + 11) for size in psf.shape)
+    assert abs(psf[rows, columns] - spot(21, 3) / spot(21, 3).sum()).sum() < 0.05
+    assert f"x = {x:+d}, y = {y:+d}" in notes.text
+    assert "was centred" in notes.text
+    assert centroid(read_psf("spot.tif", centre=False)) == pytest.approx([x, y], abs=1.5)
+
+
+def test_a_calibrations_psf_keeps_its_shift_in_any_format():
+    psf = (spot(41, 2, 6, -3) / spot(41, 2, 6, -3).sum()).astype(np.float32)
+    tifffile.imwrite("psf.tif", psf)
+    for path in (saved(psf), "psf.tif"):
+        assert centroid(read_psf(path, progress=(notes := Notes()))) == pytest.approx([6, -3], abs=0.01)
+        assert "shift is kept" in notes.text
+    assert centroid(read_psf("psf.tif", centre=True)) == pytest.approx([0, 0], abs=0.01)
+
+
+@pytest.mark.parametrize("size", [32, 33])
+def test_fft_order_keeps_the_shift_from_its_origin(size):
+    psf = read_psf(saved(np.fft.ifftshift(spot(size, 2, 1, -1))))
+    assert centroid(psf) == pytest.approx([1, -1], abs=0.01)
+
+
+def test_matlab_files_that_cannot_be_read_are_refused_with_the_cause():
+    Path("new.mat").write_bytes(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM" + bytes(400))
+    savemat("two.mat", {"a": np.eye(3), "b": np.eye(3)})
+    Path("cut.mat").write_bytes(Path("two.mat").read_bytes()[:200])
+    for name, cause in (("new.mat", r"v7\.3.*'-v7'"), ("two.mat", "2 arrays of numbers: a, b"), ("cut.mat", "damaged")):
+        with pytest.raises(InputError, match=cause):
+            read_psf(name)
+
+
+def test_a_list_of_points_is_not_an_image():
+    np.savetxt("points.csv", [(x, y, 1 / (1 + x + y)) for x in range(9) for y in range(9)], delimiter=",")
+    with pytest.raises(InputError, match="list of points"):
+        read_psf("points.csv")

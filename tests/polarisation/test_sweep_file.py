@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
@@ -117,3 +119,64 @@ def test_clipped_and_mistyped_readings_are_left_out_and_listed():
 def test_an_unusable_sweep_is_refused(angles, powers, element, cause):
     with pytest.raises(InputError, match=cause):
         fit_sweep_file(saved(angles, powers), element)
+
+
+def typed(header, row, footer="", encoding="utf-8"):
+    """A sweep with its null at 37.2° and an extinction of 500, as `row(angle, power)` writes each line."""
+    lines = [header, *map(row, ANGLES, malus(ANGLES, 37.2)), footer]
+    Path("sweep.csv").write_text("\n".join(lines), encoding=encoding)
+    return "sweep.csv"
+
+
+FORMS = {
+    "mrad": ("Angle (mrad),P", lambda a, p: f"{np.radians(a) * 1e3},{p}"),
+    "turns": ("position_turns,signal", lambda a, p: f"{a / 360},{p}"),
+    "row of units": ("Angle;Power\nmrad;dBm", lambda a, p: f"{np.radians(a) * 1e3};{10 * np.log10(p)}"),
+    "units in a comment": (
+        "# angles in mrad, power in dBm",
+        lambda a, p: f"{np.radians(a) * 1e3} {10 * np.log10(p) + 9}",
+    ),
+    "ansi": ("Angle (°);Power (µW)", lambda a, p: f"{a};{p}".replace(".", ","), "End of data", "cp1252"),
+    "unicode text": ("Angle°\tPower", lambda a, p: f"{a}\t{p}", "Mean\t0.5", "utf-16"),
+    "changing range": ("deg,Power,Unit", lambda a, p: f"{a},{p},mW" if p > 0.1 else f"{a},{p * 1e3},µW"),
+    "unnamed units": ("", lambda a, p: f"{a} deg {10 * np.log10(p) + 30} dBm"),
+    "empty reading": ("angle,power", lambda a, p: f"{a},{p if a not in (0, 90) else ''}"),
+    "log with angles": (
+        "Device;PM100D\nWavelength;633\n\nSamples;Time of day (hh:mm:ss);Power (W);Power (dBm);Angle",
+        lambda a, p: f"{a // 7:.0f};10:00:{a // 7:02.0f};{p / 1e3:E};{10 * np.log10(p)};{a}",
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_stated_units_footers_and_gaps(form):
+    report = fit_sweep_file(typed(*form), "polarizer")
+    assert (report.null_deg, report.extinction) == pytest.approx((37.2, 500), rel=1e-4)
+    assert ("empty: line 2, 14." in str(report)) == (form is FORMS["empty reading"])
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "cause"),
+    [
+        ("Time (s),Power (W)", "{a},{p}", r"`Time \(s\)` is time"),
+        ("power,t_ms", "{p},{a}", "`t_ms` is time"),
+        ("Sample,Power", "{a},{p}", "`Sample` is a count"),
+        ("Samples;Date (MM/dd/yyyy);Time of day (hh:mm:ss);Power (W)", "{a};03/01/2024;10:00:01;{p}", "is time"),
+        ("PM100D  SN:P0012345", "01.03.2024 10:00:01.250\t{p}\tW", "is time"),
+        ("Angle (furlongs),Power", "{a},{p}", "`furlongs`.*not a known unit"),
+        ("Angle,Power (nepers)", "{a},{p}", "`nepers`.*not a known unit"),
+        ("Angle,Power,Unit", "{a},{p},Np", "`Np`.*not a known unit"),
+        ("position_steps,Power", "{a},{p}", "not in a known unit"),
+    ],
+)
+def test_time_and_unknown_units_are_refused_by_name(header, row, cause):
+    with pytest.raises(InputError, match=cause):
+        fit_sweep_file(typed(header, lambda a, p: row.format(a=a, p=p)), "polarizer")
+
+
+@pytest.mark.parametrize("nulls_deg", [(20, 110), (64, 151), (3, 100)])
+def test_both_nulls_of_a_wave_plate_are_given(nulls_deg):
+    powers = 0.001 + malus(ANGLES, nulls_deg[0], np.inf) * malus(ANGLES, nulls_deg[1], np.inf)
+    report = fit_sweep_file(saved(ANGLES, noisy(powers, relative=0.001)), "waveplate")
+    assert (report.null_deg, report.second_null.null_deg) == pytest.approx(nulls_deg, abs=0.05)
+    assert "Second null at" in str(report)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import fdtrc
 
 from labcapture_calibration.polarisation.curve import Curve, fit_curve, terms
+from labcapture_calibration.polarisation.record import Estimate
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import InputError
 
@@ -16,6 +17,7 @@ SweptElement = Literal["polarizer", "waveplate"]
 _MODELS: dict[SweptElement, tuple[tuple[int, ...], ...]] = {"polarizer": ((2,),), "waveplate": ((4,), (2,), (2, 4))}
 _NOISE_FLOORS = (0.3, 0.1, 0.03, 0.01, 0.003)  # the share of the peak below which noise stops falling with power
 _RESOLUTION = 1e-9  # of the peak; keeps a noiseless table from dividing by zero
+_GRID_STEP_DEG = 0.1
 _OUTLIER_SIGMAS = 6
 _OUTLIER_SHARE = 0.02  # of the swing: a point with a smaller residual is always kept
 
@@ -41,6 +43,21 @@ def fit_sweep(angles_deg: Floats, powers: Floats, element: SweptElement) -> Swee
         if highest.value - powers.max() > margin:
             return replace(rest, clipped=tuple(map(int, np.flatnonzero(top))))
     return _fit_without_outliers(angles_deg, powers, np.arange(len(powers)), element)
+
+
+def second_null(curve: Curve) -> Estimate | None:
+    """The minimum between 0 and 180° that is not `curve.null()`. Terms in 2θ and 4θ give at most two."""
+    grid_deg = np.arange(0, 180, _GRID_STEP_DEG)
+    power = curve(grid_deg)
+    minima_deg = grid_deg[(power < np.roll(power, 1)) & (power <= np.roll(power, -1))]
+    if len(minima_deg) < 2:
+        return None
+    angle_deg = minima_deg[np.argmax(np.sin(np.radians(minima_deg - curve.null().value)) ** 2)]
+    curvature, slope_terms = float(curve(angle_deg, 2)), terms(angle_deg, curve.harmonics, 1)
+    if curvature <= 0:
+        return None
+    error_deg = np.sqrt(abs(slope_terms @ curve.covariance @ slope_terms)) / curvature
+    return Estimate(value=(angle_deg - float(curve(angle_deg, 1)) / curvature) % 180, uncertainty=min(error_deg, 180))
 
 
 def _fit_without_outliers(angles_deg: Floats, powers: Floats, kept: Array, element: SweptElement) -> SweepFit:

@@ -4,11 +4,12 @@ import difflib
 import functools
 import itertools
 import re
+import unicodedata
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Annotated, Any, TypeVar, get_args
 
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
 
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.files import write_atomically
@@ -18,6 +19,9 @@ MAX_DEPTH = 20
 MAX_VALUES = 200_000
 
 Location = tuple[str | int, ...]
+Keyword = Annotated[str, AfterValidator(lambda word: word.casefold())]  # one of an open set of choices, in any case
+# macOS stores an accent apart from its letter. Paths are not composed, because Linux tells the two forms apart.
+Name = Annotated[str, AfterValidator(lambda name: unicodedata.normalize("NFC", name))]
 
 
 class Settings(BaseModel):
