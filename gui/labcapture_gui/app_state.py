@@ -16,6 +16,7 @@ from labcapture.runtime.worker import P, Worker, WorkerDied
 from labcapture_gui.jobs import Activity, JobQueue, Task
 from labcapture_hardware.base.errors import Cancelled, LabError
 from labcapture_hardware.base.progress import Progress
+from labcapture_hardware.bench_file import BenchFile
 from labcapture_hardware.simulated.setup import Setup
 
 _REST_AFTER_MS = 120_000
@@ -102,6 +103,13 @@ class AppState(QObject):
     def disconnect_bench(self) -> None:
         self._forget_bench()
         self.bench.submit(Task(self.bench_call(BenchController.disconnect), Activity.DISCONNECT))
+
+    def put_in_standby(self, config: BenchFile) -> None:
+        def parked(_: None) -> None:
+            self.notice_posted.emit("The mirrors are parked.", "The DMD may now be switched off.", "", None)
+
+        self._forget_bench()
+        self.bench.submit(Task(self.bench_call(BenchController.standby, config), Activity.STANDBY, parked))
 
     def reload_calibration(self) -> None:
         def loaded(calibration: StoredCalibration) -> None:

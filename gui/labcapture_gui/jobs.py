@@ -25,6 +25,7 @@ class Activity(Enum):
     FIND_DEVICES = "Finding devices"
     CONNECT = "Connecting"
     DISCONNECT = "Disconnecting"
+    STANDBY = "Parking the mirrors"
     DOCTOR = "Checking the devices"
     CALIBRATE = "Calibrating"
     REPORT = "Writing the report"

@@ -84,15 +84,15 @@ def fit_twin(progress: Progress, inputs: CompareInputs) -> Written:
     return Written(out, f"On {tested}, RMSE goes from {fit.start_rmse:.4f} to {fit.rmse:.4f}; SSIM is {fit.ssim:.3f}.")
 
 
-def build_set(progress: Progress, kind: SetKind, folder: Path, size_px: int) -> Written:
+def build_set(progress: Progress, kind: SetKind, folder: Path, size_px: int, resplit: bool = False) -> Written:
     """`folder` holds the images or COCO. The sample set needs none."""
     out = unused_path("datasets", "sample" if kind == "sample" else folder.resolve().name)
     if kind == "sample":
         built = lc.build_sample_set(out, size_px=size_px, progress=progress)
     else:
         build = lc.build_coco_set if kind == "coco" else lc.build_folder_set
-        built = build(folder, out, size_px=size_px, progress=progress)
-    return Written(out, str(built), bool(built.notes or built.skipped))
+        built = build(folder, out, size_px=size_px, resplit=resplit, progress=progress)
+    return Written(out, str(built), bool(built.notes or built.skipped or built.findings))
 
 
 def preview_design(progress: Progress, design: str, image: Path | int) -> "DesignPreview":

@@ -66,7 +66,9 @@ class BenchController:
 
         self.close()
         progress.check()
-        bench = self._devices.enter_context(lc.connect(path, operator=self, realtime=realtime, rehearsal=True))
+        bench = self._devices.enter_context(
+            lc.connect(path, operator=self, realtime=realtime, rehearsal=True, progress=progress)
+        )
         self._connected, self.live = bench, LiveStream(bench)
         screen = bench.display.screen if isinstance(bench.display, ScreenDisplay) else None
         self._only_screen = screen is not None and screen.primary and len(list_screens()) == 1
@@ -77,6 +79,10 @@ class BenchController:
 
     def disconnect(self, progress: Progress) -> None:
         self.close()
+
+    def standby(self, progress: Progress, config: "lc.BenchFile") -> None:
+        self.close()
+        lc.standby(config, progress=progress)
 
     def doctor(self, progress: Progress, config: "lc.BenchFile") -> "list[lc.Finding]":
         """Check the connected bench or, if there is none, the one that `config` describes."""

@@ -13,7 +13,7 @@ from labcapture.data.depth import read_as_12_bit
 from labcapture.data.images_file import MAKE_AGAIN
 from labcapture.data.imageset import ImageSet, refuse_other_source
 from labcapture.data.lab_record import LabRecord
-from labcapture.data.order import IMAGES_REPLACED
+from labcapture.data.order import UNVERIFIED
 from labcapture.data.placeholders import PLACEHOLDER_DESIGN
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.findings import Finding, Status
@@ -52,8 +52,8 @@ def check_pairing(pairs: PairedSets, baseline: Baseline) -> Finding:
         elif status == "failed":
             refuse_other_source(a, b, pairs.in_a, pairs.in_b)
     for one in (a, b):
-        if status == "failed" and any(finding.code == IMAGES_REPLACED for finding in one.provenance.findings):
-            raise InputError(f"{one.path} stems from a set whose images were replaced. {detail}", MAKE_AGAIN)
+        if status == "failed" and any(finding.code == UNVERIFIED for finding in one.provenance.findings):
+            raise InputError(f"{one.path} stems from a set whose files were changed. {detail}", MAKE_AGAIN)
     error = math.sqrt(share * (1 - share) / len(baseline.ssim))
     numbers: dict[str, Any] = {"value": 100 * share, "uncertainty": 100 * error, "limit": 100 * _MIN_TOP_1, "unit": "%"}
     return Finding("top-1-match", status, "Top-1 match", detail, remedy, **numbers)

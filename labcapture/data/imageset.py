@@ -15,13 +15,13 @@ from numpy.typing import DTypeLike
 
 from labcapture.data.content import Content, content_of
 from labcapture.data.depth import white_level
-from labcapture.data.images import WHITE_12_BIT, is_deep, list_images, read_image, to_unit
+from labcapture.data.exported import FOLDER_MARKER as FOLDER_MARKER
+from labcapture.data.images import WHITE_12_BIT, is_deep, read_image, to_unit
 from labcapture.data.images_file import MAKE_AGAIN, map_images, new_images, unmapped_after as unmapped_after
-from labcapture.data.listing import entries_of, rows_of
+from labcapture.data.listing import list_folder
 from labcapture.data.manifest import MANIFEST, Columns, check_ids, columns_of, read_manifest, write_manifest
 from labcapture.data.order import ORDER, read_order, write_order
 from labcapture.data.provenance import Kind, Provenance, read_provenance, write_provenance
-from labcapture.data.splits import assign_splits
 from labcapture.runtime.parallel import map_in_threads
 from labcapture.runtime.results import result_folder
 from labcapture_hardware.base.arrays import Array, Floats
@@ -29,7 +29,6 @@ from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.findings import Finding, carried
 
 MARKER = "set.yaml"
-FOLDER_MARKER = "provenance.yaml"  # optional, in a plain folder
 IMAGES = "images.npy"
 MAX_IMAGES = 2_000_000
 
@@ -44,10 +43,18 @@ class ImageSet(ABC):
 
     def __init__(self, path: Path, columns: Columns, provenance: Provenance) -> None:
         self.path = path
-        self.columns = columns
+        self._columns = columns
         self.provenance = provenance
-        self.ids, self.splits = columns["id"], columns["split"]
-        self.labels, self.sources = columns["label"], columns["source"]
+        self.ids, self.labels, self.sources = columns["id"], columns["label"], columns["source"]
+
+    @cached_property
+    def columns(self) -> Columns:
+        """The manifest, by column."""
+        return self._columns
+
+    @property
+    def splits(self) -> list[str]:
+        return self.columns["split"]
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -139,7 +146,7 @@ class StoredSet(ImageSet):
         self._file, self._stamp = path.absolute() / IMAGES, _stamp(path / IMAGES)
         refuse_too_many(len(self._stored), path)
         manifest = read_manifest(path / MANIFEST)
-        order = read_order(path / IMAGES, self._stored, manifest)
+        order = read_order(path / IMAGES, self._stored, manifest, made_here=provenance.created is not None)
         remedy = f"Restore the ids, which {ORDER} lists. If you renamed them and moved no row, delete {ORDER}."
         rows = manifest.rows_for(order.ids, remedy, other_rows=order.images_removed)
         self._places, self._shape = np.flatnonzero(rows >= 0), tuple(self._stored.shape[1:])
@@ -186,17 +193,18 @@ class FolderSet(ImageSet):
     """A plain folder of images, each with its own size and depth. Splits are those of `dataset folder`, seed 0."""
 
     def __init__(self, path: Path) -> None:
-        files = list_images(path, recursive=True)
-        if not files:
-            raise InputError(f"{path} is not an image set, and holds no images.")
-        refuse_too_many(len(files), path)
-        self._entries = [entry for file in files for entry in entries_of(file, path)]
-        provenance = read_provenance(path / FOLDER_MARKER) if (path / FOLDER_MARKER).is_file() else Provenance()
-        columns = columns_of(rows_of(self._entries))
-        # The pages of a stack are separate images, so they may be in different splits.
-        columns["split"] = assign_splits(columns["label"], columns["id"], 0)
-        super().__init__(path, columns, provenance)
+        self._listing = list_folder(path)
+        self._entries, self._recorded_origin = self._listing.entries, self._listing.origin
+        refuse_too_many(len(self._entries), path)
+        super().__init__(path, columns_of(self._listing.rows), self._listing.provenance)
         self._sample = np.unique(np.linspace(0, len(self) - 1, 16).astype(int))
+
+    @cached_property
+    def columns(self) -> Columns:
+        """Assigning the splits reads every image, to keep copies together, so it waits until they are needed."""
+        splits, findings = self._listing.splits(self.raw)
+        self.provenance = self.provenance.model_copy(update={"findings": carried(self.provenance.findings, findings)})
+        return self._columns | {"split": splits}
 
     @cached_property
     def shape(self) -> Shape:
@@ -223,7 +231,7 @@ class FolderSet(ImageSet):
 
     @cached_property
     def is_12_bit(self) -> bool:
-        if (self.path / FOLDER_MARKER).exists():  # an export spans 16 bits
+        if self._listing.exported:  # an export spans 16 bits
             return False
         deep = cache(is_deep)
         return white_level(self.raw(i) for i, entry in enumerate(self._entries) if deep(entry.path)) == WHITE_12_BIT

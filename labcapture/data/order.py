@@ -15,7 +15,7 @@ from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.findings import Finding
 
 ORDER = "order.json"
-IMAGES_REPLACED = "images-replaced"
+UNVERIFIED = "unverified-images"
 
 _RECOGNISED = 0.7  # median correlation of a thumbnail with that of the image before a script changed it
 _UNCHANGED = 0.98
@@ -44,11 +44,11 @@ def write_order(images_file: Path, ids: list[str], images: Array, origin: Conten
     images_file.with_name(ORDER).write_text(json.dumps(record), encoding="utf-8")
 
 
-def read_order(images_file: Path, images: Array, manifest: Manifest) -> Order:
+def read_order(images_file: Path, images: Array, manifest: Manifest, made_here: bool) -> Order:
     """Identify each image, even if the manifest was sorted and a script converted, moved or removed images."""
     path = images_file.with_name(ORDER)
     if not path.exists():
-        return _in_file_order(images, manifest)
+        return _unverified(images, manifest, f"has no {ORDER}") if made_here else _in_file_order(images, manifest)
     try:
         record = json.loads(path.read_bytes())
         ids = [str(name) for name in record["ids"]]
@@ -79,9 +79,12 @@ def _after_a_script(stored: Order, before: Content, images: Array, manifest: Man
         return Order(ids, now, origin, images_removed=len(now) < len(before) and listed.min() >= 0)
     if len(orders) == 2 or (listed.min() < 0 and len(before) == len(now) and _moved(listed)):
         raise _two_readings(manifest)
-    detail = f"The images of {manifest.path.parent.name} are not those that it was made with."
-    replaced = Finding(IMAGES_REPLACED, "unclear", "Images", f"{detail} Its rows are taken in the order of the file.")
-    return Order(_in_file_order(images, manifest).ids, now, None, (replaced,))
+    return _unverified(images, manifest, "has other images than it was made with")
+
+
+def _unverified(images: Array, manifest: Manifest, reason: str) -> Order:
+    detail = f"{manifest.path.parent.name} {reason}, so its rows were matched to its images by position."
+    return Order(_in_file_order(images, manifest).ids, findings=(Finding(UNVERIFIED, "unclear", "Images", detail),))
 
 
 def _by_digest(before: Content, now: Content, orders: list[Array]) -> Array | None:

@@ -100,7 +100,7 @@ def test_other_images_under_the_same_rows_lose_their_origin():
     store("set", photographs(), store("source", photographs()).origin, kind="lab")
     np.save("set/images.npy", photographs(1))
     found = open_set("set")
-    assert (found.origin, [finding.code for finding in found.provenance.findings]) == (None, ["images-replaced"])
+    assert (found.origin, [finding.code for finding in found.provenance.findings]) == (None, ["unverified-images"])
 
 
 def test_a_version_1_set_is_refused_only_if_sorted_and_converted():

@@ -11,7 +11,7 @@ from labcapture_gui.jobs import Activity, Task
 from labcapture_gui.pages.bench_form import BenchForm
 from labcapture_gui.pages.live import LivePanel
 from labcapture_gui.pages.page import NextStep, Page
-from labcapture_gui.widgets.basic import button, card, checkbox, column, confirm, label, panel, row, scrolling
+from labcapture_gui.widgets.basic import button, card, checkbox, choice, column, confirm, label, panel, row, scrolling
 from labcapture_gui.widgets.findings import FindingsView
 from labcapture_gui.widgets.marks import Mark
 from labcapture_gui.widgets.picker import YAML, browse
@@ -21,6 +21,11 @@ from labcapture_hardware.bench_file import BenchFile
 from labcapture_hardware.doctor.found import FoundDevices
 
 _DEFAULT_FILE = "bench.yaml"
+_SIMULATED = {
+    "Healthy": "simulated",
+    "Rough: vibration, dust, tilt": "simulated-rough",
+    "Faulty: lost frames, loose cables": "simulated-faulty",
+}
 
 
 class BenchPage(Page):
@@ -36,10 +41,12 @@ class BenchPage(Page):
         self.findings = FindingsView("The doctor tests each device, and lists each problem with its fix.")
         self.try_simulated = button("Try the simulated bench", self._connect_simulated, "primary")
         self.realtime = checkbox("In real time", tip="Take as long as a real bench would")
-        self.faulty = checkbox("With faults", tip="Lost frames, loose cables and room light during a capture")
+        self.kind = choice(_SIMULATED)
+        self.kind.setAccessibleName("Simulated bench")
         self.connect_button = button("Connect", self._toggle_connection, key="F5")
         self.find_button = button("Find devices", self._find)
         self.doctor = button("Run the doctor", self._examine)
+        self.standby = button("Standby", self._standby, tip="Park the mirrors, before the DMD is switched off")
         self.open_button, self.save = button("Open…", self._open), button("Save", self._save)
         self._file = label(role="muted")
         self._lay_out()
@@ -50,9 +57,9 @@ class BenchPage(Page):
 
     def refresh(self) -> None:
         connected, free = self.app.connection is not None, not self.app.bench.activity
-        for part in (self.try_simulated, self.realtime, self.faulty, self.form, self.find_button, self.open_button):
+        for part in (self.try_simulated, self.realtime, self.kind, self.form, self.find_button, self.open_button):
             part.setEnabled(free and not connected)
-        for part in (self.connect_button, self.doctor, self.save):
+        for part in (self.connect_button, self.doctor, self.standby, self.save):
             part.setEnabled(free)
         self.connect_button.setText("Disconnect" if connected else "Connect")
         self._file.setText(self._path.name if self._saved else "not saved yet")
@@ -84,11 +91,16 @@ class BenchPage(Page):
             label("No hardware?", "heading"),
             label(about, "muted", wrap=True),
             row(self.try_simulated, None),
-            row(self.realtime, self.faulty, None, gap_px=16),
+            row(self.realtime, (self.kind, 1), gap_px=16),
         )
         real = card(
             row(label("Your bench", "heading"), (self._file, 1), self.open_button, self.save),
-            (scrolling(column(self.form, row(self.find_button, None, self.connect_button), None, gap_px=14)), 1),
+            (
+                scrolling(
+                    column(self.form, row(self.find_button, None, self.standby, self.connect_button), None, gap_px=14)
+                ),
+                1,
+            ),
         )
         doctor = card(row(label("Findings", "heading"), None, self.doctor), (self.findings, 1))
         self.tabs.addTab(panel(row((real, 1), (column(trial, (doctor, 1)), 1), gap_px=10)), "Devices")
@@ -98,8 +110,7 @@ class BenchPage(Page):
         self.setLayout(column(self.tabs))
 
     def _connect_simulated(self) -> None:
-        name = "simulated-faulty" if self.faulty.isChecked() else "simulated"
-        self.app.connect_bench(shipped_files("bench")[name], self.realtime.isChecked())
+        self.app.connect_bench(shipped_files("bench")[self.kind.currentData()], self.realtime.isChecked())
 
     def _toggle_connection(self) -> None:
         if self.app.connection:
@@ -121,6 +132,11 @@ class BenchPage(Page):
         if config := connection.config if connection else self.form.read():
             work = self.app.bench_call(BenchController.doctor, config)
             self.app.bench.submit(Task(work, Activity.DOCTOR, self.findings.set))
+
+    def _standby(self) -> None:
+        connection = self.app.connection
+        if config := connection.config if connection else self.form.read():
+            self.app.put_in_standby(config)
 
     def _open(self) -> None:
         if path := browse(self, "Open a bench file", YAML):

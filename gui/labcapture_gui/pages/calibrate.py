@@ -31,6 +31,8 @@ class CalibratePage(Page):
         super().__init__(app)
         self._steps: dict[str, StepInfo] = {}
         self._unstored: dict[str, StepResult] = {}  # results of the running task
+        self._failed: dict[str, StepResult] = {}  # steps that ended in an error, which is not stored
+        self._plot: Plot | None = None  # the running step's latest
         self._icon, self._started = cache(mark_icon), ""
         self.list, self.tabs, self._stack = QListWidget(), QTabWidget(), QStackedWidget()
         self.view, self.roi, self._diagram = StepView(), RoiPanel(app), BenchDiagram()
@@ -52,7 +54,7 @@ class CalibratePage(Page):
 
     @property
     def results(self) -> dict[str, StepResult]:
-        return self.app.calibration.results | self._unstored
+        return self.app.calibration.results | self._failed | self._unstored
 
     @property
     def running(self) -> bool:
@@ -70,7 +72,9 @@ class CalibratePage(Page):
     def refresh(self) -> None:
         app = self.app
         self._stack.setCurrentIndex(app.connection is not None)
-        if app.connection and not self._steps:
+        if not app.connection:
+            self._failed = {}
+        elif not self._steps:
             self._steps = app.connection.steps
             self.list.addItems(step.title for step in self._steps.values())
             self.select("geometry")
@@ -79,7 +83,7 @@ class CalibratePage(Page):
         for index, name in enumerate(self._steps):
             if item := self.list.item(index):
                 result = self.results.get(name)
-                item.setIcon(self._icon("skipped" if result is None else "ok" if result.passed else "failed"))
+                item.setIcon(self._icon(result.status if result else "skipped"))
         for part in (self.run_step, self.run_auto, self.checks):
             part.setEnabled(app.bench_free)
         # Without a second screen, the guided calibration fails at the focus step, after the long polarisation step.
@@ -95,7 +99,7 @@ class CalibratePage(Page):
         app = self.app
         if self.running:
             return "busy", "Measuring"
-        if failed := sum(not result.passed for result in app.calibration.results.values()):
+        if failed := sum(not result.passed for result in self.results.values()):
             return "warning", f"{failed} step{'s' * (failed > 1)} failed"
         if app.calibration.usable:
             return "ok", f"Done {app.calibration.created:%d %b, %H:%M}"
@@ -150,13 +154,15 @@ class CalibratePage(Page):
 
     def _show(self, view: object) -> None:
         if isinstance(view, StepStarted):
-            self._started = view.name
+            self._started, self._plot = view.name, None
+            self._failed.pop(view.name, None)
         elif isinstance(view, StepResult) and view.code in self._steps:
             self._unstored[view.code] = view
             self.select(view.code)
             self.view.show_result(view)
             self.app.changed.emit()
         elif isinstance(view, Plot | Picture):
+            self._plot = view if isinstance(view, Plot) else self._plot
             if self._started:
                 self.select(self._started)
             if isinstance(view, Plot) or self.step != "polarisation":  # its frames are mostly dark
@@ -164,6 +170,13 @@ class CalibratePage(Page):
         self.tabs.setCurrentWidget(self.view)
 
     def _ended(self, error: LabError | None) -> None:
+        if error and not isinstance(error, Cancelled) and self._started in self._steps.keys() - self._unstored.keys():
+            plots = (self._plot,) if self._plot else ()
+            self._failed[self._started] = StepResult(
+                self._started, "failed", "", error.cause, error.remedy, plots=plots
+            )
+            self.select(self._started)
+            self.tabs.setCurrentWidget(self.view)
         self._started = ""
         self.app.reload_calibration()
         if isinstance(error, Cancelled):
@@ -180,7 +193,9 @@ class CalibratePage(Page):
         elif failed:
             self.app.failed.emit(LabError(failed[0].detail, remedy_of(failed[0])))
         else:
-            self.app.note_posted.emit(results[0].detail if len(results) == 1 else f"All {len(results)} steps passed.")
+            doubts = ", ".join(result.title for result in results if result.status != "ok")
+            text = f"No step failed. See: {doubts}." if doubts else f"All {len(results)} steps passed."
+            self.app.note_posted.emit(results[0].detail if len(results) == 1 else text)
 
     def _report(self) -> None:
         work = self.app.bench_call(BenchController.calibration_report)

@@ -75,7 +75,8 @@ class ComparePage(Page):
         if activity in (Activity.PROCESS, Activity.SIMULATE, Activity.COMPARE, Activity.FIT):
             return "busy", activity.value
         if browser := self.scores.browser:
-            return "ok", f"SSIM {browser.comparison.summary.ssim_mean:.3f}"
+            summary = browser.comparison.summary
+            return "ok" if all(one.passed for one in summary.findings) else "warning", f"SSIM {summary.ssim_mean:.3f}"
         return "skipped", "Not compared yet" if self.run.value else "Needs a run"
 
     def next_step(self) -> NextStep | None:

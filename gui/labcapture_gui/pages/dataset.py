@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from PyQt6.QtGui import QAction
 from PyQt6.QtWidgets import QFrame, QMenu
 
 from labcapture.app.analysis import SetKind, Written, build_set
@@ -20,6 +21,10 @@ class DatasetCard(QFrame):
         menu.addAction("From the sample photographs", lambda: self.build_set("sample"))
         menu.addAction("From a folder of images…", lambda: self.build_set("folder", "Choose a folder of images"))
         menu.addAction("From COCO…", lambda: self.build_set("coco", "Choose COCO's top folder"))
+        menu.addSeparator()
+        self.resplit = QAction("Assign new splits, in place of the source's own", self)
+        self.resplit.setCheckable(True)
+        menu.addAction(self.resplit)
         self.build.setMenu(menu)
         fill(self, column(row(label("Data set", "strong"), None, self.build), self.picker, gap_px=6), "card", (12, 9))
         if Path(remembered := app.settings.value("capture/dataset", "", str)).name and Path(remembered).is_dir():
@@ -34,7 +39,8 @@ class DatasetCard(QFrame):
         app = self._app
         if folder := browse(self, dialog_title) if dialog_title else Path():
             size_px = app.connection.config.image_px if app.connection else 256
-            app.write_result(Task(app.analysis_call(build_set, kind, folder, size_px), Activity.BUILD, self._built))
+            work = app.analysis_call(build_set, kind, folder, size_px, self.resplit.isChecked())
+            app.write_result(Task(work, Activity.BUILD, self._built))
 
     def _built(self, built: Written) -> None:
         self.picker.choose(built.path)

@@ -89,6 +89,10 @@ class Monitor(QWidget):
 
     def show_history(self, summary: "RunSummary", checks: "list[Check]", events: "list[Event]") -> None:
         self._show_counts(summary)
+        if summary.findings:
+            self.findings.set(summary.findings)
+            self.tabs.setTabText(0, f"Findings: {len(summary.findings)}")
+            self.tabs.setCurrentWidget(self.findings)
         self._checks = checks
         self._show_drift()
         self.log.clear()

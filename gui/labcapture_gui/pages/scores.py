@@ -9,9 +9,9 @@ from PyQt6.QtWidgets import QGridLayout, QStackedWidget, QTabWidget, QWidget
 from labcapture_gui.app_state import AppState
 from labcapture_gui.jobs import Task
 from labcapture_gui.pages.pairs import PairsPanel
-from labcapture_gui.widgets.basic import Tile, button, card, column, empty_state, label, panel, row, set_text
+from labcapture_gui.widgets.basic import Tile, button, card, column, empty_state, label, panel, row
 from labcapture_gui.widgets.chart import Chart
-from labcapture_gui.widgets.findings import remedy_of
+from labcapture_gui.widgets.findings import ResultFindings
 from labcapture_gui.widgets.picker import Picker
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ class ScoresPanel(QWidget):
         self._listed = False
         self.picker, self.report = Picker("Open a comparison"), button("Open the report", self._open_report)
         self.ssim, self.rmse, self.count = map(Tile, ("Mean SSIM", "Mean RMSE", "Pairs"))
-        self.warnings, self.pairs, self.tabs = label(role="warning", wrap=True), PairsPanel(app), QTabWidget()
+        self.findings, self.pairs, self.tabs = ResultFindings(), PairsPanel(app), QTabWidget()
         self.histograms = {score: Chart(f"{score.upper()}, share of pairs") for score in _SCORES}
         self.cdfs = {score: Chart(f"{score.upper()}, cumulative") for score in _SCORES}
         grid = QGridLayout()
@@ -48,7 +48,7 @@ class ScoresPanel(QWidget):
         self._stack = QStackedWidget()
         hint = "Scores appear here beside those of shuffled pairs, because unrelated blurred images score well too."
         self._stack.addWidget(empty_state("Nothing is compared yet", hint))
-        self._stack.addWidget(panel(column(tiles, self.warnings, (card(self.tabs), 1))))
+        self._stack.addWidget(panel(column(tiles, self.findings, (card(self.tabs), 1))))
         self.setLayout(column(row(label("Comparison", "muted"), (self.picker, 1), self.report), (self._stack, 1)))
         self._show(None)
         self.picker.changed.connect(self._load)
@@ -90,7 +90,7 @@ class ScoresPanel(QWidget):
             others = (("shuffled", shuffled), ("repeats", repeats))
             tile.set(f"{mean:.3f}", ", ".join(f"{name} {value:.3f}" for name, value in others if value is not None))
         self.count.set(f"{summary.pairs:,}", "from a simulated bench" if summary.simulated_bench else " ")
-        set_text(self.warnings, " ".join(f"{one.detail} {remedy_of(one)}".strip() for one in summary.findings))
+        self.findings.set(summary.findings)
 
     def _show_distributions(self, browser: "Browser", score: "Score") -> None:
         histogram, cdf = self.histograms[score], self.cdfs[score]

@@ -2,11 +2,19 @@
 
 from PyQt6.QtWidgets import QStackedWidget, QWidget
 
-from labcapture_calibration.results import Picture, Plot, StepResult
+from labcapture_calibration.results import Picture, Plot, StepResult, Value
 from labcapture_gui.widgets.basic import choice, column, label, panel, row, scrolling, set_text
 from labcapture_gui.widgets.chart import Chart
 from labcapture_gui.widgets.findings import remedy_of
 from labcapture_gui.widgets.picture import PictureView
+
+_VERDICTS = {
+    "ok": ("Passed.", "ok"),
+    "unclear": ("Cannot tell.", "strong"),
+    "warning": ("Passed with a warning.", "warning"),
+    "failed": ("Failed.", "failed"),
+    "skipped": ("Skipped.", "muted"),
+}
 
 
 class StepView(QWidget):
@@ -33,10 +41,9 @@ class StepView(QWidget):
         self.result, self._live = result, False
         if result is None:
             set_text(self.verdict, "Not measured yet.", "muted")
-        elif result.passed:
-            set_text(self.verdict, f"Passed. {result.detail}", "ok")
         else:
-            set_text(self.verdict, f"Failed. {result.detail}", "failed")
+            words, role = _VERDICTS[result.status]
+            set_text(self.verdict, f"{words} {result.detail}", role)
         set_text(self._remedy, remedy_of(result) if result else "")
         self._camera.hide()
         self._show_values(result)
@@ -61,7 +68,7 @@ class StepView(QWidget):
     def _show_values(self, result: StepResult | None) -> None:
         values = result.values if result else ()
         entries = [
-            column(label(value.name, "small", wrap=True), label(str(value), "strong", wrap=True), gap_px=0)
+            column(label(value.name, "small", wrap=True), label(str(value), _role_of(value), wrap=True), gap_px=0)
             for value in values
         ]
         self._values.setWidget(panel(column(*entries, None, gap_px=8), "scrolled"))
@@ -80,3 +87,7 @@ class StepView(QWidget):
         else:
             self._picture.set(view.pixels(), view.title)
         self._plots.setCurrentWidget(self.chart if isinstance(view, Plot) else self._picture)
+
+
+def _role_of(value: Value) -> str:
+    return value.status if value.status in ("warning", "failed") else "strong"

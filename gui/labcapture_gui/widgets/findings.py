@@ -1,4 +1,4 @@
-"""The findings of the doctor or of a preflight, failures first."""
+"""The findings of a check or a result, failures first."""
 
 from collections.abc import Sequence
 
@@ -10,7 +10,7 @@ from labcapture_gui.widgets.basic import column, label, panel, row
 from labcapture_gui.widgets.marks import mark_icon
 from labcapture_hardware.base.findings import Finding
 
-_ORDER = ("failed", "warning", "ok", "skipped")
+_ORDER = ("failed", "warning", "unclear", "ok", "skipped")
 
 
 def remedy_of(finding: Finding) -> str:
@@ -23,16 +23,30 @@ def remedy_of(finding: Finding) -> str:
 class FindingsView(QScrollArea):
     def __init__(self, hint: str) -> None:
         super().__init__()
+        self.shown: list[Finding] = []
         self.setWidgetResizable(True)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._fill([label(hint, "muted", wrap=True)])
 
     def set(self, findings: Sequence[Finding]) -> None:
-        ordered = sorted(findings, key=lambda finding: _ORDER.index(finding.status))
-        self._fill([_entry(finding) for finding in ordered])
+        self.shown = sorted(findings, key=lambda finding: _ORDER.index(finding.status))
+        self._fill([_entry(finding) for finding in self.shown])
 
     def _fill(self, entries: list[QWidget]) -> None:
         self.setWidget(panel(column(*entries, None, gap_px=7), "scrolled"))
+
+
+class ResultFindings(FindingsView):
+    """Those that a result carries. It takes no room if there are none."""
+
+    def __init__(self) -> None:
+        super().__init__("")
+        self.setFixedHeight(96)
+        self.set(())
+
+    def set(self, findings: Sequence[Finding]) -> None:
+        super().set(findings)
+        self.setVisible(bool(findings))
 
 
 def _entry(finding: Finding) -> QWidget:
@@ -40,6 +54,10 @@ def _entry(finding: Finding) -> QWidget:
     icon.setPixmap(mark_icon(finding.status).pixmap(16, 16))
     icon.setAccessibleName(finding.status)
     icon.setAlignment(Qt.AlignmentFlag.AlignTop)
-    texts = ((finding.title, ""), (finding.detail, "small"), (remedy_of(finding), "warning"))
+    texts = (
+        (finding.heading if finding.status == "unclear" else finding.title, ""),
+        (finding.detail, "small"),
+        (remedy_of(finding), "warning"),
+    )
     lines = [label(text, role, wrap=True) for text, role in texts if text]
     return panel(row(icon, (column(*lines, gap_px=1), 1)))

@@ -7,12 +7,13 @@ from PyQt6.QtGui import QIcon, QPainter, QPen, QPixmap, QPolygonF
 
 from labcapture_gui import theme
 
-Mark = Literal["ok", "warning", "failed", "skipped", "busy"]
+Mark = Literal["ok", "unclear", "warning", "failed", "skipped", "busy"]
 
 _STROKES = {
     "ok": [[(0.28, 0.52), (0.44, 0.68), (0.72, 0.35)]],
     "failed": [[(0.34, 0.34), (0.66, 0.66)], [(0.66, 0.34), (0.34, 0.66)]],
     "warning": [[(0.5, 0.27), (0.5, 0.54)], [(0.5, 0.72), (0.5, 0.73)]],
+    "unclear": [[(0.38, 0.36), (0.5, 0.27), (0.62, 0.37), (0.5, 0.54)], [(0.5, 0.72), (0.5, 0.73)]],
     "busy": [[(x, 0.5), (x + 0.01, 0.5)] for x in (0.28, 0.495, 0.71)],
 }
 
@@ -25,7 +26,7 @@ def paint_mark(painter: QPainter, box: QRectF, mark: Mark) -> None:
         painter.setBrush(Qt.BrushStyle.NoBrush)
     else:
         painter.setPen(Qt.PenStyle.NoPen)
-        painter.setBrush(theme.colour("accent" if mark == "busy" else mark))
+        painter.setBrush(theme.colour({"busy": "accent", "unclear": "muted"}.get(mark, mark)))
     painter.drawEllipse(box)
     painter.setPen(QPen(theme.colour("sidebar"), box.width() / 8, cap=Qt.PenCapStyle.RoundCap))
     for stroke in _STROKES.get(mark, []):
