@@ -1,8 +1,10 @@
 """Capturing on a simulated bench, and comparing every stored frame with the bench's ground truth."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from unittest import mock
+
+import numpy as np
 
 from labcapture.bench import connect
 from labcapture.capture.acquisition import block as block_module
@@ -23,6 +25,14 @@ class Audit:
     corrupted: int = 0  # accepted frames that an image fault affected, however slightly
     retakes: int = 0
     faulted: int = 0  # frames that a fault other than the fading LED affected, or that never arrived
+    lights: list = field(default_factory=list)  # (true, stored) for each image
+    shifts_px: list = field(default_factory=list)  # stored
+
+    @property
+    def light_spreads(self):
+        """The images' relative standard deviation of light, before and after `process` divides by the stored one."""
+        true, stored = np.log(self.lights).T
+        return float(true.std()), float((true - stored).std())
 
 
 def audited_capture(sequence, dataset, bench_file, out, **options):
@@ -56,4 +66,6 @@ def audited_capture(sequence, dataset, bench_file, out, **options):
                 audit.worst_foreign = max(audit.worst_foreign, foreign)
                 audit.corrupted += any(truth.faults & IMAGE_FAULTS for truth in truths)
                 audit.retakes += row.retakes
+                audit.lights.append((np.mean([truth.led for truth in truths]), row.light))
+                audit.shifts_px.append((row.shift_x_px, row.shift_y_px))
     return audit

@@ -9,16 +9,18 @@ from labcapture.capture.acquisition.probing import SCREEN_REMEDY, fit_to_probes,
 from labcapture.capture.acquisition.recorder import FrameBatch, Recorder
 from labcapture.capture.acquisition.retry import Retrier
 from labcapture.capture.proof.baseline import Baseline
-from labcapture.capture.proof.drift import Aligner
+from labcapture.capture.proof.drift import Aligner, Movement
 from labcapture.capture.proof.matching import ProofModel
 from labcapture.capture.proof.slots import Slot, Slots
 from labcapture.capture.proof.thumbnails import Thumbnailer
+from labcapture_calibration.probing.tracking import track
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import BenchError
 from labcapture_hardware.base.progress import Progress
 
 _VALIDATION_IMAGES = 24
-_MARKER_REPEATS = 8
+_MARKER_REPEATS = 4  # in one reading
+_WANTED_PX = 0.07  # the uncertainty of the position at the start
 
 
 class MarkerMeasurement(NamedTuple):
@@ -36,18 +38,28 @@ class BaselineFitter:
     retrier: Retrier
     progress: Progress
 
-    def measure_markers(self, thumbnailer: Thumbnailer) -> MarkerMeasurement:
-        count = _MARKER_REPEATS * self.recorder.plan.marker_frames
-        batch = self.recorder.measure([self.slots.white, self.slots.test], count, thumbnailer)
-        white = np.median(batch.thumbnails_dn[:count], axis=0)
-        reds = [frame.red for frame in batch.frames[count:]]
-        images = [self.aligner.mean_image(reds[start::_MARKER_REPEATS]) for start in range(_MARKER_REPEATS)]
-        movements = [found for image in images[1:] if (found := self.aligner.movement(images[0], image))]
-        if len(movements) < _MARKER_REPEATS - 1:
-            raise BenchError("The test pattern is too noisy, or it moves.", "Check the light and the DMD's screen.")
-        jitter_px = float(np.mean([movement.distance_px((0, 0)) for movement in movements])) / 2
-        mismatch = float(np.mean([movement.mismatch for movement in movements]))
-        return MarkerMeasurement(white, np.mean(images, axis=0), jitter_px, mismatch)
+    def measure_markers(self, thumbnailer: Thumbnailer, vibration_px: float | None) -> MarkerMeasurement:
+        """At their mean position if the image vibrates, since every later shift is measured from there."""
+        whites: list[Floats] = []
+        images: list[Floats] = []
+        movements: list[Movement] = []
+
+        def read() -> list[tuple[float, float]]:
+            self.progress.check()
+            count = _MARKER_REPEATS * self.recorder.plan.marker_frames
+            batch = self.recorder.measure([self.slots.white, self.slots.test], count, thumbnailer)
+            whites.extend(batch.thumbnails_dn[:count])
+            reds = [frame.red for frame in batch.frames[count:]]
+            images.extend(self.aligner.mean_image(reds[start::_MARKER_REPEATS]) for start in range(_MARKER_REPEATS))
+            found = [moved for image in images[-_MARKER_REPEATS:] if (moved := self.aligner.movement(images[0], image))]
+            if len(found) < _MARKER_REPEATS:
+                raise BenchError("The test pattern is too noisy, or it moves.", "Check the light and the DMD's screen.")
+            movements.extend(found)
+            return [movement.shift_px for movement in found]
+
+        jitter_px = track(read, self.recorder.clock, _WANTED_PX, 3.0, vibration_px).spread_px
+        mismatch = float(np.mean([movement.mismatch for movement in movements[1:]]))
+        return MarkerMeasurement(np.median(whites, axis=0), np.mean(images, axis=0), jitter_px, mismatch)
 
     def fit_baseline(self, markers: MarkerMeasurement, thumbnailer: Thumbnailer) -> Baseline:
         white_dn = float(markers.white.mean())

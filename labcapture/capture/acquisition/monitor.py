@@ -8,7 +8,7 @@ import numpy as np
 from labcapture.capture.acquisition.fitter import BaselineFitter
 from labcapture.capture.acquisition.recorder import FrameBatch, OnFrame, Recorder
 from labcapture.capture.proof.baseline import Baseline
-from labcapture.capture.proof.drift import Aligner, Movement
+from labcapture.capture.proof.drift import Aligner, Movement, ShiftFilter
 from labcapture.capture.proof.matching import MAX_SLIGHT_CHANGE, Matches, fit_gain, match_frames, rms
 from labcapture.capture.proof.slots import Slot, Slots
 from labcapture.capture.proof.thumbnails import Thumbnailer
@@ -56,6 +56,7 @@ class BenchMonitor:
         self._black: Floats = np.zeros(baseline.model.matrix.shape[1], np.float32)
         self._shift_px = (0.0, 0.0)
         self._shifts = deque([(writer.time_s(), self._shift_px)] * 2, maxlen=2)  # at the last two checks
+        self._filter = ShiftFilter(baseline.jitter_px)
         self._moved_checks = 0  # in a row
 
     @property
@@ -132,9 +133,12 @@ class BenchMonitor:
             cause = "The test pattern is not recognised: the screen is covered, or the optics have moved."
             raise BenchError(cause, "Check what the DMD's screen shows, and the live view.")
         self._raise_if_moved(movement, light)
-        self.thumbnailer = self.thumbnailer.shifted(self._denoised_shift(movement))  # needed even if this check fails
+        stepped = self._filter.is_step(self._shift_px, movement.shift_px)  # followed even if this check fails
+        self.thumbnailer = self.thumbnailer.shifted(movement.shift_px if stepped else self._shift_px)
         seen = np.array([white, test]) - black
-        gains = np.clip(fit_gain(seen, expected), 0.98 * light, 1.02 * light)
+        gains = np.clip(
+            fit_gain(seen, expected), (1 - 2 * model.gain_spread) * light, (1 + 2 * model.gain_spread) * light
+        )
         residuals = np.array([black - self._black, *(seen - gains[:, None] * expected)])
         if np.abs(residuals).max() > MAX_SLIGHT_CHANGE + model.tolerance:
             raise BenchError("Something else is on the DMD's screen.", "Turn off notifications and the screen saver.")
@@ -159,19 +163,14 @@ class BenchMonitor:
         return self._aligner.movement(self.baseline.test_image, self._aligner.mean_image(reds))
 
     def _has_moved(self, movement: Movement, light: float) -> bool:
-        noise_px = 6 * self.baseline.jitter_px / light
+        noise_px = 5 * self.baseline.jitter_px / light
         jumped = movement.distance_px(self._shift_px) > _MAX_JUMP_PX + noise_px
         return jumped or movement.distance_px((0, 0)) > _MAX_DRIFT_PX + noise_px
 
     def _has_changed(self, movement: Movement, light: float) -> bool:
         return bool(movement.mismatch > np.hypot(0.03, 1.5 * self.baseline.mismatch / light))
 
-    def _denoised_shift(self, movement: Movement) -> tuple[float, float]:
-        """A step within the noise is ignored, since correcting it would only add jitter to the images."""
-        step_px = np.hypot(*np.subtract(movement.shift_px, self._shift_px))
-        return movement.shift_px if step_px > max(4 * self.baseline.jitter_px, 0.03) else self._shift_px
-
     def _record_check(self, movement: Movement) -> None:
-        self.track_shift(self._denoised_shift(movement))
+        self.track_shift(self._filter.update(self._shift_px, movement.shift_px, self._writer.time_s()))
         self.last_check = Check(self._writer.time_s(), self._light, self.black_dn, *movement.shift_px)
         self._writer.add(self.last_check)

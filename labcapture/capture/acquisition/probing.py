@@ -8,12 +8,12 @@ from collections import defaultdict
 from collections.abc import Callable
 
 import numpy as np
-from scipy.ndimage import median_filter
 from scipy.optimize import minimize_scalar
 
 from labcapture.capture.acquisition.recorder import FrameBatch
-from labcapture.capture.proof.matching import MAX_SLIGHT_CHANGE, ProofModel, fit_gain, fit_map, rms
+from labcapture.capture.proof.matching import MAX_SLIGHT_CHANGE, ProofModel, fit_gain, fit_map, follow_light, rms
 from labcapture.capture.proof.slots import Slot, Slots
+from labcapture_calibration.fitting.noise import robust_sigma
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import BenchError
 from labcapture_hardware.base.progress import Progress
@@ -41,7 +41,7 @@ def fit_to_probes(
     progress.start("Fitting the proof model", 2 * len(patterns))
     for agreeing in (2, 3):  # the same fault may corrupt a probe twice, which gives a model with a large error
         agreed = collector.collect(patterns, agreeing)
-        model = _fit(agreed, probes, validation, slots, white / white.mean(), collector.noise)
+        model = _fit(agreed, probes, validation, slots, white / white.mean(), collector.noise, collector.light_noise)
         if _is_accurate(model):
             break
     if model.error > _MAX_ERROR:
@@ -67,7 +67,8 @@ class _ProbeCollector:
         self._show, self._slots, self._probes, self._progress = show, slots, probes, progress
         self._white, self._black = white, black
         self._thumbnails: dict[Slot, list[Floats]] = defaultdict(list)
-        self.noise, self._rounds = 0.0, 0
+        self._light_steps: list[float] = []  # from each white frame to the next
+        self.noise, self.light_noise, self._rounds = 0.0, 0.0, 0
 
     def collect(self, patterns: list[Slot], count: int) -> dict[Slot, list[Floats]]:
         """Show the patterns until each has `count` thumbnails that agree, and return those."""
@@ -79,7 +80,8 @@ class _ProbeCollector:
             self._show_once(wanted)
             twice = [seen for slot in self._probes if len(seen := self._thumbnails[slot]) > 1]
             if len(twice) > len(self._probes) / 4:
-                self.noise = 1.2 * float(np.quantile([_pair_noise(seen[-1], seen[-2]) for seen in twice], 0.25))
+                noises = [_pair_noise(seen[-1], seen[-2], self.light_noise) for seen in twice]
+                self.noise = 1.2 * float(np.quantile(noises, 0.25))
         raise BenchError("Repeated captures of one pattern do not agree, so no label can be proved.", SCREEN_REMEDY)
 
     def _show_once(self, wanted: list[Slot]) -> None:
@@ -87,7 +89,7 @@ class _ProbeCollector:
         for start in range(0, len(order), _PROBES_PER_PLAYLIST):
             group = order[start : start + _PROBES_PER_PLAYLIST]
             batch = self._show(_playlist(group, self._slots), self._rounds >= 4)
-            for slot, thumbnail in _probe_thumbnails(batch, self._white, self._black):
+            for slot, thumbnail in self._probe_thumbnails(batch):
                 # Two frames of a blank screen would agree too, so each must have about the expected brightness.
                 if abs(thumbnail.mean() - slot.mean_light) < 0.05 + 0.3 * min(slot.mean_light, 1 - slot.mean_light):
                     self._thumbnails[slot].append(thumbnail)
@@ -96,7 +98,25 @@ class _ProbeCollector:
 
     def _largest_group(self, seen: list[Floats]) -> list[Floats]:
         limit = min(max(2.5 * self.noise, 2e-4), _MAX_ERROR)
-        return max(([other for other in seen if _pair_noise(one, other) <= limit] for one in seen), key=len, default=[])
+        groups = ([other for other in seen if _pair_noise(one, other, self.light_noise) <= limit] for one in seen)
+        return max(groups, key=len, default=[])
+
+    def _probe_thumbnails(self, batch: FrameBatch) -> list[tuple[Slot, Floats]]:
+        """One thumbnail of each probe, divided by the white level at that time."""
+        seen, white = _central_thumbnails(batch, self._black), self._white
+        gains = {place: float(fit_gain(seen[place], white)) for place in seen if batch.slots[place].role == "white"}
+        # A white frame with the wrong shape, or much too dark, shows something else.
+        residuals = {place: float(rms(seen[place] - gain * white)) for place, gain in gains.items()}
+        limit = 3 * np.median([*residuals.values()]) if residuals else 0.0
+        whites = [place for place in gains if residuals[place] <= limit and gains[place] > _MIN_LIGHT]
+        if len(whites) < 2:
+            return []
+        levels = np.array([gains[place] for place in whites])
+        self._light_steps += list(np.diff(np.log(levels)))
+        self.light_noise = robust_sigma(np.array(self._light_steps)) / 2**0.5
+        levels = follow_light(levels, self.light_noise, short_frames=3) * white.mean()
+        probes = [place for place in seen if batch.slots[place].role not in ("white", "black")]
+        return [(batch.slots[place], seen[place] / np.interp(place, whites, levels)) for place in probes]
 
 
 def _playlist(group: list[Slot], slots: Slots) -> list[Slot]:
@@ -114,28 +134,20 @@ def _central_thumbnails(batch: FrameBatch, black: Floats) -> dict[int, Floats]:
     return {place: batch.thumbnails_dn[frame] - black for place, frame in sorted(central.items())}
 
 
-def _probe_thumbnails(batch: FrameBatch, white: Floats, black: Floats) -> list[tuple[Slot, Floats]]:
-    """One thumbnail of each probe, divided by the white level at that time."""
-    seen = _central_thumbnails(batch, black)
-    gains = {place: float(fit_gain(seen[place], white)) for place in seen if batch.slots[place].role == "white"}
-    # A white frame with the wrong shape, or much too dark, shows something else.
-    residuals = {place: float(rms(seen[place] - gain * white)) for place, gain in gains.items()}
-    limit = 3 * np.median([*residuals.values()]) if residuals else 0.0
-    whites = [place for place in gains if residuals[place] <= limit and gains[place] > _MIN_LIGHT]
-    if len(whites) < 2:
-        return []
-    levels = median_filter([gains[place] for place in whites], 3, mode="nearest") * white.mean()
-    probes = [place for place in seen if batch.slots[place].role not in ("white", "black")]
-    return [(batch.slots[place], seen[place] / np.interp(place, whites, levels)) for place in probes]
-
-
-def _pair_noise(a: Floats, b: Floats) -> float:
+def _pair_noise(a: Floats, b: Floats, light_noise: float) -> float:
     """The noise of one frame, if both show the same pattern at nearly the same light level."""
-    return float(rms(a - np.clip(fit_gain(a, b), 0.995, 1.005) * b)) / 2**0.5
+    spread = 0.005 + 4 * light_noise
+    return float(rms(a - np.clip(fit_gain(a, b), 1 - spread, 1 + spread) * b)) / 2**0.5
 
 
 def _fit(
-    agreed: dict[Slot, list[Floats]], probes: list[Slot], unseen: list[Slot], slots: Slots, white: Floats, noise: float
+    agreed: dict[Slot, list[Floats]],
+    probes: list[Slot],
+    unseen: list[Slot],
+    slots: Slots,
+    white: Floats,
+    noise: float,
+    light_noise: float,
 ) -> ProofModel:
     seen = {slot: np.mean(group, axis=0) for slot, group in agreed.items()} | {slots.white: white}
     # The markers are used to check the bench, so they must fit exactly, even if the optics are not quite linear.
@@ -146,8 +158,11 @@ def _fit(
             np.array([weight * slot.light_components(coherence) for slot, weight in weights.items()]),
             np.array([weight * seen[slot] for slot, weight in weights.items()]),
         )
-        errors = [_pair_noise(agreed[slot][0], slot.light_components(coherence) @ matrix) * 2**0.5 for slot in unseen]
-        return ProofModel(matrix, max(float(np.quantile(errors, 0.75)), 1.3 * noise), noise, coherence)
+        errors = [
+            _pair_noise(agreed[slot][0], slot.light_components(coherence) @ matrix, light_noise) * 2**0.5
+            for slot in unseen
+        ]
+        return ProofModel(matrix, max(float(np.quantile(errors, 0.75)), 1.3 * noise), noise, coherence, light_noise)
 
     model = fitted(0.0)
     if not _is_accurate(model):

@@ -17,7 +17,7 @@ from labcapture.capture.run import Run
 from labcapture.capture.sequence import Sequence
 from labcapture.capture.storage.index import Repeat
 from labcapture.capture.storage.writer import RunWriter
-from labcapture.compare.metrics import normalized, ssim_rmse
+from labcapture.compare.metrics import normalized_pair, ssim_rmse
 from labcapture.data.imageset import ImageSet
 from labcapture_calibration.rectify import Rectifier
 from labcapture_hardware.base.arrays import Array, Floats, Words
@@ -60,7 +60,8 @@ class CaptureSession:
             self._recorder.log_losses()
 
     def _begin(self, rows: list[int]) -> None:
-        markers = self._fitter.measure_markers(self._thumbnailer)
+        framing = self._run.calibration.framing
+        markers = self._fitter.measure_markers(self._thumbnailer, framing.vibration_px if framing else None)
         with self._bench.unattended():
             baseline = self._fitter.fit_baseline(markers, self._thumbnailer)
             save_baseline(self._run.path, baseline)
@@ -115,11 +116,12 @@ class CaptureSession:
     def _store(self, block: BlockCapture) -> None:
         for row, again in block.repeats.items():
             if row in block.kept:
-                self._writer.add(Repeat(row, *ssim_rmse(self._image(block.kept[row][1]), self._image(again))))
+                pair = normalized_pair(self._image(block.kept[row][1]), self._image(again), "robust")
+                self._writer.add(Repeat(row, *ssim_rmse(*pair)))
         self._writer.commit(list(block.kept.values()))
 
     def _image(self, pixels: Words) -> Floats:
-        return normalized(self._upright(pixels[0::2, 0::2] / self._plan.frames_summed), "peak")
+        return self._upright(pixels[0::2, 0::2] / self._plan.frames_summed)
 
     def _upright(self, red: Array) -> Floats:
         return self._rectify(red - self._dark_red)

@@ -19,7 +19,7 @@ _STORED_KEYS = {"white_dn": "white_dn", "test_image": "picture", "jitter_px": "w
 class Baseline:
     white_dn: float  # the mean of white's thumbnail: the unit of the model and of `light`
     test_image: Floats  # the test pattern, as captured
-    jitter_px: float  # how far noise alone moves that image
+    jitter_px: float  # how far noise and vibration move that image, along each axis
     mismatch: float  # how much noise alone changes it
     model: ProofModel
 
@@ -33,7 +33,8 @@ def save_baseline(run: Path, baseline: Baseline) -> None:
 def load_baseline(run: Path) -> Baseline:
     try:
         with (run / _FILE).open("rb") as file, np.load(file) as stored:
-            model = ProofModel(stored["matrix"], *(float(stored[key]) for key in ("error", "noise", "coherence")))
+            numbers = [stored[key] for key in ("error", "noise", "coherence")] + [stored.get("light_noise", 0.0)]
+            model = ProofModel(stored["matrix"], *map(float, numbers))
             white_dn, test_image, jitter_px, mismatch = (stored[key] for key in _STORED_KEYS.values())
             return Baseline(float(white_dn), test_image, float(jitter_px), float(mismatch), model)
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:

@@ -1,5 +1,7 @@
 """Measuring the movement of the image on the sensor, from the test pattern."""
 
+import math
+from collections import deque
 from dataclasses import dataclass
 
 import cv2
@@ -13,6 +15,9 @@ from labcapture_hardware.devices import Roi
 
 _SIZE_PX = 96
 _MARGIN_PX = 4  # so that a small shift needs no pixels from beyond the edge
+_MIN_STEP_PX = 0.03
+_MEAN_OVER_S = (45.0, 180.0)  # longer than a table sways, and shorter than it drifts
+_MIN_READINGS = 12
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,35 @@ class Movement:
 
     def distance_px(self, shift_px: tuple[float, float]) -> float:
         return float(np.hypot(*np.subtract(self.shift_px, shift_px))) + self.rotation_px
+
+
+class ShiftFilter:
+    """The shift to correct. It ignores noise and vibration, since correcting one frame's would add it to the others."""
+
+    def __init__(self, jitter_px: float) -> None:
+        self._jitter_px = jitter_px
+        self._readings: deque[tuple[float, float, float]] = deque()  # time, x, y, since the last step
+
+    def is_step(self, shift_px: tuple[float, float], measured_px: tuple[float, float]) -> bool:
+        return math.dist(shift_px, measured_px) > max(5 * self._jitter_px, _MIN_STEP_PX)
+
+    def update(
+        self, shift_px: tuple[float, float], measured_px: tuple[float, float], time_s: float
+    ) -> tuple[float, float]:
+        """A step that one reading shows is followed at once, and a smaller one when the mean of many shows it."""
+        readings = self._readings
+        if self.is_step(shift_px, measured_px):
+            readings.clear()
+            return measured_px
+        readings.append((time_s, *measured_px))
+        while len(readings) > _MIN_READINGS and time_s - readings[0][0] > _MEAN_OVER_S[1]:
+            readings.popleft()
+        if time_s - readings[0][0] < _MEAN_OVER_S[0]:
+            return shift_px
+        _, x, y = map(float, np.mean(readings, axis=0))
+        # The position at the start has an error too, which more readings do not reduce.
+        noise_px = self._jitter_px * math.hypot(len(readings) ** -0.5, 0.15)
+        return (x, y) if math.dist(shift_px, (x, y)) > max(4 * noise_px, _MIN_STEP_PX) else shift_px
 
 
 class Aligner:

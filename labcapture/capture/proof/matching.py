@@ -10,7 +10,8 @@ from labcapture_hardware.base.arrays import Array, Floats
 
 _MAX_BLEND = 0.15
 MAX_SLIGHT_CHANGE = 0.025  # of white, in any one cell: less than a notification or room light adds
-_GAIN_SPREAD = 0.01  # how far one frame's light level may differ from its neighbours'
+_GAIN_SPREAD = 0.01  # how far one frame's light level may differ from its neighbours', with a steady LED
+_SHORT_FRAMES, _LONG_FRAMES = 5, 41
 _MIN_TOLERANCE = 0.003
 
 
@@ -32,6 +33,11 @@ class ProofModel:
     error: float  # the typical RMS residual of a good frame: noise, and what the map cannot represent
     noise: float  # the RMS noise of one frame alone
     coherence: float = 0.0  # see `Slot.light_components`
+    light_noise: float = 0.0  # the LED's relative standard deviation from frame to frame
+
+    @property
+    def gain_spread(self) -> float:
+        return float(np.hypot(_GAIN_SPREAD, 2 * self.light_noise))
 
     @property
     def tolerance(self) -> float:
@@ -108,7 +114,18 @@ def match_frames(
     blend = np.where(different, fit_gain(difference, towards), 0).max(axis=1)
     separated = ((rms(towards) >= model.separation) | ~different).all(axis=1)
     residual = rms(difference[:, 0])
-    return Matches(slot, gains, residual, blend, separated & (blend <= _MAX_BLEND), residual <= model.tolerance)
+    distinct, in_tolerance = separated & (blend <= _MAX_BLEND), residual <= model.tolerance
+    # A frame's own gain counts as far as the LED's noise in it outweighs the model's error.
+    signal = np.square(model.light_noise * rms(best))
+    trust = np.where(distinct & in_tolerance & ~may_blend, signal / (signal + model.error**2 + 1e-30), 0)
+    light_levels = gains * (1 + trust * (fit_gain(thumbnails, best) - 1))
+    return Matches(slot, light_levels, residual, blend, distinct, in_tolerance)
+
+
+def follow_light(gains: Floats, light_noise: float, short_frames: int = _SHORT_FRAMES) -> Floats:
+    """A running median: a short one where the light has really changed, and a long one through mere noise."""
+    short, long = (median_filter(gains, count, mode="mirror") for count in (short_frames, _LONG_FRAMES))
+    return np.where(np.abs(short - long) < 2.5 * light_noise * long, long, short)
 
 
 def _around(slots: Array, radius: int, count: int) -> Array:
@@ -128,12 +145,12 @@ def _light_levels(model: ProofModel, thumbnails: Floats, candidates: Floats, ski
     if not usable.any():
         return np.full(len(gains), light, np.float32)
     frames = np.arange(len(gains))
-    return np.asarray(np.interp(frames, frames[usable], median_filter(highest[usable], 5, mode="mirror")), np.float32)
+    return np.asarray(np.interp(frames, frames[usable], follow_light(highest[usable], model.light_noise)), np.float32)
 
 
 def _discount_gain(model: ProofModel, differences: Floats, best: Floats) -> Floats:
     """Reduce the part of each (frame, k, cell) difference that a slight change of the light level would explain."""
-    kept = model.tolerance / np.hypot(model.tolerance, 2 * _GAIN_SPREAD * rms(best))
+    kept = model.tolerance / np.hypot(model.tolerance, 2 * model.gain_spread * rms(best))
     along = fit_gain(differences, best[:, None]) * (1 - kept)[:, None]
     discounted: Floats = differences - along[..., None] * best[:, None]
     return discounted
