@@ -6,6 +6,7 @@ camera:
   trigger_line: Line2
 simulated:
   seed: 1
+  light: 0.28                 # dimmed, so that the hot spot does not saturate the reference state
   led_noise: [0.003, 0.01]    # from frame to frame
   vibration_px: [0.2, 0.5]
   sway_share: [0.0, 0.6]      # the part of the vibration that is slow
