@@ -2,13 +2,16 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 import labcapture.api as lc
 from labcapture.cli.options import AllowPartial, Out, Overwrite
 from labcapture.runtime.results import REPORT_FILE
+
+if TYPE_CHECKING:
+    from labcapture.learning.result import TrainingResult
 
 Set = Annotated[Path, typer.Argument(metavar="SET", help="An image set with labels and splits.")]
 SettingsPath = Annotated[Path | None, typer.Option("--settings", help="A YAML file of settings. Options override it.")]
@@ -20,6 +23,7 @@ Epochs = Annotated[int | None, typer.Option(help="The number of passes over the 
 BatchSize = Annotated[int | None, typer.Option(help="Images in one step, over all processes together.")]
 LearningRate = Annotated[float | None, typer.Option(help="The peak learning rate.")]
 TrainingSeed = Annotated[int | None, typer.Option(help="Seed of the random choices. Default: 0.")]
+AddNoise = Annotated[bool, typer.Option("--noise/--no-noise", help="Add sensor noise to a noise-free simulated set.")]
 Twin = Annotated[Path | None, typer.Option(help="Simulate the source set with this twin from `fit`.")]
 
 
@@ -37,6 +41,7 @@ def classifier(
     seed: TrainingSeed = None,
     start_from: Annotated[Path | None, typer.Option(help="Fine-tune this earlier result.")] = None,
     twin: Twin = None,
+    noise: AddNoise = True,
     settings: SettingsPath = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -55,7 +60,7 @@ def classifier(
     )
     with lc.terminal() as progress:
         result = lc.train_classifier(
-            dataset, out, chosen, start_from=start_from, twin=twin, overwrite=overwrite, progress=progress
+            dataset, out, chosen, start_from=start_from, twin=twin, noise=noise, overwrite=overwrite, progress=progress
         )
     _print_result(_describe_score(result), result, out)
 
@@ -64,11 +69,12 @@ def evaluate(
     model: Annotated[Path, typer.Argument(help="A result of `train classifier`.")],
     dataset: Set,
     out: Out,
+    noise: AddNoise = True,
     overwrite: Overwrite = False,
 ) -> None:
     """Test a trained classifier on another set, such as the lab captures."""
     with lc.terminal() as progress:
-        result = lc.evaluate_classifier(model, dataset, out, overwrite=overwrite, progress=progress)
+        result = lc.evaluate_classifier(model, dataset, out, noise=noise, overwrite=overwrite, progress=progress)
     _print_result(_describe_score(result), result, out)
 
 
@@ -129,6 +135,7 @@ def reconstruct(
     batch_size: BatchSize = None,
     learning_rate: LearningRate = None,
     seed: TrainingSeed = None,
+    noise: AddNoise = True,
     allow_partial: AllowPartial = False,
     settings: SettingsPath = None,
     overwrite: Overwrite = False,
@@ -149,6 +156,7 @@ def reconstruct(
             psf=psf,
             psf_upright=psf_upright,
             twin=twin,
+            noise=noise,
             allow_partial=allow_partial,
             overwrite=overwrite,
             progress=progress,
@@ -169,26 +177,28 @@ def study(
         result = lc.run_study(loaded, out, dataset=dataset, operator=progress, overwrite=overwrite, progress=progress)
     rows = [*result["conditions"].values(), {"title": "Chance", **result["chance"]}]
     lines = [f"{'':36}  Task AP  Attacker", *(f"{r['title']:36}  {r['ap']:7.3f}  {r['accuracy']:8.3f}" for r in rows)]
-    _print_result(
-        "\n".join([*lines, *([result["against_defocus"]["text"]] if result["against_defocus"] else [])]), result, out
-    )
+    scored = f"The task is scored on {result['test_images']} test images, and the attacker on the "
+    lines.append(f"{scored}{result['attacker_scored_images']} of them that are outside the task class.")
+    lines += [result["against_defocus"]["text"]] if result["against_defocus"] else []
+    _print_result("\n".join(lines), result, out)
 
 
-def _describe_score(result: dict[str, Any]) -> str:
+def _describe_score(result: "TrainingResult") -> str:
     name, value = ("Average precision", result["ap"]) if "ap" in result else ("Attacker's accuracy", result["accuracy"])
     low, high = result["interval"]
-    text = f"{name} {value:.3f} on {result['test_images']} test images "
+    text = f"{name} {value:.3f} on {result['scored_images']} test images "
     text += f"(95% interval {low:.3f} to {high:.3f}, chance {result['chance']:.3f})."
-    if seen := result["test_images_seen_in_training"]:
-        text += f"\nThis is too high: {seen} of them come from photographs that were used in training."
+    if left_out := result["test_images"] - result["scored_images"]:
+        text += f"\nThe other {left_out} are of the task class {result['task_class']!r}, which this score leaves out."
     return text
 
 
-def _print_result(text: str, result: dict[str, Any], out: Path) -> None:
+def _print_result(text: str, result: "TrainingResult", out: Path) -> None:
     if os.environ.get("RANK", "0") != "0":  # under torchrun, only the first process prints
         return
     if result["simulated_bench"]:
         typer.echo("Simulated bench: these results did not come from real hardware.")
     if result.get("rehearsal"):
         typer.echo("Rehearsal: the scores of a tiny network do not measure privacy.")
-    typer.echo(f"{text}\nReport: {out / REPORT_FILE}")
+    noise = [] if result["noise"]["origin"] == "set" else [f"Noise: {result['noise']['text']}."]
+    typer.echo("\n".join([text, *noise, *map(str, result.findings), f"Report: {out / REPORT_FILE}"]))

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from labcapture_hardware.base.tables import write_table
 
+HISTORY = "history.csv"
+
 
 @dataclass(frozen=True)
 class CurvePoint:
@@ -39,4 +41,4 @@ def is_validation(curve: str) -> bool:
 
 def write_history(folder: Path, points: Sequence[CurvePoint]) -> None:
     rows = [[round(point.epoch, 4), name, value] for point in points for name, value in point.values.items()]
-    write_table(folder / "history.csv", ["epoch", "curve", "value"], rows)
+    write_table(folder / HISTORY, ["epoch", "curve", "value"], rows)

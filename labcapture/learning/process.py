@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import closing
-from typing import Any, Concatenate, Literal
+from typing import Concatenate, Literal
 
+from labcapture.learning.result import TrainingResult
 from labcapture.runtime.worker import P, R, Worker
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
@@ -11,7 +12,7 @@ from labcapture_hardware.base.progress import Progress
 Job = Literal["classifier", "evaluate", "codesign", "reconstruct", "study"]
 
 
-def run_in_process(job: Job, progress: Progress, **arguments: object) -> dict[str, Any]:
+def run_in_process(job: Job, progress: Progress, **arguments: object) -> TrainingResult:
     """Call the job's function with these keyword arguments in a new process of low priority, and wait for it.
 
     Its stages, notes and curves reach `progress`, and its `LabError` is raised here. Cancelling `progress`, or the
@@ -31,8 +32,8 @@ def in_training_process(
     return call
 
 
-def _run_job(progress: Progress, job: Job, arguments: dict[str, object]) -> dict[str, Any]:
-    function: Callable[..., dict[str, Any]]
+def _run_job(progress: Progress, job: Job, arguments: dict[str, object]) -> TrainingResult:
+    function: Callable[..., TrainingResult]
     if job == "classifier":
         from labcapture.learning.classifier import train_classifier as function
     elif job == "evaluate":

@@ -1,30 +1,34 @@
 """The reconstruction attack, with a known PSF and training pairs: Wiener deconvolution followed by a U-Net."""
 
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from labcapture.compare.ssim_torch import ssim
-from labcapture.data.imageset import MARKER, open_set
+from labcapture.data.imageset import open_set
+from labcapture.data.provenance import Provenance
+from labcapture.learning.history import CurvePoint
 from labcapture.learning.inputs.batches import Batch, as_stored, evenly_spaced, map_batches
+from labcapture.learning.inputs.reader import ImageReader
 from labcapture.learning.inputs.reconstruction_pairs import ReconstructionPairs
 from labcapture.learning.inputs.set_writer import write_set
 from labcapture.learning.models.unet import UNet
-from labcapture.learning.models.weights import FORMAT_VERSION, MODEL, save_tensors
+from labcapture.learning.models.weights import MODEL, save_tensors
 from labcapture.learning.reports.training import write_reconstruction_report
+from labcapture.learning.result import TrainingResult, new_result
 from labcapture.learning.settings import ReconstructSettings
-from labcapture.learning.training.compute import Compute, find_compute
+from labcapture.learning.training.compute import Compute, announced_compute
 from labcapture.learning.training.loop import TrainingLoop, set_gradients
 from labcapture.learning.training.output import TrainingOutput, describe_set, weights_digest
+from labcapture.learning.training.own_files import PAIRS
 from labcapture.optics.wiener import Wiener
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.tables import write_table
 
-PAIRS = "pairs.csv"
 SCORES = ("ssim", "rmse", "wiener_ssim", "wiener_rmse", "obscured_ssim", "obscured_rmse")
 _TUNING_IMAGES = 24
 _EXAMPLES = 6
@@ -87,14 +91,12 @@ class ReconstructionTask:
         batch_size = self._settings.batch_size
         return map_batches(of_batch, self.read, indices, batch_size, self._compute, self._progress).numpy()
 
-    def write_images(self, folder: Path) -> None:
+    def write_images(self, folder: Path, provenance: Provenance) -> None:
         def reconstructed(batch: Batch) -> Tensor:
-            return self.stages(batch.images)[-1]
+            return self.stages(batch.images)[-1].clamp(0, 1)  # as they are scored
 
-        obscured, source, rows = self.pairs.obscured, self.pairs.source, self.pairs.rows
-        details = {"obscured": str(obscured.path), "source": str(source.path)}
-        provenance = obscured.provenance.model_copy(update={"kind": "reconstruction", "lab": None, "details": details})
-        write_set(folder, rows, source.shape, provenance, self.read, reconstructed, self._compute, self._progress)
+        rows, shape, origin = self.pairs.rows, self.pairs.source.shape, self.pairs.origin
+        write_set(folder, rows, shape, provenance, origin, self.read, reconstructed, self._compute, self._progress)
 
 
 def train_reconstruction(
@@ -107,46 +109,64 @@ def train_reconstruction(
     psf: Path | str | None = None,
     twin: Path | str | None = None,
     psf_upright: bool = False,
+    noise: bool = True,
     allow_partial: bool = False,
     overwrite: bool = False,
     progress: Progress | None = None,
-) -> dict[str, Any]:
+) -> TrainingResult:
     """Train a network to restore the sharp images, and write every image's reconstruction as the set `out`.
 
     The PSF comes from one of `design`, a `psf` file or a fitted `twin`, and is oriented as in `simulate_set` with
-    `like=obscured`. Returns the test scores. Call it again to resume. `progress.show` gets `CurvePoint`s.
+    `like=obscured`. A noise-free simulated set gets the sensor's noise, unless `noise` is False.
+    Returns the test scores. Call it again to resume. `progress.show` gets `CurvePoint`s.
     """
-    obscured, source, out = Path(obscured), Path(source), Path(out)
-    settings, progress = settings or ReconstructSettings(), progress or Progress()
-    compute = find_compute(settings.precision)
-    output = TrainingOutput(out, overwrite, (obscured, source, design, psf, twin), compute, MARKER)
-    pairs = ReconstructionPairs(open_set(obscured), open_set(source), allow_partial)
-    task = ReconstructionTask(pairs, pairs.psf(design, psf, twin, psf_upright), settings, compute, progress)
-    recipe = {**settings.model_dump(), **describe_set(pairs.obscured), **describe_set(pairs.source, "source")}
-    with output.checkpoint_folder(recipe | {"psf": weights_digest(task.wiener)}) as checkpoints:
-        loop = TrainingLoop(out.name, task, pairs.splits["train"], settings, checkpoints, compute, progress)
-        loop.run()
-        test = pairs.splits["test"]
-        scores = task.scores(test)
-        summary = {
-            "version": FORMAT_VERSION,
-            **dict(zip(SCORES, scores.mean(axis=0).tolist(), strict=True)),
-            "test_images": len(scores),
-            "set": str(pairs.obscured.path),
-            **pairs.obscured.provenance.model_dump(include={"simulated_bench", "stand_in_design", "accepted"}),
-            "best_epoch": loop.best_epoch,
-            "settings": settings.model_dump(),
-        }
-        progress.start(f"{out.name}: reconstructing", len(pairs.rows))
-
-        def write_files(folder: Path) -> None:
-            task.write_images(folder)
-            rows = zip(test, np.round(scores.astype(float), 6), strict=True)
-            write_table(folder / PAIRS, ["id", *SCORES], [[pairs.rows[index]["id"], *row] for index, row in rows])
-            save_tensors(folder / MODEL, task.model.state_dict(), {"reconstruction": summary["settings"]})
-            with torch.no_grad():
-                examples = task.stages(pairs.read(evenly_spaced(test, _EXAMPLES)).to(compute.device))
-            write_reconstruction_report(folder, summary, loop.history, [as_stored(stage) for stage in examples])
-
-        output.write_result(summary, loop.history, write_files)
+    out, settings, progress = Path(out), settings or ReconstructSettings(), progress or Progress()
+    with (
+        open_set(obscured) as captures,
+        open_set(source) as sources,
+        announced_compute(settings.precision, progress) as compute,
+    ):
+        output = TrainingOutput(out, "reconstruction", overwrite, (obscured, source, design, psf, twin), compute)
+        pairs = ReconstructionPairs(captures, sources, allow_partial)
+        optics = pairs.optics(design, psf, twin, psf_upright)
+        task = ReconstructionTask(pairs, pairs.psf(optics), settings, compute, progress)
+        recipe = {**settings.model_dump(), **describe_set(captures), **describe_set(sources, "source")}
+        recipe |= {"psf": weights_digest(task.wiener), "noise": ImageReader(captures, noise).describe_noise()}
+        with output.checkpoint_folder(recipe) as checkpoints:
+            pairs.read_obscured = ImageReader(captures, noise and not output.resumes_version_1)
+            provenance = pairs.provenance(optics)
+            loop = TrainingLoop(out.name, task, pairs.splits["train"], settings, checkpoints, compute, progress)
+            loop.run()
+            scores = task.scores(pairs.splits["test"])
+            values = {
+                **dict(zip(SCORES, scores.mean(axis=0).tolist(), strict=True)),
+                "test_images": len(scores),
+                "set": str(captures.path),
+                "noise": pairs.read_obscured.describe_noise(),
+                "best_epoch": loop.best_epoch,
+                "settings": settings.model_dump(),
+            }
+            summary = new_result("reconstruction", provenance, compute, values)
+            progress.start(f"{out.name}: reconstructing", len(pairs.rows))
+            output.write_result(
+                summary, loop.history, partial(_write_files, task, provenance, summary, scores, loop.history)
+            )
     return summary
+
+
+@torch.no_grad()
+def _write_files(
+    task: ReconstructionTask,
+    provenance: Provenance,
+    summary: TrainingResult,
+    scores: Array,
+    history: list[CurvePoint],
+    folder: Path,
+) -> None:
+    pairs, test = task.pairs, task.pairs.splits["test"]
+    task.write_images(folder, provenance)
+    rows = zip(test, np.round(scores.astype(float), 6), strict=True)
+    write_table(folder / PAIRS, ["id", *SCORES], [[pairs.rows[index]["id"], *row] for index, row in rows])
+    save_tensors(folder / MODEL, task.model.state_dict(), {"reconstruction": summary["settings"]})
+    examples = task.stages(pairs.read(evenly_spaced(test, _EXAMPLES)).to(task.wiener.tuning.device))
+    write_reconstruction_report(folder, summary, history, [as_stored(stage) for stage in examples])

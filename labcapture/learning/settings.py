@@ -5,6 +5,7 @@ from typing import Literal, TypeVar
 
 from pydantic import Field, ValidationError
 
+from labcapture.optics.noise import SensorSettings as SensorSettings
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.settings import Settings, read_settings
 
@@ -52,13 +53,6 @@ class LossWeights(Settings):
     frequency: float = Field(default=0.01, ge=0)
     task_perceptual: float = Field(default=0.1, ge=0)
     task_frequency: float = Field(default=0.01, ge=0)
-
-
-class SensorSettings(Settings):
-    """The camera's noise. By default, white fills 80% of a full well of 10,000 electrons."""
-
-    white_electrons: float = Field(default=8000, ge=1, description="Signal of the brightest pixel of a white frame.")
-    read_noise_electrons: float = Field(default=3, ge=0, description="Standard deviation of a dark pixel.")
 
 
 class Codesign(Schedule):

@@ -1,32 +1,29 @@
-"""Running a study. Each step writes its own result folder, and a step whose folder is complete is not run again."""
+"""Running a study. Each step writes its own result folder, and is run again only if its images have changed."""
 
-import shutil
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 from labcapture.data.imageset import MARKER, ImageSet, open_set
 from labcapture.learning.classifier import evaluate_classifier, train_classifier
 from labcapture.learning.codesign import DESIGN, check_source, train_codesign
 from labcapture.learning.inputs.camera import TwinCamera
-from labcapture.learning.models.weights import FORMAT_VERSION
 from labcapture.learning.reconstruct import train_reconstruction
 from labcapture.learning.reports.study import write_study_report
+from labcapture.learning.result import METRICS, TrainingResult, read_result, write_json
+from labcapture.learning.scoring.seen import checked_provenance
 from labcapture.learning.settings import ClassifierSettings, CodesignSettings, Task
-from labcapture.learning.studies.file import LabSection, Study, load_study
+from labcapture.learning.studies.file import Study, load_study
+from labcapture.learning.studies.folder import StudyFolder
+from labcapture.learning.studies.lab import LabCapture, check_lab, check_lab_set
 from labcapture.learning.studies.results import StudyResults, defocus_name
-from labcapture.learning.studies.sets import capture_lab, check_lab, defocus_design, simulate_with_noise
-from labcapture.learning.training.compute import Compute, find_compute
-from labcapture.learning.training.output import METRICS, changed_keys, describe_set, lock_folder, read_json, write_json
-from labcapture.optics.design import Design, load_design, save_design
-from labcapture.runtime.results import REPORT_FILE, refuse_existing_folder
+from labcapture.learning.studies.sets import defocus_design, is_derived, simulate_with_noise
+from labcapture.learning.training.compute import Compute, announced_compute
+from labcapture.learning.training.output import lock_folder
+from labcapture.learning.training.own_files import SUMMARY
+from labcapture.optics.design import Design, design_name, load_design, save_design
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.operator import Operator
 from labcapture_hardware.base.progress import Progress
-
-RECORD = "study.json"
-SUMMARY = "summary.json"
-# Overwriting removes these. It never removes the raw captures in `runs`.
-_RESULTS = ("models", "sets", "figures", "codesign", "codesign.unfinished", DESIGN, SUMMARY, REPORT_FILE)
 
 
 def run_study(
@@ -37,50 +34,70 @@ def run_study(
     operator: Operator | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
-) -> dict[str, Any]:
+) -> TrainingResult:
     """Run or resume a study, write `report.html` and `figures/`, and return `summary.json`.
 
     `dataset` replaces the one in the study file. `operator` is needed only for a real bench. A finished study can be
-    extended with `lab`, `reconstruct` or more `defocus_px`. `overwrite` starts it again from the beginning.
+    extended with `lab`, `reconstruct` or more `defocus_px`. `overwrite` makes it again from the beginning.
     """
     study, progress = study if isinstance(study, Study) else load_study(study), progress or Progress()
     out, dataset = Path(out), Path(dataset) if dataset else study.dataset
     if dataset is None:
         raise InputError("This study names no data set.", "Add `dataset:` to its file, or choose a set.", "--dataset")
-    source, compute = open_set(dataset), find_compute(study.classifier.precision)
-    check_source(source, study.classifier.task_class)
-    check_lab(study, source)
-    if study.twin:
-        TwinCamera(study.twin, source, for_codesign=True)  # check the twin now, before the baselines are trained
-    with lock_folder(out, compute):
-        compute.run_once(lambda: _prepare_folder(out, study, source, overwrite))
-        sets = _Steps(study, source, out, operator, compute, progress).run()
-        progress.start("Writing the report")
-        return compute.run_once(lambda: _write_results(study, sets, out))
+    with open_set(dataset) as source, announced_compute(study.classifier.precision, progress) as compute:
+        check_source(source, study.classifier.task_class)
+        check_lab(study, source)
+        if study.twin:
+            TwinCamera(study.twin, source, for_codesign=True)  # check the twin now, before the baselines are trained
+        for finding in checked_provenance(source, progress).findings:  # now, and not only after hours of training
+            progress.note(str(finding))
+        folder = StudyFolder(out, study, source)
+        name = design_name(out / DESIGN if study.codesign else study.design)
+        with lock_folder(out, compute):
+            work, has_version_1_runs = compute.run_once(lambda: folder.prepare(overwrite))
+            captures = None
+            if study.lab and study.lab.bench:
+                captures = LabCapture(
+                    study.lab, source, work / DESIGN, out / "runs", has_version_1_runs, operator, progress
+                )
+            sets = _Steps(study, source, work, name, captures, compute, progress).run()
+            progress.start("Writing the report")
+            summary = compute.run_once(lambda: _write_results(study, sets, work, name, compute))
+            compute.run_once(lambda: folder.finish(work))
+    return summary
 
 
 class _Steps:
     def __init__(
-        self, study: Study, source: ImageSet, out: Path, operator: Operator | None, compute: Compute, progress: Progress
+        self,
+        study: Study,
+        source: ImageSet,
+        out: Path,
+        design_name: str,
+        captures: LabCapture | None,
+        compute: Compute,
+        progress: Progress,
     ) -> None:
-        self._study, self._source, self._out = study, source, out
-        self._operator, self._compute, self._progress = operator, compute, progress
+        self._study, self._source, self._out, self._design_name = study, source, out, design_name
+        self._captures, self._compute, self._progress = captures, compute, progress
         self._sets: dict[str, Path] = {}
 
     def run(self) -> dict[str, Path]:
         """Run the unfinished steps, and return the image set of each condition."""
-        study = self._study
+        study, lab = self._study, self._study.lab
         self._train_both("unobscured", self._source.path, None)
         baseline = self._model_folder("unobscured", "person")
         design, cotrained = self._design(baseline)
+        if lab and lab.set and study.codesign:
+            check_lab_set(lab.set, "obscured", self._source, design)
         self._train_both("simulated", self._simulated("simulated", design, glass=False), cotrained)
         for diameter_px in sorted(set(study.defocus_px)):
             name, lens = defocus_name(diameter_px), defocus_design(design, diameter_px)
             self._train_both(name, self._simulated(name, lens, glass=True), baseline)
-        if lab := study.lab:
-            self._train_both("lab", lab.set or self._captured(lab, "lab"), cotrained)
+        if lab:
+            self._train_both("lab", lab.set or self._captured("lab"), cotrained)
             if lab.reference_set or (lab.bench and lab.reference):
-                self._train_both("reference", lab.reference_set or self._captured(lab, "reference"), baseline)
+                self._train_both("reference", lab.reference_set or self._captured("reference"), baseline)
             self._transfer("person")
             self._transfer("attacker")
         for name in ("simulated", "lab"):
@@ -95,15 +112,17 @@ class _Steps:
         for task, start in starts.items():
             out = self._model_folder(name, task)
             settings = ClassifierSettings(**dict(self._study.classifier), task=task)
-            if self._missing(out / METRICS):
-                scores = train_classifier(images, out, settings, start_from=start, progress=self._progress)
+            if self._is_due(out, images):
+                scores = train_classifier(
+                    images, out, settings, start_from=start, overwrite=True, progress=self._progress
+                )
                 metric = "ap" if task == "person" else "accuracy"
                 self._progress.note(f"{out.name}: {metric} {scores[metric]:.3f} (chance {scores['chance']:.3f})")
 
     def _design(self, baseline: Path) -> tuple[Design, Path]:
         """The design to evaluate, and the task model that belongs to it."""
         study, folder = self._study, self._out / "codesign"
-        if study.codesign and self._missing(folder / METRICS):
+        if study.codesign and self._is_due(folder, self._source.path):
             shared = study.classifier.model_dump(exclude={"epochs"}) | study.codesign.model_dump(exclude_unset=True)
             train_codesign(
                 self._source.path,
@@ -113,6 +132,7 @@ class _Steps:
                 attacker_model=self._model_folder("unobscured", "attacker"),
                 design=study.design,
                 twin=study.twin,
+                overwrite=True,
                 progress=self._progress,
             )
         design = load_design(study.design if study.design and not study.codesign else folder / DESIGN)
@@ -120,64 +140,61 @@ class _Steps:
         return design, folder / "task" if study.codesign else baseline
 
     def _simulated(self, name: str, design: Design, glass: bool) -> Path:
-        out, source, sensor, compute = self._out / "sets" / name, self._source, self._study.sensor, self._compute
-        if self._missing(out / MARKER):
-            compute.run_once(lambda: simulate_with_noise(source, design, sensor, out, compute, self._progress, glass))
+        out, source, sensor = self._out / "sets" / name, self._source, self._study.sensor
+
+        def simulate() -> None:
+            if (out / MARKER).exists():
+                with open_set(out) as images:
+                    if is_derived(images, source, design):
+                        return
+            title = name if glass else self._design_name
+            simulate_with_noise(source, design, title, sensor, out, self._compute, self._progress, glass)
+
+        self._compute.run_once(simulate)
         return out
 
-    def _captured(self, lab: LabSection, name: str) -> Path:
-        out, design, reference = self._out / "sets" / name, self._out / DESIGN, name == "reference"
-        if self._missing(out / MARKER):
-            self._compute.run_once(
-                lambda: capture_lab(lab, self._source, design, out, reference, self._operator, self._progress)
-            )
+    def _captured(self, name: str) -> Path:
+        out, captures = self._out / "sets" / name, self._captures
+        assert captures
+        self._compute.run_once(lambda: captures.complete(out, reference=name == "reference"))
         return out
 
     def _reconstructed(self, name: str) -> Path:
         out, source, design = self._out / "sets" / f"{name}-reconstructed", self._source.path, self._out / DESIGN
         obscured, settings = self._sets[name], self._study.reconstruct
-        if self._missing(out / MARKER):
-            train_reconstruction(obscured, source, out, settings, design=design, progress=self._progress)
+        if self._is_due(out, obscured):
+            train_reconstruction(
+                obscured, source, out, settings, design=design, overwrite=True, progress=self._progress
+            )
         return out
 
     def _transfer(self, task: Task) -> None:
-        out = self._model_folder("transfer", task)
-        if self._missing(out / METRICS):
-            evaluate_classifier(self._model_folder("simulated", task), self._sets["lab"], out, progress=self._progress)
+        out, model, lab = self._model_folder("transfer", task), self._model_folder("simulated", task), self._sets["lab"]
+        if self._is_due(out, lab):
+            evaluate_classifier(model, lab, out, overwrite=True, progress=self._progress)
 
     def _model_folder(self, name: str, task: Task) -> Path:
         return self._out / "models" / f"{name}-{task}"
 
-    def _missing(self, marker: Path) -> bool:
-        return not self._compute.run_once(marker.exists)
+    def _is_due(self, step: Path, images: Path) -> bool:
+        """Whether a step has no result yet, or has one from other images than the set now holds."""
+
+        def is_due() -> bool:
+            if not (step / METRICS).exists():
+                return True
+            inputs = read_result(step).get("inputs")
+            with open_set(images) as opened:
+                if inputs is None:  # version 1 has no fingerprints, and none of its sets has a date
+                    return images.is_relative_to(self._out) and opened.provenance.created is not None
+                return opened.content.fingerprint not in inputs.values()
+
+        return self._compute.run_once(is_due)
 
 
-def _prepare_folder(out: Path, study: Study, source: ImageSet, overwrite: bool) -> None:
-    """Raise InputError if `out` holds results that were made with other inputs or settings."""
-    lab = study.lab
-    given = {name: path for name, path in (("lab", lab.set), ("reference", lab.reference_set)) if path} if lab else {}
-    settings = study.model_dump(mode="json", exclude={"version", "name", "dataset", "defocus_px"})
-    record = {"version": FORMAT_VERSION, **settings, **describe_set(source)}
-    record |= {"design": study.design and load_design(study.design).model_dump(mode="json")}
-    record |= {"lab": lab and lab.bench and [lab.bench, lab.sequence], "lab images": None, "reference images": None}
-    record |= {f"{name} images": open_set(path).fingerprint() for name, path in given.items()}
-    inputs = [Path(path) for path in (source.path, study.design, study.twin, *given.values()) if path]
-    refuse_existing_folder(out, RECORD, True, inputs)
-    if overwrite:
-        for part in (out / name for name in _RESULTS):
-            shutil.rmtree(part) if part.is_dir() else part.unlink(missing_ok=True)
-    elif (out / RECORD).exists():
-        before = read_json(out / RECORD)
-        added = [key for key in ("lab", "lab images", "reference images", "reconstruct") if before.get(key) is None]
-        if changed := [key for key in changed_keys(before, record) if key not in added]:
-            cause = f"{out} holds a study that differs in: {', '.join(changed)}."
-            raise InputError(cause, "Choose another folder, or overwrite it to start again.", "--overwrite")
-    write_json(out / RECORD, record)
-
-
-def _write_results(study: Study, sets: dict[str, Path], out: Path) -> dict[str, Any]:
-    results = StudyResults(study, sets, out)
-    summary = {"version": FORMAT_VERSION, **results.summary()}
-    write_study_report(out, results, summary)
+def _write_results(study: Study, sets: dict[str, Path], out: Path, design: str, compute: Compute) -> TrainingResult:
+    with ExitStack() as stack:
+        results = StudyResults(study, {name: stack.enter_context(open_set(path)) for name, path in sets.items()}, out)
+        summary = results.summary(design, compute)
+        write_study_report(out, results, summary)
     write_json(out / SUMMARY, summary)
     return summary

@@ -13,6 +13,24 @@ def own_capture_lock(tmp_path_factory):
         yield
 
 
+@pytest.fixture(autouse=True)
+def no_training_figures(request, monkeypatch):
+    """Drawing takes longer than a tiny training. `baselines` and the tests that use `figures` still draw them."""
+    if "figures" not in request.fixturenames:
+        monkeypatch.setattr("labcapture.learning.reports.training._curves", lambda _: None)
+        monkeypatch.setattr("labcapture.report.page.figure_svg", lambda _: b"")
+
+
+@pytest.fixture
+def figures():
+    pass
+
+
+@pytest.fixture
+def no_study_figures(monkeypatch):
+    monkeypatch.setattr("labcapture.learning.reports.study._charts", lambda _: [])
+
+
 @pytest.fixture(scope="package")
 def toy_set(tmp_path_factory):
     return save_set(tmp_path_factory.mktemp("toy") / "set", *toy_images())

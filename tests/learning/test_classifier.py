@@ -11,7 +11,7 @@ import torch
 from sklearn.metrics import accuracy_score, average_precision_score
 
 from labcapture.data.imageset import open_set
-from labcapture.learning.classifier import ClassifierTask, evaluate_classifier, train_classifier
+from labcapture.learning.classifier import evaluate_classifier, train_classifier
 from labcapture.learning.history import is_loss, is_validation
 from labcapture.learning.inputs.augmentation import augment, is_sharp
 from labcapture.learning.inputs.batches import fixed_rng
@@ -21,6 +21,7 @@ from labcapture.learning.models.weights import load_tensors, save_tensors
 from labcapture.learning.rehearsal import rehearse
 from labcapture.learning.settings import ClassifierSettings
 from labcapture.learning.training import loop
+from labcapture.learning.training.classifier_task import ClassifierTask
 from labcapture.runtime.capture_lock import capturing
 from labcapture_hardware.base.errors import Cancelled, InputError, LabError
 from learning.toys import TINY, Watcher, save_set, toy_images
@@ -73,7 +74,7 @@ def test_a_stopped_training_resumes_to_the_same_result(baselines, toy_set, tmp_p
         train_classifier(toy_set, out, SETTINGS.model_copy(update={"learning_rate": 0.01}))
     watcher = Watcher()
     train_classifier(toy_set, out, SETTINGS, progress=watcher)
-    assert watcher.notes == [f"Resuming person at step {steps} of 6."]
+    assert watcher.notes[-1] == f"Resuming person at step {steps} of 6."
     assert same_result(out, baselines["person"])
     assert [path.name for path in tmp_path.iterdir()] == ["person"]
 
@@ -87,13 +88,13 @@ def test_a_training_that_crashes_resumes_from_its_last_checkpoint(baselines, toy
             train_classifier(toy_set, tmp_path / "person", SETTINGS)
     watcher = Watcher()
     train_classifier(toy_set, tmp_path / "person", SETTINGS, progress=watcher)
-    assert "step 3 of 6" in watcher.notes[0]
+    assert "step 3 of 6" in watcher.notes[-1]
     assert same_result(tmp_path / "person", baselines["person"])
 
 
 def test_training_waits_while_a_capture_runs(toy_set, tmp_path):
     watcher, waiting = Watcher(), threading.Event()
-    watcher.note = lambda text: waiting.set()
+    watcher.note = lambda text: "capture" in text and waiting.set()
     worker = threading.Thread(
         target=train_classifier, args=(toy_set, tmp_path / "out", SETTINGS), kwargs={"progress": watcher}
     )
@@ -124,7 +125,7 @@ def test_a_test_on_photographs_from_training_gives_a_warning(baselines, tmp_path
     resplit = save_set(tmp_path / "resplit", [row | {"split": "test"} for row in rows], images)
     status, printed = cli("train", "evaluate", baselines["person"], resplit, "--out", "out")
     assert status == 0
-    assert re.search(r"56 .* used in training", printed)
+    assert re.search(r"56 of the 70 .* used in training", printed)
 
 
 def test_only_sharp_sets_are_flipped(tmp_path):
@@ -163,8 +164,8 @@ def test_a_local_weights_file_must_match_the_backbone_and_a_pickle_is_never_open
     torch.save(weights, tmp_path / "pickled.pth")
     with pytest.raises(InputError, match="not a complete safetensors file"):
         create_backbone("test_resnet", "pickled.pth", 32)
-    save_tensors(tmp_path / "new.safetensors", weights, {"version": 2})
-    with pytest.raises(InputError, match="format version 2"):
+    save_tensors(tmp_path / "new.safetensors", weights, {"version": 3})
+    with pytest.raises(InputError, match="format version 3"):
         load_tensors(tmp_path / "new.safetensors")
 
 

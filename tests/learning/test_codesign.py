@@ -7,7 +7,7 @@ from skimage.metrics import structural_similarity
 from torch.nn import functional
 
 from labcapture.data.imageset import open_set
-from labcapture.learning.codesign import train_codesign
+from labcapture.learning.codesign import check_baseline, train_codesign
 from labcapture.learning.inputs.batches import Batch, fixed_rng, split_indices
 from labcapture.learning.inputs.camera import IdealCamera
 from labcapture.learning.inputs.loader import BatchLoader
@@ -21,7 +21,7 @@ from labcapture.optics.design import Design, Profile, load_design
 from labcapture.optics.simulate import simulate_set
 from labcapture_hardware.base.errors import Cancelled
 from labcapture_hardware.base.progress import Progress
-from learning.toys import TINY, Watcher, save_set, toy_images
+from learning.toys import TINY, Watcher, codes, save_set, toy_images
 
 INDICES = np.array([0, 1, 2, 5, 6, 10])
 
@@ -143,7 +143,7 @@ def test_aliasing_and_lost_light_are_penalised():
     assert sampling_for(Design(profiles=(Profile(amplitude=1, zernike_rad=(300,)),))) == 1024
 
 
-def test_codesign_obscures_resumes_and_writes_a_design_that_simulate_accepts(toy_set, tmp_path):
+def test_codesign_obscures_resumes_and_writes_a_design_that_simulate_accepts(toy_set, tmp_path, figures):
     settings, out = CodesignSettings(**TINY, epochs=2, baseline_epochs=0, optics_learning_rate=0.1), tmp_path / "out"
     with pytest.raises(Cancelled):
         train_codesign(toy_set, out, settings, progress=Watcher("out: training", 2))
@@ -155,6 +155,20 @@ def test_codesign_obscures_resumes_and_writes_a_design_that_simulate_accepts(toy
     assert load_design(out / "design.yaml").zernike_table().shape == (3, 252)
     assert simulate_set(toy_set, tmp_path / "simulated", design=out / "design.yaml").provenance.stand_in_design
     assert load_classifier(out / "task").card.task == "person"
+    assert codes(found) == codes(load_classifier(out / "task").card) == {"placeholder-design"}
+    assert [path.name for path in tmp_path.glob("out*")] == ["out"]
+
+
+def test_a_baseline_from_other_or_obscured_images_or_other_splits_is_reported(baselines, toy_set, tmp_path):
+    def found(images):
+        return {finding.code for finding in check_baseline(model, open_set(images))}
+
+    model, (rows, images) = load_classifier(baselines["person"]), toy_images()
+    assert found(toy_set) == set()
+    assert found(save_set(tmp_path / "other", rows, 1 - images)) == {"baseline-other-images"}
+    assert found(save_set(tmp_path / "resplit", rows[1:], images[:-1])) == {"baseline-saw-test"}
+    model.card = model.card.model_copy(update={"obscured": True})
+    assert found(toy_set) == {"baseline-obscured"}
 
 
 def test_a_colour_set_gets_a_gradient_through_the_broadband_model(baselines, tmp_path):

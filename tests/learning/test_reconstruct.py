@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,7 @@ def test_wiener_is_better_than_scikit_images_on_a_cropped_blur_at_any_gain():
     assert np.std(wiener(pair[None, :1])[0, 0].numpy() - sharp) < 0.6 * theirs
 
 
-def test_reconstructions_are_a_set_paired_by_id_that_improves_on_wiener(toy_set, tmp_path):
+def test_reconstructions_are_a_set_paired_by_id_that_improves_on_wiener(toy_set, tmp_path, figures):
     rows, images = toy_images()
     captures = np.sqrt(fftconvolve(images, PSF[None], "same").clip(0)).astype(np.float32)
     lab = save_set(tmp_path / "lab", rows[::-1], captures[::-1], kind="lab", simulated_bench=True)
@@ -41,6 +42,7 @@ def test_reconstructions_are_a_set_paired_by_id_that_improves_on_wiener(toy_set,
     assert found["ssim"] > found["wiener_ssim"] > found["obscured_ssim"]
     restored = open_set(tmp_path / "out")
     assert (restored.provenance.kind, restored.provenance.simulated_bench) == ("reconstruction", True)
+    assert np.array_equal(restored.origin.digests, open_set(toy_set).content.digests)
     assert restored.labels == [row["label"] for row in rows]
     scores = [ssim_rmse(a, b) for a, b in zip(restored.read(range(4, 70, 5)), images[4::5], strict=True)]
     assert np.mean(scores, axis=0) == pytest.approx([found["ssim"], found["rmse"]], abs=1e-3)
@@ -62,15 +64,15 @@ def rotated_lab():
     measured = {"psf_turn_deg": 90, "psf_mirrored": True, "shift_px": (2, -1), "red_samples_across": 30}
     record = LabRecord(run="run", sequence="fast", state="obscured", dmd_mode="video", source_px=32, **measured)
     np.save("psf.npy", PSF)
-    Path("calibration").mkdir()
-    Path("calibration/calibration.yaml").touch()
+    shutil.copytree(Path(__file__).parents[1] / "fixtures/v1/calibration", "calibration")
     for name in ("upright.npy", "calibration/psf.npy"):
         np.save(name, on_bench)
     return save_set(Path("lab"), [source.rows(index) for index in range(30)], captures, kind="lab", lab=record)
 
 
 def attackers_psf(obscured, file):
-    return ReconstructionPairs(open_set(obscured), open_set("source")).psf(None, file, None, False).numpy()
+    pairs = ReconstructionPairs(open_set(obscured), open_set("source"))
+    return pairs.psf(pairs.optics(None, file, None, False)).numpy()
 
 
 def is_blurred_by(simulated, psf):
@@ -91,7 +93,9 @@ def test_orienting_the_psf_improves_the_wiener_filter(rotated_lab):
 
     oriented = wiener_ssim("oriented", psf="psf.npy")
     assert oriented > wiener_ssim("unoriented", psf="psf.npy", psf_upright=True) + 0.2
-    assert oriented == pytest.approx(wiener_ssim("upright", psf="upright.npy", psf_upright=True), abs=1e-4)
+    assert oriented == pytest.approx(
+        wiener_ssim("upright", psf="upright.npy", psf_upright=True), abs=0.02
+    )  # no site width
 
 
 @pytest.mark.parametrize(

@@ -1,20 +1,29 @@
 import json
+import shutil
 import xml.etree.ElementTree as ElementTree
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
+from labcapture.bench import load_bench
 from labcapture.data.imageset import open_set
+from labcapture.data.lab_record import LabRecord
 from labcapture.data.samples import build_sample_set
+from labcapture.learning.classifier import train_classifier
+from labcapture.learning.settings import ClassifierSettings
 from labcapture.learning.studies.file import load_study
+from labcapture.learning.studies.lab import LabCapture
 from labcapture.learning.studies.sets import defocus_design
 from labcapture.learning.study import run_study
-from labcapture.optics.design import load_design
+from labcapture.optics.design import load_design, save_design
 from labcapture.optics.psf import design_psf
-from labcapture_hardware.base.errors import Cancelled, InputError
+from labcapture_hardware.base.errors import Cancelled, InputError, LabError
+from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.tables import read_table
-from learning.toys import Watcher, save_set, toy_images
+from learning.toys import TINY, Watcher, save_set, toy_images
 
 STUDY = """\
 name: <b>toy
@@ -39,12 +48,17 @@ def test_a_study_resumes_adds_a_lab_later_and_draws_the_papers_figures(toy_set, 
     assert len(finished) == 6
 
     rows, images = toy_images()
-    save_set(file.with_name("lab"), rows, gaussian_filter(images, (0, 3, 3)), kind="lab", simulated_bench=True)
+    flicker = (Finding("flicker", "warning", detail="The laser varies."),)
+    blurred = gaussian_filter(images, (0, 3, 3))
+    save_set(file.with_name("lab"), rows, blurred, kind="lab", simulated_bench=True, findings=flicker)
     save_set(file.with_name("reference"), rows, images / 2, kind="lab", simulated_bench=True)
     write_study(file.parent, file.read_text(encoding="utf-8") + "lab: {set: lab, reference_set: reference}\n")
     status, printed = cli("study", file, "--dataset", toy_set, "--out", out)
     assert status == 0
     assert "Simulated bench" in printed
+    assert "The laser varies." in printed
+    assert "The laser varies." in (out / "report.html").read_text(encoding="utf-8")
+    assert printed.count("Device: ") == 1
     assert all(path.stat().st_mtime_ns == written for path, written in finished.items())
 
     conditions = json.loads((out / "summary.json").read_bytes())["conditions"]
@@ -64,7 +78,7 @@ def test_a_study_resumes_adds_a_lab_later_and_draws_the_papers_figures(toy_set, 
         run_study(file, out, dataset=toy_set)
 
 
-def test_a_colour_study_evaluates_a_given_design(tmp_path):
+def test_a_colour_study_evaluates_a_given_design(tmp_path, no_study_figures):
     colour = save_set(tmp_path / "colour", *toy_images(colour=True))
     (tmp_path / "mine.yaml").write_text(
         "profiles: [{amplitude: 0.3}, {amplitude: 0.3}, {amplitude: 0.3}]", encoding="utf-8"
@@ -73,6 +87,9 @@ def test_a_colour_study_evaluates_a_given_design(tmp_path):
     found = run_study(str(write_study(tmp_path, text + "defocus_px: []")), "out")
     assert list(found["conditions"]) == ["unobscured", "simulated"]
     assert found["conditions"]["simulated"]["paper_ap"] == 0.859
+    with open_set("out/sets/simulated") as simulated:
+        assert (simulated.images.dtype, simulated.provenance.noise_seed) == (np.float16, 0)
+        assert np.array_equal(simulated.origin.digests, open_set(colour).content.digests)
     assert np.load(tmp_path / "out/sets/simulated/images.npy").shape == np.load(colour / "images.npy").shape
 
 
@@ -93,6 +110,8 @@ def test_defocus_is_a_disc_of_the_stated_diameter():
         ("lab: {bench: lab}", "not fabricated yet"),
         ("lab: {set: partial}", "a capture of every image"),
         ("lab: {set: resplit}", "a different split or label"),
+        ("lab: {set: foreign}", "different source images"),
+        ("design: example\ncodesign:\nlab: {set: lens}", "the study's design differs"),
         ("design: absent.yaml", "no design file"),
     ],
 )
@@ -100,6 +119,8 @@ def test_a_study_that_cannot_finish_is_refused_before_it_trains(toy_set, tmp_pat
     rows, images = toy_images()
     save_set(tmp_path / "partial", rows[1:], images[1:])
     save_set(tmp_path / "resplit", [row | {"split": "train"} for row in rows], images)
+    save_set(tmp_path / "foreign", rows, images, open_set(toy_set).origin[np.arange(70)[::-1]], kind="lab")
+    save_set(tmp_path / "lens", rows, images, kind="lab", inputs={"design": "another"})
     status, printed = cli("study", write_study(tmp_path, text), "--dataset", toy_set, "--out", "out")
     assert status == 2
     assert cause in printed
@@ -111,7 +132,7 @@ def test_the_shipped_studies_load():
     assert load_study("small").lab.bench == "simulated"
 
 
-def test_the_simulated_bench_is_given_the_design_and_captures_both_states(tmp_path):
+def test_the_simulated_bench_is_given_the_design_and_captures_both_states(tmp_path, no_study_figures):
     build_sample_set(tmp_path / "set", 30)
     (tmp_path / "mine.yaml").write_text("profiles: [{amplitude: 0.6, zernike_rad: [0, 0, 3, 9]}]", encoding="utf-8")
     text = "dataset: set\ndesign: mine.yaml\nclassifier: {backbone: tiny, input_px: 32, epochs: 0}\ncodesign:\n"
@@ -126,3 +147,38 @@ def test_the_simulated_bench_is_given_the_design_and_captures_both_states(tmp_pa
     correlation = np.corrcoef(detail)
     assert correlation[2, 0] > correlation[2, 1]  # the reference is like the source
     assert correlation[3, 1] > correlation[3, 0]  # and the lab is like the simulation
+
+
+def test_an_incomplete_capture_is_resumed_and_one_of_another_design_is_not_used(toy_set, monkeypatch, no_study_figures):
+    (rows, images), runs, proved = toy_images(), [], [69]
+
+    def capture(sequence, dataset, bench, run, **_):
+        runs.append(run)
+        return SimpleNamespace(complete=proved[0] == 70)
+
+    def process_run(run, out, **_):
+        record = LabRecord(run=str(run), sequence="fast", state="obscured", dmd_mode="video", source_px=32)
+        shutil.rmtree(out, ignore_errors=True)
+        save_set(out, rows[: proved[0]], images[: proved[0]] / 2, kind="lab", lab=record)
+
+    bench = load_bench("lab").model_copy(update={"image_px": 32, "design": None})
+    for name, fake in (("capture", capture), ("process_run", process_run), ("load_bench", lambda _: bench)):
+        monkeypatch.setattr(f"labcapture.learning.studies.lab.{name}", fake)
+    text = "design: example\nclassifier: {backbone: tiny, epochs: 0}\ncodesign:\nreconstruct:\ndefocus_px: []\n"
+    file, lab = write_study(Path(), text + "lab: {bench: lab, reference: false}"), Path("out/sets/lab")
+    with pytest.raises(LabError, match="is incomplete"):
+        run_study(file, "out", dataset=toy_set)
+    process_run(runs[0], lab)  # as version 1 did, which then trained on it
+    train_classifier(lab, "out/models/lab-person", ClassifierSettings(**TINY, epochs=0))
+    proved[0] = 70
+    run_study(file, "out", dataset=toy_set)
+    assert json.loads(Path("out/models/lab-person/metrics.json").read_bytes())["test_images"] == 14
+
+    captures = LabCapture(
+        load_study(file).lab, open_set(toy_set), Path("out/design.yaml"), Path("out/runs"), False, None, Watcher()
+    )
+    captures.complete(lab, reference=False)
+    assert runs == [runs[0]] * 2
+    save_design("out/design.yaml", defocus_design(load_design("example"), 8))
+    captures.complete(lab, reference=False)
+    assert runs[2] != runs[0]

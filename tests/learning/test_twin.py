@@ -8,13 +8,15 @@ from labcapture.learning.classifier import evaluate_classifier, train_classifier
 from labcapture.learning.codesign import train_codesign
 from labcapture.learning.inputs.batches import fixed_rng
 from labcapture.learning.inputs.camera import TwinCamera
+from labcapture.learning.models.classifier import load_classifier
 from labcapture.learning.reconstruct import train_reconstruction
 from labcapture.learning.settings import ClassifierSettings, CodesignSettings, ReconstructSettings
 from labcapture.optics.design import load_design
 from labcapture.optics.simulate import simulate_set
 from labcapture.twin.model import Noise, Placement, Twin, TwinFile, load_twin, save_twin
 from labcapture_hardware.base.errors import InputError
-from learning.toys import TINY, save_set, toy_images
+from labcapture_hardware.base.findings import Finding
+from learning.toys import TINY, codes, save_set, toy_images
 
 
 @pytest.fixture
@@ -28,6 +30,7 @@ def twin(tmp_path):
         noise=Noise(floor=1e-6),
         placement=Placement(turn_deg=30),
         provenance=Provenance(kind="lab", simulated_bench=True),
+        findings=(Finding("flicker", "warning"),),
     )
     flat, psf = np.ones((32, 32)), np.pad(np.tri(3) / 6, 30)
     (tmp_path / "twin").mkdir()
@@ -45,7 +48,8 @@ def test_training_gets_the_twins_captures_with_its_noise(toy_set, twin):
 
 def test_a_classifier_trained_through_a_twin_works_on_its_bench(toy_set, twin, tmp_path):
     found = train_classifier(toy_set, tmp_path / "model", ClassifierSettings(**TINY, epochs=1), twin=twin)
-    assert found["simulated_bench"]
+    assert (found["simulated_bench"], found["noise"]["origin"]) == (True, "twin")
+    assert "flicker" in codes(load_classifier(tmp_path / "model").card)
     lab = simulate_set(toy_set, tmp_path / "lab", twin=twin).path
     assert evaluate_classifier(tmp_path / "model", lab, tmp_path / "tested")["ap"] > 0.9
     restored = train_reconstruction(

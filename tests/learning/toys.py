@@ -1,5 +1,7 @@
 """Tiny labelled sets that a tiny network can learn in a second."""
 
+from pathlib import Path
+
 import numpy as np
 
 from labcapture.data.imageset import create_set
@@ -22,10 +24,20 @@ def toy_images(count=70, size=32, colour=False):
     return rows, np.clip(images + rng.normal(0, 0.02, images.shape), 0, 1).astype(np.float32)
 
 
-def save_set(path, rows, images, **provenance):
-    with create_set(path, rows, images.shape[1:], images.dtype, Provenance(**provenance)) as stored:
+def save_set(path, rows, images, origin=None, **provenance):
+    with create_set(path, rows, images.shape[1:], images.dtype, Provenance(**provenance), origin=origin) as stored:
         stored[:] = images
     return path
+
+
+def codes(result):
+    return {finding.code for finding in result.findings} - {"accelerator"}
+
+
+def files_of(folder):
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()
+    }
 
 
 class Watcher(Progress):

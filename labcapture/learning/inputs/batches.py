@@ -66,17 +66,10 @@ def split_indices(images: ImageSet, needed: Iterable[str] = SPLITS) -> dict[str,
     found = {split: np.flatnonzero(names == split) for split in SPLITS}
     for split in needed:
         if not len(found[split]):
-            raise InputError(f"{images.path} has no `{split}` split.", "Build a set with splits.", "labcapture dataset")
+            raise InputError(
+                f"{images.path} has no `{split}` split.", "Build a set with splits.", "labcapture dataset --resplit"
+            )
     return found
-
-
-def read_images(images: ImageSet, indices: Array) -> Tensor:
-    stack = images.read(indices)
-    if not np.isfinite(stack.sum()):
-        bad = indices[np.argmin(np.isfinite(stack).reshape(len(stack), -1).all(axis=1))]
-        raise InputError(f"Image {images.ids[bad]} of {images.path} holds values that are not finite.")
-    pixels = torch.from_numpy(stack)
-    return pixels[:, None] if pixels.ndim == 3 else pixels.permute(0, 3, 1, 2)
 
 
 def as_stored(images: Tensor) -> Array:

@@ -11,9 +11,12 @@ import torch
 from torch import Tensor, nn
 
 from labcapture.data.imageset import ImageSet, describe_shape
+from labcapture.data.noise_record import Noise
+from labcapture.data.provenance import Provenance
 from labcapture.learning.inputs.batches import BatchRng
 from labcapture.learning.settings import SensorSettings
 from labcapture.optics.convolve import convolve
+from labcapture.optics.noise import with_noise
 from labcapture.twin.model import load_twin
 from labcapture.twin.module import TwinModule
 from labcapture_hardware.base.errors import InputError
@@ -22,17 +25,13 @@ from labcapture_hardware.base.errors import InputError
 class IdealCamera(nn.Module):
     """Eq. 1 with shot and read noise. The brightest pixel of a white frame is 1."""
 
-    simulated_bench = False
-
     def __init__(self, sensor: SensorSettings) -> None:
         super().__init__()
-        self._sensor = sensor
+        self.noise, self.provenance = sensor.noise(), Provenance()
 
     def forward(self, images: Tensor, rng: BatchRng, psf: Tensor) -> Tensor:
         light = convolve(_prepend_white(images), psf)
-        exposed = light[1:] / light[0].amax()
-        white, read = self._sensor.white_electrons, self._sensor.read_noise_electrons
-        return _with_noise(exposed, exposed.clamp_min(0) / white + (read / white) ** 2, rng)
+        return _with_noise(light[1:] / light[0].amax(), self.noise, rng)
 
 
 class TwinCamera(nn.Module):
@@ -49,14 +48,15 @@ class TwinCamera(nn.Module):
         if for_codesign and (twin.metadata.halo_px or twin.capture_shape != twin.source_shape):
             cause = f"Co-design compares captures with sources, and the twin in {folder} crops them differently."
             raise InputError(cause, "Fit it to a lab set processed without a halo.")
-        self.module, self.simulated_bench = TwinModule(twin), twin.metadata.provenance.simulated_bench
+        self.module, self.noise = TwinModule(twin), twin.metadata.noise
+        self.provenance, self.fingerprint = twin.provenance, twin.fingerprint()
         self._black = float(twin.black.mean())
         self._white = float(twin(np.ones(source.shape, np.float32)).max())
 
     def forward(self, images: Tensor, rng: BatchRng, psf: Tensor | None = None) -> Tensor:
         light = self.module(_prepend_white(images), None if psf is None else psf / psf.sum()) - self._black
         exposed = light[1:] * ((self._white - self._black) / light[0].amax()) + self._black
-        return _with_noise(exposed, self.module.noise_variance(exposed), rng) / self._white
+        return _with_noise(exposed, self.noise, rng) / self._white
 
 
 def light_in_frame(psf: Tensor, like: Tensor) -> Tensor:
@@ -68,5 +68,5 @@ def _prepend_white(images: Tensor) -> Tensor:
     return torch.cat([torch.ones_like(images[:1]), images])
 
 
-def _with_noise(signal: Tensor, variance: Tensor, rng: BatchRng) -> Tensor:
-    return signal + variance.clamp_min(1e-12).sqrt() * rng.normal(*signal.shape[1:])
+def _with_noise(signal: Tensor, noise: Noise, rng: BatchRng) -> Tensor:
+    return with_noise(signal, noise, lambda shape: rng.normal(*shape[1:]))

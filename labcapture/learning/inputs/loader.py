@@ -7,7 +7,8 @@ from torch import Tensor
 
 from labcapture.data.imageset import ImageSet
 from labcapture.learning.inputs.augmentation import augment, is_sharp
-from labcapture.learning.inputs.batches import Batch, BatchRng, evenly_spaced, map_batches, read_images, split_indices
+from labcapture.learning.inputs.batches import Batch, BatchRng, evenly_spaced, map_batches, split_indices
+from labcapture.learning.inputs.reader import ImageReader
 from labcapture.learning.inputs.targets import labels_of
 from labcapture.learning.models.classifier import Classifier, ModelCard
 from labcapture.learning.scoring.predictions import Predictions
@@ -29,17 +30,20 @@ class BatchLoader:
     """
 
     def __init__(
-        self, images: ImageSet, batch_size: int, compute: Compute, progress: Progress, camera: Camera | None = None
+        self,
+        images: ImageSet,
+        batch_size: int,
+        compute: Compute,
+        progress: Progress,
+        camera: Camera | None = None,
+        noise: bool = True,
     ) -> None:
-        self.images, self.compute = images, compute
+        self.images, self.compute, self.read = images, compute, ImageReader(images, noise)
         self.splits = split_indices(images, needed=())
         self._labels = labels_of(images)
         self._batch_size, self._progress, self._camera = batch_size, progress, camera
         self.gain = 1.0  # while the level is measured
         self.gain = _MEAN_LEVEL / self._mean_level()
-
-    def read(self, indices: Array) -> Tensor:
-        return read_images(self.images, indices)
 
     def scene(self, batch: Batch, augmented: bool) -> Tensor:
         return augment(batch.images, batch.rng, is_sharp(self.images)) if augmented else batch.images

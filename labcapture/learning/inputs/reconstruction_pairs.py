@@ -1,5 +1,6 @@
 """The inputs of the reconstruction attack: captures with their sources, and the PSF."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -7,28 +8,39 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from labcapture.data.imageset import ImageSet, describe_shape, pair_ids
-from labcapture.learning.inputs.batches import read_images, split_indices
+from labcapture.data.imageset import ImageSet, StoredSet, describe_shape, pair_ids
+from labcapture.data.provenance import Provenance
+from labcapture.learning.inputs.batches import split_indices
+from labcapture.learning.inputs.reader import Draw, ImageReader
+from labcapture.learning.inputs.targets import rows_agree
 from labcapture.learning.models.trainable_optics import psf_size
-from labcapture.optics.psf_source import PsfOptions, recorded_options
+from labcapture.learning.scoring.seen import checked_provenance, without_overlap
+from labcapture.optics.psf_source import DesignPsf, FilePsf, PsfOptions, recorded_options
 from labcapture.optics.simulate import choose_optics
 from labcapture.twin.model import Twin
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.errors import InputError
+from labcapture_hardware.base.findings import Finding
 
 
 class ReconstructionPairs:
     """Obscured images and their sources, matched by id. Labels and splits are the source's."""
 
     def __init__(self, obscured: ImageSet, source: ImageSet, allow_partial: bool = False) -> None:
-        if source.provenance.kind == "simulation" or obscured.path.resolve() == source.path.resolve():
+        lab = source.provenance.lab
+        is_obscured = source.provenance.kind in ("simulation", "reconstruction") or (lab and lab.state == "obscured")
+        if is_obscured or obscured.path.resolve() == source.path.resolve():
             cause = f"{source.path} is not the source of {obscured.path}."
             raise InputError(cause, "Use the sharp images as the source.", "--source")
         if obscured.shape[2:] != source.shape[2:]:
             shapes = describe_shape(obscured.shape), describe_shape(source.shape)
             raise InputError(f"{obscured.path} is {shapes[0]}, but its source {source.path} is {shapes[1]}.")
         self.obscured, self.source = obscured, source
-        self._in_source, self._in_obscured = pair_ids(source, obscured, allow_partial)
+        self._in_source, self._in_obscured = pair_ids(
+            source, obscured, allow_partial, a_is_source=source.provenance.kind == "source"
+        )
+        self.read_obscured, self._read_source = ImageReader(obscured), ImageReader(source)
+        self.origin = None if source.origin is None else source.origin[self._in_source]
         self.rows = [source.rows(index) for index in self._in_source]
         self.splits: dict[str, Array] = {}
         for name, indices in split_indices(source).items():
@@ -36,20 +48,75 @@ class ReconstructionPairs:
             if not len(self.splits[name]):
                 raise InputError(f"{obscured.path} has no image of the `{name}` split of {source.path}.")
 
-    def read(self, indices: Array) -> Tensor:
+    def read(self, indices: Array, draw: Draw = ()) -> Tensor:
         """The captures' channels, in the source's frame, and then the sources'."""
-        captures = self._in_source_frame(read_images(self.obscured, self._in_obscured[indices]))
-        return torch.cat([captures, read_images(self.source, self._in_source[indices])], dim=1)
+        captures = self._in_source_frame(self.read_obscured(self._in_obscured[indices], draw))
+        return torch.cat([captures, self._read_source(self._in_source[indices])], dim=1)
 
-    def psf(self, design: Path | str | None, file: Path | str | None, twin: Path | str | None, upright: bool) -> Tensor:
-        """The PSF of the obscured set, read and oriented as `simulate --like` does it."""
-        origin, shape = self.obscured.provenance, self.source.shape
+    def optics(
+        self, design: Path | str | None, file: Path | str | None, twin: Path | str | None, upright: bool
+    ) -> DesignPsf | FilePsf | Twin:
+        """The attacker's optics, read and oriented as `simulate --like` does it."""
+        origin = self.obscured.provenance
         options = recorded_options(origin, Path(file)) if file else PsfOptions()
         options.upright |= upright
-        optics = choose_optics(design, file, twin, origin.lab, options)
-        if isinstance(optics, Twin):
-            return torch.tensor(optics.total_psf)
-        return torch.tensor(optics.at_size(psf_size(shape), len(shape) == 3 and origin.lab is None))
+        return choose_optics(design, file, twin, origin.lab, options)
+
+    def psf(self, optics: DesignPsf | FilePsf | Twin) -> Tensor:
+        shape = self.source.shape
+        if not isinstance(optics, Twin):
+            return torch.tensor(
+                optics.at_size(psf_size(shape), len(shape) == 3 and self.obscured.provenance.lab is None)
+            )
+        if optics.source_shape[:2] != shape[:2]:
+            sizes = describe_shape(optics.source_shape), describe_shape(shape)
+            raise InputError(f"The twin takes images of {sizes[0]}, and those of {self.source.path} are {sizes[1]}.")
+        return torch.tensor(optics.total_psf)
+
+    def provenance(self, optics: DesignPsf | FilePsf | Twin) -> Provenance:
+        """That of the reconstructed set."""
+        role = "twin" if isinstance(optics, Twin) else "design" if isinstance(optics, DesignPsf) else "psf"
+        inputs = {
+            "obscured": self.obscured.content.fingerprint,
+            "source": self.source.content.fingerprint,
+            role: optics.fingerprint(),
+        }
+        obscured = self.obscured.provenance
+        own = Provenance(
+            kind="reconstruction",
+            stand_in_design=obscured.stand_in_design,
+            findings=(*self.read_obscured.findings, *self._check_manifests(), *self._check_optics(role, inputs[role])),
+            inputs=inputs,
+            details={"obscured": str(self.obscured.path), "source": str(self.source.path)},
+        )
+        return own.inheriting(without_overlap(obscured), checked_provenance(self.source), optics.provenance)
+
+    def _check_optics(self, role: str, fingerprint: str) -> Iterator[Finding]:
+        if self.obscured.provenance.inputs.get(role, fingerprint) != fingerprint:
+            name = "PSF" if role == "psf" else role
+            detail = (
+                f"The reconstruction used another {name} than the obscured images were made with. "
+                "An attacker with the right one may recover more."
+            )
+            yield Finding("other-optics", "failed", "Optics", detail, f"Use the {name} of the obscured set.")
+
+    def _check_manifests(self) -> Iterator[Finding]:
+        source, obscured = self.source, self.obscured
+        if not isinstance(obscured, StoredSet):  # a plain folder's splits were not chosen by anyone
+            return
+        differing = [
+            source.ids[i]
+            for i, j in zip(self._in_source, self._in_obscured, strict=True)
+            if not rows_agree(source, i, obscured, j)
+        ]
+        if differing:
+            detail = (
+                f"{len(differing):,} images, such as {differing[0]!r}, have another split or label in the obscured "
+                "set than in its source. The reconstruction has those of the source."
+            )
+            yield Finding(
+                "manifests-differ", "warning", "Splits and labels", detail, value=len(differing), unit="images"
+            )
 
     def _in_source_frame(self, captures: Tensor) -> Tensor:
         """Crop a lab set's halo, and resize to the source's size."""

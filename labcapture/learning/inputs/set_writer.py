@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from torch import Tensor
 
-from labcapture.data.images import from_unit
+from labcapture.data.content import Content
 from labcapture.data.imageset import create_set
 from labcapture.data.provenance import Provenance
 from labcapture.learning.inputs.batches import Batch, as_stored, map_batches
@@ -23,15 +23,17 @@ def write_set(
     rows: list[dict[str, str]],
     shape: tuple[int, ...],
     provenance: Provenance,
+    origin: Content | None,
     read: Callable[[Array], Tensor],
     work: Callable[[Batch], Tensor],
     compute: Compute,
     progress: Progress,
+    overwrite: bool = False,
 ) -> None:
-    """Only this process does the work. The set has 16 bits, so that rounding hides nothing from an attacker."""
+    """Only this process does the work. The set is float16, which keeps the noise below 0 and above 1."""
     alone = Compute(compute.device, compute.bfloat16)
-    with create_set(out, rows, shape, np.uint16, provenance) as images:
+    with create_set(out, rows, shape, np.float16, provenance, overwrite, origin=origin) as images:
         for start in range(0, len(rows), _CHUNK):
             indices = np.arange(start, min(start + _CHUNK, len(rows)))
-            images[indices] = from_unit(as_stored(map_batches(work, read, indices, _BATCH, alone, progress)), np.uint16)
+            images[indices] = as_stored(map_batches(work, read, indices, _BATCH, alone, progress))
             progress.advance(len(indices))

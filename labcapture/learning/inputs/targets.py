@@ -31,6 +31,11 @@ def labels_of(images: ImageSet) -> Array:
     return labels
 
 
+def rows_agree(one: ImageSet, i: int, other: ImageSet, j: int) -> bool:
+    """Whether two rows have the same split and class."""
+    return one.splits[i] == other.splits[j] and label_key(one.labels[i]) == label_key(other.labels[j])
+
+
 def classes_for(task: Task, task_class: str, images: ImageSet) -> tuple[str, ...]:
     if task == "person":
         return OTHER, task_class

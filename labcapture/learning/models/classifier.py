@@ -3,16 +3,24 @@
 from pathlib import Path
 from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from pydantic import ValidationError
 from torch import Tensor, nn
 from torch.nn import functional
 
+from labcapture.data.content import Content
+from labcapture.data.provenance import Provenance
 from labcapture.learning.models.backbones import TINY, create_backbone
 from labcapture.learning.models.weights import MODEL, load_tensors, save_tensors
+from labcapture.learning.result import METRICS, TrainingResult, read_result
 from labcapture.learning.settings import Task
 from labcapture_hardware.base.errors import InputError
+from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.settings import Settings
+
+INHERITED = ("design", "simulated_bench", "accepted", "findings")  # what a card shares with a set's provenance
+_DIGESTS, _THUMBNAILS = "seen.digests", "seen.thumbnails"
 
 
 class ModelCard(Settings):
@@ -26,6 +34,15 @@ class ModelCard(Settings):
     colour: bool
     simulated_bench: bool = False
     photographs: tuple[str, ...] = ()  # used for training or validation, so not valid for testing
+    known_by_name_only: tuple[str, ...] = ()  # those of them whose content was not recorded
+    obscured: bool = False  # whether its last training was on blurred images
+    design: str = ""
+    accepted: tuple[str, ...] = ()
+    findings: tuple[Finding, ...] = ()  # of every set, twin and model that it was made from
+
+    @property
+    def provenance(self) -> Provenance:
+        return Provenance(**{name: getattr(self, name) for name in INHERITED})
 
     @property
     def rehearsal(self) -> bool:
@@ -51,6 +68,7 @@ class Classifier(nn.Module):
     def __init__(self, card: ModelCard, weights: str = "random") -> None:
         super().__init__()
         self.card = card
+        self.seen: Content | None = None  # the source images behind `card.photographs`
         self.backbone = create_backbone(card.backbone, weights, card.input_px)
         config = getattr(self.backbone, "pretrained_cfg", {})
         self.register_buffer("mean", torch.tensor(config.get("mean", [0.45] * 3)).view(1, 3, 1, 1))
@@ -113,15 +131,36 @@ class Classifier(nn.Module):
 
 
 def save_classifier(folder: Path, model: Classifier) -> None:
-    save_tensors(folder / MODEL, model.state_dict(), {"classifier": model.card.model_dump(mode="json")})
+    """The file holds no date or path of its own, so the same training gives the same bytes."""
+    tensors = dict(model.state_dict())
+    if model.seen:
+        tensors[_DIGESTS] = torch.tensor(model.seen.digests.view(np.int64))
+        tensors[_THUMBNAILS] = torch.tensor(model.seen.thumbnails)
+    save_tensors(folder / MODEL, tensors, {"classifier": model.card.model_dump(mode="json")})
 
 
 def load_classifier(folder: Path) -> Classifier:
     """Load the model from a result folder of `train_classifier`, or from its model file. It needs no download."""
     tensors, metadata = load_tensors(folder / MODEL if folder.is_dir() else folder)
     try:
-        model = Classifier(ModelCard.model_validate(metadata.get("classifier")))
+        card = ModelCard.model_validate(metadata.get("classifier"))
+        model = Classifier(_from_version_1(card, folder) if metadata.get("version", 1) == 1 else card)
+        if _DIGESTS in tensors:
+            model.seen = Content(tensors.pop(_DIGESTS).numpy().view(np.uint64), tensors.pop(_THUMBNAILS).numpy())
         model.load_state_dict(tensors)
-    except (ValidationError, RuntimeError) as error:
+    except (ValidationError, RuntimeError, KeyError) as error:
         raise InputError(f"{folder} is not a classifier that labcapture trained.") from error
     return model
+
+
+def _from_version_1(card: ModelCard, path: Path) -> ModelCard:
+    """Version 1 knows its images by name only, and has its accepted gates in the `metrics.json` beside it."""
+    folder = path if path.is_dir() else path.parent
+    result = read_result(folder) if (folder / METRICS).is_file() else TrainingResult()
+    changes = {
+        "known_by_name_only": card.photographs,
+        "obscured": result.get("set_kind") in ("simulation", "reconstruction"),
+        "accepted": tuple(result.get("accepted", ())),
+        "findings": result.findings,
+    }
+    return card.model_copy(update=changes)

@@ -8,10 +8,10 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
+from labcapture.learning.result import FORMAT_VERSION, refuse_newer
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.files import write_atomically
 
-FORMAT_VERSION = 1
 MODEL = "model.safetensors"
 
 Tensors = dict[str, Tensor]
@@ -35,9 +35,7 @@ def load_tensors(path: Path) -> tuple[Tensors, dict[str, Any]]:
     except (safetensors.SafetensorError, json.JSONDecodeError) as error:
         remedy = "A .pt or .pth file is a pickle and is never opened: convert it with safetensors.torch.save_file."
         raise InputError(f"{path} is not a complete safetensors file.", remedy) from error
-    if metadata.get("version", 1) > FORMAT_VERSION:
-        cause = f"{path} has format version {metadata['version']}, but this release reads up to {FORMAT_VERSION}."
-        raise InputError(cause, "Install a newer labcapture.")
+    refuse_newer(path, metadata)
     return tensors, metadata
 
 

@@ -2,33 +2,25 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from labcapture.learning.reports import study_classes, study_reconstruction, study_tradeoff
 from labcapture.learning.reports.study_chart import Chart
+from labcapture.learning.reports.training import write_report
+from labcapture.learning.result import TrainingResult
 from labcapture.learning.studies.results import StudyResults
-from labcapture.report.page import ORANGE, figure_svg, write_page
-from labcapture.runtime.results import REPORT_FILE
+from labcapture.report.page import ORANGE, figure_svg
 from labcapture_hardware.base.files import write_atomically
 from labcapture_hardware.base.tables import write_table
 
 
-def write_study_report(out: Path, results: StudyResults, summary: dict[str, Any]) -> None:
+def write_study_report(out: Path, results: StudyResults, summary: TrainingResult) -> None:
     charts = list(_charts(results))
     for chart in charts:
         if summary["simulated_bench"]:  # a figure may be used without the report
             chart.figure.suptitle("Lab: simulated bench, not real hardware", x=0.99, ha="right", size=8, color=ORANGE)
         write_atomically(out / "figures" / f"{chart.name}.svg", figure_svg(chart.figure))
         write_table(out / "figures" / f"{chart.name}.csv", chart.header, chart.rows)
-    write_page(
-        out / REPORT_FILE,
-        "learning/reports/study.html",
-        title=f"Study: {summary['name']}",
-        simulated=summary["simulated_bench"],
-        summary=summary,
-        study=results.study,
-        charts=charts,
-    )
+    write_report(out, "study.html", f"Study: {summary['name']}", summary, study=results.study, charts=charts)
 
 
 def _charts(results: StudyResults) -> Iterator[Chart]:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from labcapture.learning.inputs.batches import evenly_spaced
-from labcapture.learning.reconstruct import PAIRS
 from labcapture.learning.reports.study_chart import COLOURS, Chart
 from labcapture.learning.studies.results import TITLES, StudyResults
+from labcapture.learning.training.own_files import PAIRS
 from labcapture.report.page import GREY, new_figure
-from labcapture_hardware.base.tables import read_table
+from labcapture_hardware.base.tables import read_written_table
 
 _EXAMPLES = 6
 
@@ -23,12 +23,12 @@ def gallery(results: StudyResults) -> Chart:
         images = results.sets[name]
         stack = images.read([images.ids.index(test.ids[index]) for index in chosen])
         panels = axes[row * len(chosen) : (row + 1) * len(chosen)]
-        for panel, image in zip(panels, np.clip(stack / max(stack.max(), 1e-9), 0, 1), strict=True):
+        for panel, image in zip(panels, np.clip(stack / max(np.percentile(stack, 99.9), 1e-9), 0, 1), strict=True):
             panel.imshow(image, cmap="gray", vmin=0, vmax=1, interpolation="none")
             panel.set(xticks=[], yticks=[], frame_on=False)
         panels[0].set_ylabel(TITLES[name].replace(", ", ",\n"))
     rows = [[column + 1, test.ids[index], str(test.labels[index])] for column, index in enumerate(chosen)]
-    caption = "Evenly spaced images of the test split. Each row is scaled to its brightest pixel."
+    caption = "Evenly spaced images of the test split. Each row is scaled to the 99.9th percentile of its pixels."
     return Chart("fig5a", caption, figure, ("column", "id", "label"), rows)
 
 
@@ -36,7 +36,7 @@ def similarity(results: StudyResults) -> Iterator[Chart]:
     scores: dict[str, dict[str, float]] = {}
     for name in ("simulated-reconstructed", "lab-reconstructed"):
         if name in results.sets:
-            table = read_table(results.sets[name].path / PAIRS, key_column="id")
+            table = read_written_table(results.sets[name].path / PAIRS)
             scores[name] = dict(zip(table.texts("id"), table.numbers("ssim").tolist(), strict=True))
     if len(scores) == 2:
         yield _scatter(*scores.values())

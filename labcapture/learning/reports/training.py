@@ -1,6 +1,7 @@
 """The reports of single trainings: a classifier, a co-design, a reconstruction."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from labcapture.learning.history import CurvePoint, curves, is_loss, is_validation
+from labcapture.learning.result import TrainingResult
 from labcapture.learning.scoring.metrics import precision_recall
 from labcapture.learning.scoring.predictions import Predictions
 from labcapture.report.page import GREY, new_figure, write_page
@@ -20,7 +22,7 @@ _CLASSES_LISTED = 100
 
 
 def write_classifier_report(
-    folder: Path, summary: dict[str, Any], result: Predictions, history: Sequence[CurvePoint]
+    folder: Path, summary: TrainingResult, result: Predictions, history: Sequence[CurvePoint]
 ) -> None:
     is_task = result.task == "person"
     title = f"Task model: detecting {result.task_class}" if is_task else "Attacker: predicting every class"
@@ -30,14 +32,14 @@ def write_classifier_report(
 
 
 def write_codesign_report(
-    folder: Path, summary: dict[str, Any], history: Sequence[CurvePoint], psf: Array, scenes: Array, obscured: Array
+    folder: Path, summary: TrainingResult, history: Sequence[CurvePoint], psf: Array, scenes: Array, obscured: Array
 ) -> None:
     stages = {"Source": scenes, "Obscured": obscured}
     _write(folder, "training_codesign.html", "Co-design", summary, history, psf=_psf(psf), stages=stages)
 
 
 def write_reconstruction_report(
-    folder: Path, summary: dict[str, Any], history: Sequence[CurvePoint], examples: Sequence[Array]
+    folder: Path, summary: TrainingResult, history: Sequence[CurvePoint], examples: Sequence[Array]
 ) -> None:
     stages = dict(zip(("Source", "Obscured", "Wiener", "Wiener and U-Net"), examples, strict=True))
     _write(folder, "training_reconstruction.html", "Reconstruction attack", summary, history, stages=stages)
@@ -50,12 +52,31 @@ def draw_precision_recall(axes: Any, result: Predictions, **style: object) -> tu
     return precision, recall
 
 
+def write_report(folder: Path, template: str, title: str, summary: TrainingResult, **context: object) -> None:
+    about = {
+        "Design": summary["design"],
+        "Made": datetime.fromisoformat(summary["created"]),
+        "Image set": summary["set"],
+        "Noise": summary["noise"]["text"],
+        "Device": summary["device"],
+    }
+    write_page(
+        folder / REPORT_FILE,
+        f"learning/reports/{template}",
+        title=title,
+        simulated=summary["simulated_bench"],
+        findings=summary.findings,
+        about=about,
+        summary=summary,
+        **context,
+    )
+
+
 def _write(
-    folder: Path, template: str, title: str, summary: dict[str, Any], history: Sequence[CurvePoint], **context: object
+    folder: Path, template: str, title: str, summary: TrainingResult, history: Sequence[CurvePoint], **context: object
 ) -> None:
-    shared = {"title": title, "simulated": summary["simulated_bench"], "summary": summary}
     chart = _curves(history) if len(history) > 1 else None
-    write_page(folder / REPORT_FILE, f"learning/reports/{template}", **shared, curves=chart, **context)
+    write_report(folder, template, title, summary, curves=chart, **context)
 
 
 def _curves(history: Sequence[CurvePoint]) -> Figure:

@@ -1,5 +1,6 @@
 """A classifier's predictions on one split, and the scores computed from them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,7 +11,8 @@ import numpy as np
 from labcapture.learning.scoring import metrics
 from labcapture.learning.settings import Task
 from labcapture_hardware.base.arrays import Array
-from labcapture_hardware.base.tables import read_table, write_table
+from labcapture_hardware.base.findings import Finding
+from labcapture_hardware.base.tables import read_written_table, write_table
 
 PREDICTIONS = "predictions.csv"
 LOG_PROBABILITIES = "log_probabilities.npy"
@@ -46,11 +48,26 @@ class Predictions:
     def predicted(self) -> Array:
         return np.asarray(np.array(self.classes)[self.log_probabilities.argmax(axis=1)])
 
+    @property
+    def scored(self) -> Array:
+        """The attacker's score leaves out the task class."""
+        return np.ones(len(self.ids), bool) if self.task == "person" else ~self.positive
+
+    def findings(self) -> Iterator[Finding]:
+        unknown = self.labels[self.scored & ~np.isin(self.labels, self.classes)]
+        if self.task == "attacker" and len(unknown):
+            detail = (
+                f"{len(unknown):,} of the {self.scored.sum():,} scored images have a label that the attacker has no "
+                f"class for, such as {str(unknown[0])!r}. They count as wrong, so its accuracy is too low."
+            )
+            remedy = "Train an attacker on this set."
+            yield Finding("unknown-labels", "warning", "Labels", detail, remedy, value=len(unknown), unit="images")
+
     def score(self, counts: Array | None = None) -> Array:
         """The task's average precision, or the attacker's accuracy on the images outside the task class."""
         if self.task == "person":
             return metrics.average_precision(self.positive, self.scores, counts)
-        return metrics.hit_rate(self.predicted == self.labels, ~self.positive, counts)
+        return metrics.hit_rate(self.predicted == self.labels, self.scored, counts)
 
     def chance(self) -> float:
         """The best score of a constant prediction. For the attacker, that is always the most common class."""
@@ -81,6 +98,7 @@ class Predictions:
             "interval": metrics.interval(self.resampled()),
             "chance": self.chance(),
             "test_images": len(self.ids),
+            "scored_images": int(self.scored.sum()),
             "task_class": self.task_class,
             "classes": self.classes,
         }
@@ -95,7 +113,7 @@ def write_predictions(folder: Path, result: Predictions) -> None:
 
 def read_predictions(folder: Path, summary: dict[str, Any]) -> Predictions:
     """`summary` is the content of the folder's `metrics.json`."""
-    table = read_table(folder / PREDICTIONS, key_column="id")
+    table = read_written_table(folder / PREDICTIONS)
     return Predictions(
         summary["task"],
         summary["task_class"],

@@ -7,13 +7,20 @@ from typing import Any
 
 import numpy as np
 
-from labcapture.data.imageset import open_set
+from labcapture.data.copies import SPLIT_OVERLAP
+from labcapture.data.imageset import ImageSet
+from labcapture.data.provenance import Provenance
+from labcapture.learning.inputs.reader import noise_used
 from labcapture.learning.models.backbones import TINY
+from labcapture.learning.result import TrainingResult, new_result, read_result
 from labcapture.learning.scoring.predictions import Predictions, read_predictions
+from labcapture.learning.scoring.seen import SEEN, checked_provenance, without_overlap
 from labcapture.learning.studies.file import Study
+from labcapture.learning.studies.lab import lab_findings
 from labcapture.learning.studies.verdict import Verdict, compare_with_defocus
-from labcapture.learning.training.output import METRICS, read_json
+from labcapture.learning.training.compute import Compute
 from labcapture_hardware.base.arrays import Array
+from labcapture_hardware.base.findings import Finding
 
 TITLES = {
     "unobscured": "Unobscured",
@@ -56,9 +63,9 @@ class Condition:
 
 
 class StudyResults:
-    def __init__(self, study: Study, sets: dict[str, Path], out: Path) -> None:
-        self.study, self._out = study, out
-        self.sets = {name: open_set(path) for name, path in sets.items()}
+    def __init__(self, study: Study, sets: dict[str, ImageSet], out: Path) -> None:
+        self.study, self.sets, self._out = study, sets, out
+        self._steps = [read_result(out / "codesign")] if study.codesign else []
         self.colour = len(self.sets["unobscured"].shape) == 3
         present = [*sets, "transfer"] if "lab" in sets else sets
         self.conditions = {name: self._read(name, title) for name, title in TITLES.items() if name in present}
@@ -76,27 +83,47 @@ class StudyResults:
         curve = np.array([point.resampled() for point in (self.conditions["unobscured"], *self.defocus.values())])
         return compare_with_defocus(self.conditions["simulated"].resampled(), curve)
 
-    def summary(self) -> dict[str, Any]:
-        sharp, provenances = self.conditions["unobscured"], [images.provenance for images in self.sets.values()]
+    def summary(self, design: str, compute: Compute) -> TrainingResult:
+        sharp = self.conditions["unobscured"]
         restored = [name for name in self.sets if name.endswith("-reconstructed")]
-        return {
+        values = {
+            "set": str(self.sets["unobscured"].path),
             "name": self.study.name,
             "images": len(self.sets["unobscured"]),
             "test_images": len(sharp.task.ids),
+            "attacker_scored_images": int(sharp.attacker.scored.sum()),
             "colour": self.colour,
             "chance": {"ap": sharp.task.chance(), "accuracy": sharp.attacker.chance()},
             "conditions": {one.name: one.row for one in (*self.conditions.values(), *self.defocus.values())},
-            "reconstruction_ssim": {name: read_json(self.sets[name].path / METRICS)["ssim"] for name in restored},
+            "reconstruction_ssim": {name: read_result(self.sets[name].path)["ssim"] for name in restored},
             "against_defocus": self.verdict and {**asdict(self.verdict), "text": str(self.verdict)},
             "rehearsal": self.study.classifier.backbone == TINY,
-            "simulated_bench": any(one.row["simulated_bench"] for one in self.conditions.values()),
-            "stand_in_design": any(provenance.stand_in_design for provenance in provenances),
-            "accepted": sorted({gate for provenance in provenances for gate in provenance.accepted}),
+            "noise": noise_used("sensor", self.study.sensor.noise()) | {"text": "added to the simulated sets"},
         }
+        return new_result("study", self._provenance(design), compute, values)
+
+    def _provenance(self, design: str) -> Provenance:
+        sets, lab = self.sets, self.study.lab
+        findings: list[Finding] = [*lab_findings(sets["lab"])] if lab and lab.set else []
+        findings += [finding for step in self._steps for finding in step.findings]
+        seen = [finding for finding in findings if finding.code == SEEN]
+        findings = [finding for finding in findings if finding.code not in (SEEN, SPLIT_OVERLAP)]
+        findings += sorted(seen, key=lambda finding: finding.value or 0)[-1:]  # every step repeats these two
+        own = Provenance(
+            design=design,
+            simulated_bench=any(step["simulated_bench"] for step in self._steps),
+            stand_in_design=any(images.provenance.stand_in_design for images in sets.values()),
+            findings=tuple(findings),
+            inputs={name: images.content.fingerprint for name, images in sets.items()},
+        )
+        return own.inheriting(
+            checked_provenance(sets["unobscured"]), *(without_overlap(one.provenance) for one in sets.values())
+        )
 
     def _read(self, name: str, title: str) -> Condition:
         folders = [self._out / "models" / f"{name}-{task}" for task in ("person", "attacker")]
-        task, attacker = (read_json(folder / METRICS) for folder in folders)
+        task, attacker = map(read_result, folders)
+        self._steps += [task, attacker]
         paper = (_PAPER_COLOUR if self.colour else _PAPER_GREY).get(name)
         row = {
             "title": title,

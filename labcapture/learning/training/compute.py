@@ -2,20 +2,27 @@
 
 import atexit
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, distributed
 
 from labcapture.learning.settings import Precision
+from labcapture.runtime.accelerator import check_accelerator
 from labcapture_hardware.base.errors import LabError
+from labcapture_hardware.base.findings import Finding, carried
+from labcapture_hardware.base.progress import Progress
 
 T = TypeVar("T")
 
 _TIMEOUT = timedelta(days=7)  # the other processes wait while the first process runs a study's capture
+_announced = ContextVar("announced", default=False)
 
 
 @dataclass(frozen=True)
@@ -26,6 +33,16 @@ class Compute:
     bfloat16: bool = False
     rank: int = 0
     size: int = 1
+
+    def __str__(self) -> str:
+        name = f"GPU ({torch.cuda.get_device_name(self.device)})" if self.device.type == "cuda" else "CPU"
+        processes = f", {self.size} processes" if self.size > 1 else ""
+        return f"{name}, {'bfloat16' if self.bfloat16 else 'float32'}{processes}"
+
+    @cached_property
+    def findings(self) -> tuple[Finding, ...]:
+        """A warning if an NVIDIA card goes unused. It concerns only the speed, so later results do not inherit it."""
+        return () if self.device.type == "cuda" else carried([check_accelerator()])
 
     def autocast(self) -> torch.autocast:
         # bfloat16 has the range of float32, so the three gradients of co-design need no loss scaling.
@@ -64,6 +81,20 @@ class Compute:
         if isinstance(result, LabError):
             raise result
         return result
+
+
+@contextmanager
+def announced_compute(precision: Precision, progress: Progress) -> Iterator[Compute]:
+    """Find the device and tell the operator. The steps of a study or a co-design do not repeat this."""
+    compute = find_compute(precision)
+    if compute.rank == 0 and not _announced.get():
+        for line in (f"Device: {compute}.", *map(str, compute.findings)):
+            progress.note(line)
+    token = _announced.set(True)
+    try:
+        yield compute
+    finally:
+        _announced.reset(token)
 
 
 def find_compute(precision: Precision = "auto") -> Compute:

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Protocol
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from labcapture.learning.history import CurvePoint, is_validation, write_history
 from labcapture.learning.inputs.batches import Batch, BatchRng, read_ahead
+from labcapture.learning.inputs.reader import Draw
 from labcapture.learning.models.weights import Tensors, add_prefix, load_tensors, save_tensors, strip_prefix
 from labcapture.learning.settings import Schedule
 from labcapture.learning.training.compute import Compute
@@ -36,7 +37,8 @@ class TrainingTask(Protocol):
     def parameter_groups(self) -> list[tuple[list[nn.Parameter], float]]:
         """Each model's trained parameters, with their peak learning rate."""
 
-    def read(self, indices: Array) -> Tensor: ...
+    @property
+    def read(self) -> Callable[[Array, Draw], Tensor]: ...
 
     def prepare(self) -> None:
         """Initialise a new model. A resumed training skips this."""
@@ -100,7 +102,8 @@ class TrainingLoop:
         order = np.random.default_rng([seed, epoch]).permutation(self._train)
         batches = [np.sort(indices) for indices in np.array_split(order, self._per_epoch)[done:]]
         shards = [indices[compute.shard(len(indices))] for indices in batches]
-        for indices, images in zip(batches, read_ahead(self._task.read, shards, compute), strict=True):
+        ahead = read_ahead(lambda shard: self._task.read(shard, (seed, epoch)), shards, compute)
+        for indices, images in zip(batches, ahead, strict=True):
             rng = BatchRng.seeded(compute.device, len(indices), compute.shard(len(indices)), seed, self._step)
             yield Batch(indices, images, rng)
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -10,36 +9,40 @@ from typing import Any
 
 from torch import nn
 
-from labcapture.data.imageset import ImageSet
-from labcapture.learning.history import CurvePoint, write_history
+from labcapture.data.imageset import MARKER, ImageSet
+from labcapture.learning.history import HISTORY, CurvePoint, write_history
+from labcapture.learning.result import FORMAT_VERSION, METRICS, ResultKind, read_json, read_result, write_json
 from labcapture.learning.training.compute import Compute
+from labcapture.learning.training.loop import CHECKPOINT
+from labcapture.learning.training.own_files import RECIPE, RECORD, checkpoint_files, remove_files, result_files
 from labcapture.runtime.locks import take_lock
 from labcapture.runtime.results import refuse_existing_folder, result_folder, unfinished
 from labcapture_hardware.base.errors import InputError
-from labcapture_hardware.base.files import write_atomically
 
-METRICS = "metrics.json"
-_RECIPE = "recipe.json"
+_NEW_FOLDER = "Choose a new or empty folder."
 
 
 class TrainingOutput:
     """Create it before any slow work: it raises InputError if `out` is in use or holds one of the `inputs`."""
 
     def __init__(
-        self, out: Path, overwrite: bool, inputs: Iterable[Path | str | None], compute: Compute, marker: str = METRICS
+        self, out: Path, kind: ResultKind, overwrite: bool, inputs: Iterable[Path | str | None], compute: Compute
     ) -> None:
-        self._out, self._overwrite, self._compute, self._marker = out, overwrite, compute, marker
+        self._out, self._kind, self._overwrite, self._compute = out, kind, overwrite, compute
+        self._marker = MARKER if kind == "reconstruction" else METRICS
         self._inputs = [Path(path) for path in inputs if path]
-        refuse_existing_folder(out, marker, overwrite, self._inputs)
+        self.resumes_version_1 = False  # which added no noise to a simulated set
+        self._refuse_existing()
 
     @contextmanager
     def checkpoint_folder(self, recipe: dict[str, Any]) -> Iterator[Path]:
         """Yield the folder, and remove it on success. Earlier checkpoints are kept only for the same `recipe`."""
         folder = unfinished(self._out.resolve())
+        recipe = json.loads(json.dumps({"version": FORMAT_VERSION, "kind": self._kind, **recipe}))
         with lock_folder(folder, self._compute):
-            self._compute.run_once(lambda: self._prepare(folder, json.loads(json.dumps(recipe))))
+            self.resumes_version_1 = self._compute.run_once(lambda: self._prepare(folder, recipe))
             yield folder
-            self._compute.run_once(lambda: shutil.rmtree(folder))
+            self._compute.run_once(lambda: remove_files(folder, checkpoint_files(folder)))
 
     def write_result(
         self, summary: dict[str, Any], history: Sequence[CurvePoint], write_files: Callable[[Path], None]
@@ -47,7 +50,9 @@ class TrainingOutput:
         """`write_files` gets an empty folder, in the first process only. The history and `metrics.json` are added."""
 
         def write() -> None:
-            with result_folder(self._out, self._marker, self._overwrite) as folder:
+            self._refuse_existing()
+            old = result_files(self._out)
+            with result_folder(self._out, self._marker, self._overwrite, self._inputs, old) as folder:
                 write_files(folder)
                 if history:
                     write_history(folder, history)
@@ -55,19 +60,42 @@ class TrainingOutput:
 
         self._compute.run_once(write)
 
-    def _prepare(self, folder: Path, recipe: dict[str, Any]) -> None:
-        # Another training may have finished before the lock was taken.
-        refuse_existing_folder(self._out, self._marker, self._overwrite, self._inputs)
-        refuse_existing_folder(folder, _RECIPE, True, self._inputs)
-        if (folder / _RECIPE).exists():
-            changed = changed_keys(read_json(folder / _RECIPE), recipe)
+    def _refuse_existing(self) -> None:
+        out = self._out
+        found = read_result(out).kind if (out / METRICS).exists() else None
+        if found != self._kind and ((out / METRICS).exists() or (out / MARKER).exists()):
+            held = f"a result of another kind ({found})" if found else "a result of another kind"
+            raise InputError(f"{out} holds {held}, which this {self._kind} must not replace.", _NEW_FOLDER)
+        refuse_existing_folder(out, self._marker, self._overwrite, self._inputs)
+
+    def _prepare(self, folder: Path, recipe: dict[str, Any]) -> bool:
+        """Return whether a version 1 training is resumed."""
+        self._refuse_existing()  # another training may have finished before the lock was taken
+        if any(path.resolve().is_relative_to(folder) for path in self._inputs):
+            raise InputError(f"{folder} holds an input of this training.", "Choose another folder for the result.")
+        if not (folder / RECIPE).exists():
+            if any((folder / name).exists() for name in (CHECKPOINT, HISTORY, RECORD)):
+                raise InputError(f"{folder} already exists and is not an unfinished training.", _NEW_FOLDER)
+        elif any(folder.rglob("*.safetensors")):
+            before = read_json(folder / RECIPE)
+            is_version_1 = "version" not in before
+            changed = changed_keys(_from_version_1(before, recipe) if is_version_1 else before, recipe)
             if not changed:
-                return
-            if not self._overwrite and any(folder.rglob("*.safetensors")):
+                return is_version_1
+            if "kind" in changed:
+                raise InputError(f"{folder} holds an unfinished training of another kind.", _NEW_FOLDER)
+            if not self._overwrite:
                 cause = f"{folder} holds an unfinished training that differs in: {', '.join(changed)}."
                 raise InputError(cause, "Use its inputs and settings to resume it, or overwrite it.", "--overwrite")
-            shutil.rmtree(folder)
-        write_json(folder / _RECIPE, recipe)
+            remove_files(folder, checkpoint_files(folder))
+        write_json(folder / RECIPE, recipe)
+        return False
+
+
+def _from_version_1(before: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 has no choice of noise, and names no kind."""
+    kind = "co-design" if "baselines" in before else "reconstruction" if "psf" in before else "classifier"
+    return before | {"kind": kind, "noise": now.get("noise")}
 
 
 @contextmanager
@@ -86,7 +114,7 @@ def lock_folder(folder: Path, compute: Compute) -> Iterator[None]:
         yield
 
 
-def describe_set(images: ImageSet, name: str = "set") -> dict[str, Any]:
+def describe_set(images: ImageSet, name: str = "set") -> dict[str, str]:
     """The part of a recipe that changes with a set's pixels, labels or splits, but not with its path."""
     manifest = hashlib.sha256(json.dumps([images.labels, images.splits]).encode()).hexdigest()
     return {f"{name} images": images.fingerprint(), f"{name} labels or splits": manifest}
@@ -99,17 +127,12 @@ def weights_digest(model: nn.Module) -> str:
     return digest.hexdigest()
 
 
-def write_json(path: Path, values: dict[str, Any]) -> None:
-    write_atomically(path, json.dumps(values, indent=2, allow_nan=False).encode())
-
-
-def read_json(path: Path) -> dict[str, Any]:
-    try:
-        values: dict[str, Any] = json.loads(path.read_bytes())
-    except (OSError, ValueError) as error:
-        raise InputError(f"{path} is missing or damaged.", "Delete its folder and start again.") from error
-    return values
-
-
 def changed_keys(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    return [key for key in {**before, **now} if before.get(key) != now.get(key)]
+    """Format versions do not count, nor do settings within a key that only one of the two releases has."""
+    return [key for key in {**before, **now} if key != "version" and _differs(before.get(key), now.get(key))]
+
+
+def _differs(before: object, now: object) -> bool:
+    if isinstance(before, dict) and isinstance(now, dict):
+        return any(_differs(before[key], now[key]) for key in (before.keys() & now.keys()) - {"version"})
+    return before != now
