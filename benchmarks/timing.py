@@ -42,9 +42,7 @@ def main() -> None:
     ratios = np.array(errors_ms) / np.array(uncertainties_ms)
     print(dict(statuses))
     print(f"Error of the delay: median {np.median(errors_ms):.2f} ms, largest {max(errors_ms):.2f} ms.")
-    print(
-        f"Within two uncertainties: {(ratios <= 2).sum()} of {len(ratios)}. Median error: {np.median(ratios):.2f} of one."
-    )
+    print(f"Within two uncertainties: {(ratios <= 2).sum()} of {len(ratios)}; median {np.median(ratios):.2f} of one.")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """`labcapture doctor` and `labcapture standby`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,10 +15,19 @@ def doctor(
     turn_mounts: Annotated[
         bool, typer.Option("--turn-mounts", help="Test the motorised mounts too. This undoes the alignment.")
     ] = False,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.zip", help="Also write an archive to attach to a bug report.")
+    ] = None,
 ) -> None:
     """Check the camera, the DMD and its screen, and say how to fix each problem."""
+    if list_only and report:
+        raise lc.InputError("A report needs the full check, which --list leaves out.", "Give only one of the two.")
     with lc.terminal() as progress:
-        findings = lc.list_devices() if list_only else lc.doctor(bench, turn_mounts=turn_mounts, progress=progress)
+        findings = (
+            lc.list_devices(bench)
+            if list_only
+            else lc.doctor(bench, turn_mounts=turn_mounts, report=report, progress=progress)
+        )
     for finding in findings:
         print(finding)
     if not list_only:

@@ -1,6 +1,7 @@
 """Bench files, connecting, third-party drivers and `doctor`. No test here looks for real devices."""
 
 import sys
+import zipfile
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import yaml
 from labcapture import doctor as doctor_module
 from labcapture.bench import connect, load_bench
 from labcapture.doctor import doctor, find_devices, list_devices
+from labcapture.runtime import accelerator
 from labcapture.runtime.shipped import find_file, shipped_files
 from labcapture_hardware.base.errors import Cancelled, DeviceError, DeviceLost, InputError, LabError
 from labcapture_hardware.base.operator import TurnTo
@@ -17,7 +19,8 @@ from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.camera.basler import BaslerCamera
 from labcapture_hardware.camera.link import CameraId, UsbLink
 from labcapture_hardware.display.choice import ScreenInfo
-from labcapture_hardware.doctor import basler
+from labcapture_hardware.doctor import basler, transcript as transcript_module
+from labcapture_hardware.doctor.transcript import Transcript
 from labcapture_hardware.simulated.genicam_nodes import Spec
 from toy_bench import toy_bench, toy_config
 
@@ -35,6 +38,13 @@ class Device:
     def __exit__(self, *exception): pass
     def reconnect(self): pass
 
+class Crashing(Device):
+    def __enter__(self): raise RuntimeError("SDK error 7")
+
+class Leaking(Device):
+    def __init__(self, config, clock): self.options = config.camera.options
+    def __enter__(self): raise DeviceLost(f"Cannot log in with {self.options}: hunter22 is wrong.")
+
 class Display(Device):
     def __enter__(self): raise DeviceLost("The projector is off.", "Switch it on.")
 
@@ -44,6 +54,8 @@ class Mount(Device):
 ENTRY_POINTS = """
 [labcapture.cameras]
 acme = acme_drivers:camera
+crashing = acme_drivers:Crashing
+leaking = acme_drivers:Leaking
 broken = acme_missing:camera
 [labcapture.displays]
 acme = acme_drivers:Display
@@ -59,6 +71,11 @@ def write_bench(text, path="bench.yaml"):
 
 def problems(findings):
     return {finding.title: finding for finding in findings if finding.status in ("failed", "warning")}
+
+
+@pytest.fixture(autouse=True)
+def no_graphics_card(monkeypatch):
+    monkeypatch.setattr(accelerator, "nvidia_cards", list)
 
 
 @pytest.fixture
@@ -178,7 +195,7 @@ def test_the_codes_are_stable():
         "camera-buffering camera-time-stamps camera-restart camera-reconnection dmd screen display-identity "
         "display-swap-time display-hold-times display-interrupt display-invalid-images display-reconnection "
         "dmd-identity dmd-modes dmd-same-mode dmd-unsupported-mode dmd-idle dmd-reconnection light bayer-phase "
-        "trigger-cable mount mount-accuracy mount-wrap-around mount-reconnection record"
+        "trigger-cable accelerator mount mount-accuracy mount-wrap-around mount-reconnection record"
     )
     trigger = found["trigger-cable"]
     assert (trigger.value, abs(trigger.limit - 60), trigger.unit) == (
@@ -212,6 +229,7 @@ def test_missing_devices_are_reported_with_their_cause(cli, monkeypatch, tmp_pat
     for arguments in (["doctor"], ["doctor", "--list"]):
         printed = cli(*arguments)[1]
         assert "No Basler USB camera" in printed
+        assert "install Basler's USB driver" in printed
         assert "no desktop" in printed
         assert "udev" not in printed
     (tmp_path / "usb" / "2-1").mkdir(parents=True)
@@ -225,7 +243,7 @@ def test_screens_are_listed_while_the_dmd_is_open(monkeypatch):
     events = []
 
     @contextmanager
-    def dmd(config, clock):
+    def dmd(config, clock, progress):
         events.append("open")
         yield
         events.append("close")
@@ -237,7 +255,8 @@ def test_screens_are_listed_while_the_dmd_is_open(monkeypatch):
     monkeypatch.setattr(UsbLink, "cameras", lambda link: [CameraId("a2A1920", "007")])
     monkeypatch.setattr(doctor_module, "list_screens", screens)
     monkeypatch.setattr(doctor_module, "make_dmd", dmd)
-    found = find_devices(load_bench(write_bench("name: b\ndmd: {driver: plain}")))
+    monkeypatch.setattr(doctor_module, "_SCREEN_APPEARS_S", 0)
+    found = find_devices(load_bench(write_bench("name: b")))
     assert (found.serials, found.screens, events) == (["007"], ["DLP on HDMI-1"], ["open", "list", "close"])
     assert [finding.code for finding in found.findings] == ["camera", "screen", "dmd"]
     assert [finding.code for finding in list_devices()] == ["camera", "screen", "dmd-screen"]
@@ -262,3 +281,87 @@ def test_it_can_be_cancelled():
     progress.cancel()
     with pytest.raises(Cancelled):
         doctor(toy_config(), progress=progress)
+
+
+def test_a_dmd_with_no_usb_is_not_said_to_have_passed_anything():
+    found = {finding.code: finding for finding in doctor(toy_config({"dmd": {"driver": "plain"}}))}
+    assert {code: found[code].status for code in found if code.startswith("dmd")} == {"dmd": "skipped"}
+    assert (found["light"].status, "free-running" in found["trigger-cable"].detail) == ("ok", False)
+
+
+def test_a_monochrome_camera_has_no_wrong_bayer_phase():
+    (found,) = [finding for finding in doctor(toy_config(monochrome=True)) if finding.code == "bayer-phase"]
+    assert (found.status, "monochrome" in found.detail) == ("skipped", True)
+
+
+def test_a_bench_with_a_plug_in_camera_is_not_asked_for_a_basler(plugin, cli, monkeypatch):
+    monkeypatch.setattr(UsbLink, "cameras", lambda link: [])
+    monkeypatch.setattr(doctor_module, "list_screens", list)
+    write_bench("name: b\ndmd: {driver: plain}\ncamera: {driver: Crashing}\ndisplay: {driver: acme}")
+    assert [finding.status for finding in find_devices(load_bench()).findings] == ["skipped", "skipped"]
+    for arguments in (["doctor", "--list"], ["doctor"]):
+        printed = cli(*arguments)[1]
+        assert ("No Basler" in printed, "receiver" in printed) == (False, False)
+    assert "The driver raised RuntimeError('SDK error 7')" in printed
+    assert "The projector is off" in printed
+
+
+def test_leaving_in_standby_and_a_torch_without_cuda_are_warnings(monkeypatch):
+    monkeypatch.setattr(accelerator, "nvidia_cards", lambda: ["RTX 4090"])
+    monkeypatch.setattr(accelerator, "torch_build", lambda: ("2.14.1+cpu", None))
+    found = problems(doctor(toy_config({"dmd": {"leave": "standby"}})))
+    assert {finding.code for finding in found.values()} == {"dmd-leave", "accelerator"}
+
+
+def read_report(path="report.zip"):
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name).decode() for name in archive.namelist()}
+
+
+def test_the_report_has_versions_settings_findings_and_the_traffic_with_each_device(cli):
+    write_bench("name: b\ncamera: {trigger_line: Line2}\nmounts: {LP2: {driver: ell14}}\nsimulated: {state: reference}")
+    status, printed = cli("doctor", "--report", "report.zip")
+    assert (status, "report.zip" in printed) == (0, True)
+    report = read_report()
+    assert {"numpy", "pypylon", "labcapture"} <= set(yaml.safe_load(report["versions.yaml"])["packages"])
+    assert yaml.safe_load(report["bench.yaml"])["camera"]["trigger_line"] == "Line2"
+    assert "trigger-cable" in [finding["code"] for finding in yaml.safe_load(report["findings.yaml"])["findings"]]
+    assert "> 00 01 03 00 00 02 00  # power (0x0200)" in report["traffic/dmd.txt"]
+    assert "idle (0x0201)" in report["traffic/dmd.txt"].splitlines()[-2]  # its closing too
+    for words in ("BslColorSpace.Value = 'Off'", "BslExposureStartDelay.Value -> 112.0", "StartGrabbing", "frame_id=0"):
+        assert words in report["traffic/camera.txt"]
+    assert ("> b'0in'" in report["traffic/mounts.txt"], "IN0E" in report["traffic/mounts.txt"]) == (True, True)
+    assert "play(<uint8 array (8, 64, 64)>" in report["traffic/display.txt"]
+    assert (sum(map(len, report.values())) < 1e6, Path("report.zip").stat().st_size < 1e5) == (True, True)
+
+
+def test_the_report_is_written_when_devices_fail_and_holds_no_secret(plugin, cli):
+    options = "options: {url: 'rtsp://lab:hunter22@camera.invalid/1', key: 'ab\\cd\u00e9'}"
+    write_bench(f"name: b\ndmd: {{driver: plain}}\ncamera: {{driver: leaking, {options}}}\ndisplay: {{driver: acme}}")
+    assert cli("doctor", "--report", "report.zip")[0] == 1
+    report = read_report()
+    assert "Cannot log in" in report["findings.yaml"]
+    assert "Cannot log in" in report["traffic/camera.txt"]
+    assert set(yaml.safe_load(report["bench.yaml"])["camera"]["options"]) == {"url", "key"}
+    assert not [secret for secret in ("hunter22", "cd\u00e9", "cd\\xE9") if secret in "".join(report.values())]
+    for camera, status, words in [("driver: broken", 1, "cannot be loaded"), ("options: hunter22", 2, "line 2")]:
+        write_bench(f"name: b\ncamera: {{{camera}}}")
+        assert cli("doctor", "--report", "report.zip")[0] == status
+        assert (words in (found := read_report()["findings.yaml"]), "hunter22" in found) == (True, False)
+
+
+def test_the_report_replaces_only_a_report(cli):
+    with zipfile.ZipFile("data.zip", "w") as archive:
+        archive.writestr("photo.png", "")
+    for name in ("data.zip", write_bench("name: b\nsimulated: {}")):
+        before = Path(name).read_bytes()
+        assert (cli("doctor", "--report", name)[0], Path(name).read_bytes()) == (2, before)
+
+
+def test_a_transcript_keeps_its_beginning_and_its_end_within_a_limit():
+    transcript = Transcript()
+    for number in range(3 * transcript_module.KEPT_LINES):
+        transcript.add("camera", f"line {number} {'x' * 1000 * (number == 0)}")
+    lines = transcript.texts()["camera"].splitlines()
+    assert (len(lines), len(lines[0]) < 400) == (2 * transcript_module.KEPT_LINES + 1, True)
+    assert ("line 0" in lines[0], f"line {number}" in lines[-1]) == (True, True)

@@ -7,6 +7,7 @@ from typing import Any
 
 from pypylon import genicam, pylon
 
+from labcapture_hardware import traffic
 from labcapture_hardware.base.arrays import Words
 from labcapture_hardware.base.clock import Clock
 from labcapture_hardware.base.errors import DeviceError, DeviceLost, FrameDamaged, FrameTimeout
@@ -101,7 +102,7 @@ class BaslerCamera(Device):
     def stop(self) -> None:
         if self._camera is not None:
             with suppress(genicam.GenericException):  # a removed camera has stopped already
-                self._camera.StopGrabbing()
+                self._calls.StopGrabbing()
 
     def trigger(self) -> None:
         with self.nodes():
@@ -109,9 +110,9 @@ class BaslerCamera(Device):
             if self._settings.trigger != "software":
                 raise DeviceError("The camera is not set to the software trigger.")
             wait_ms = 1000 + int(self._settings.exposure_us / 1000)
-            if not self._camera.WaitForFrameTriggerReady(wait_ms, pylon.TimeoutHandling_Return):
+            if not self._calls.WaitForFrameTriggerReady(wait_ms, pylon.TimeoutHandling_Return):
                 raise FrameTimeout("The camera did not become ready for a trigger.", REPLUG)
-            self._camera.ExecuteSoftwareTrigger()
+            self._calls.ExecuteSoftwareTrigger()
 
     def grab(self, timeout_s: float) -> Frame:
         with self.nodes():
@@ -120,9 +121,12 @@ class BaslerCamera(Device):
                 result = Result(grabbed)
                 damage = result.damage(self._roi, self._exposures_us, self._has_chunks)
                 if not damage:
-                    return self._frame(result, grabbed.GetArray())
+                    frame = self._frame(result, grabbed.GetArray())
+                    traffic.note("camera", lambda: f"{traffic.brief(frame)} {self.counts}")
+                    return frame
             finally:
                 grabbed.Release()
+        traffic.note("camera", lambda: f"Damaged frame: {damage}")
         self._counter.damaged()
         in_a_row = self._counter.damaged_in_a_row
         if in_a_row >= GIVE_UP_AFTER:
@@ -137,11 +141,15 @@ class BaslerCamera(Device):
         with self.nodes():
             return self.link.save_settings(self._camera)
 
+    @property
+    def _calls(self) -> Any:
+        return traffic.traced(self._camera, "camera")
+
     def _open(self) -> None:
         try:
             model = self._find()
             self._camera = self.link.attach(str(self._serial))
-            self._camera.Open()  # switches every trigger off, so settings come after it
+            self._calls.Open()  # switches every trigger off, so settings come after it
         except genicam.GenericException as error:
             if "exclusive" in str(error).lower():  # pylon has no error code for this
                 remedy = "Close the pylon Viewer, or the other labcapture that has it open."
@@ -163,6 +171,7 @@ class BaslerCamera(Device):
         """Choose the serial number, and return the model."""
         models = {camera.serial: camera.model for camera in self.link.cameras()}
         listed = ", ".join(f"{model} {serial}" for serial, model in models.items())
+        traffic.note("camera", lambda: f"Cameras found: {listed or 'none'}")
         if not models:
             raise DeviceLost("No Basler USB camera was found.", CONNECT_CAMERA)
         if self._serial is None and len(models) > 1:
@@ -192,7 +201,7 @@ class BaslerCamera(Device):
             if self._has_chunks:  # without a pool, each start parses a node map for every buffer
                 nodes.require_if_present("StaticChunkNodeMapPoolSize", buffers)
             nodes.require("MaxNumQueuedBuffer", max(1, min(buffers, 50, kernel_bytes // payload_bytes)))
-            self._camera.StartGrabbing(pylon.GrabStrategy_OneByOne)
+            self._calls.StartGrabbing(pylon.GrabStrategy_OneByOne)
 
     def _require_stream(self) -> None:
         if self._camera.IsCameraDeviceRemoved() or not self._camera.IsGrabbing():
@@ -208,6 +217,7 @@ class BaslerCamera(Device):
                 return result
             if left_ms <= POLL_MS:
                 self._require_stream()
+                traffic.note("camera", lambda: f"No frame within {timeout_s:.3g} s")
                 remedy = f"Check the trigger cable on {self._line}." if self._settings.trigger == "line" else ""
                 raise FrameTimeout(f"The camera sent no frame within {timeout_s:.3g} s.", remedy)
 

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from labcapture_hardware import traffic
 from labcapture_hardware.base.errors import DeviceError
 
 Value = bool | int | float | str
@@ -15,7 +16,7 @@ class Nodes:
         self._camera = camera
 
     def __getitem__(self, name: str) -> Any:
-        return getattr(self._camera, name)
+        return traffic.traced(getattr(self._camera, name), "camera", name)
 
     def has(self, name: str) -> bool:
         return bool(self[name].IsValid() and self[name].IsReadable())

@@ -128,7 +128,7 @@ def _expect_no_frame(camera: Camera, cause: str) -> None:
 
 def _expect_consecutive(frames: list[Frame]) -> None:
     lost = sum(frame.lost_before for frame in frames)
-    expect(not lost, f"{lost} frames were lost.", "Give the camera a USB 3 port of its own and a short cable.")
+    expect(not lost, f"{lost} frames were lost.", "Give the camera a fast port of its own and a short cable.")
     expect(all(b.frame_id == a.frame_id + 1 for a, b in pairwise(frames)), "The frame numbers are not consecutive.")
     expect(all(b.host_time_s >= a.host_time_s for a, b in pairwise(frames)), "The frame times are out of order.")
 

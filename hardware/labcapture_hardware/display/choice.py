@@ -34,7 +34,8 @@ class ScreenInfo:
 
     def __str__(self) -> str:
         main = ", the main screen" if self.primary else ""
-        return f"{self.identity} ({self.size_px[0]} x {self.size_px[1]}, {self.refresh_hz:.2f} Hz{main})"
+        duplicated = ", duplicated" if self.duplicated else ""
+        return f"{self.identity} ({self.size_px[0]} x {self.size_px[1]}, {self.refresh_hz:.2f} Hz{main}{duplicated})"
 
 
 def choose_screen(screens: Sequence[ScreenInfo], wanted: str | None) -> ScreenInfo:

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable
 from typing import IO
 
+from labcapture_hardware import traffic
 from labcapture_hardware.base.errors import DeviceLost, LabError
 
 SILENCE_TIMEOUT_S = 10.0
@@ -49,6 +50,7 @@ class WindowProcess:
             thread.start()
 
     def send(self, message: object) -> None:
+        _note(">", message)
         data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
         try:
             self._outbox.put(data, timeout=SILENCE_TIMEOUT_S)
@@ -82,6 +84,8 @@ class WindowProcess:
             self._outbox.put(None, timeout=1.0)
         for thread in self._threads:
             thread.join(SILENCE_TIMEOUT_S)
+        for line in () if self._log.closed else self._log_lines():
+            _note("log", line)
         self._log.close()
 
     def _write(self, pipe: IO[bytes]) -> None:
@@ -98,6 +102,8 @@ class WindowProcess:
                     message = pickle.load(pipe)
                 except (EOFError, pickle.UnpicklingError):
                     message = self._exit_error()
+                if message is not None:
+                    _note("<", message)
                 with self._changed:
                     self._deadline_s = time.monotonic() + SILENCE_TIMEOUT_S
                     if isinstance(message, LabError):
@@ -106,13 +112,20 @@ class WindowProcess:
                         self._receive(message)
                     self._changed.notify_all()
 
-    def _exit_error(self) -> DeviceLost:
+    def _log_lines(self) -> list[str]:
         self._log.seek(0)
-        lines = [line.strip() for line in self._log.read().decode(errors="replace").splitlines() if line.strip()]
+        return [line.strip() for line in self._log.read().decode(errors="replace").splitlines() if line.strip()]
+
+    def _exit_error(self) -> DeviceLost:
+        lines = self._log_lines()
         if any("platform plugin" in line for line in lines):  # Qt aborts, and gives the reason only in its log
             remedy = "Run this in a desktop session. On Linux, Qt also needs the package libxcb-cursor0."
             return DeviceLost(f"There is no desktop to open the DMD's window on ({lines[0]}).", remedy)
         return DeviceLost(f"The DMD's window ended unexpectedly{f' ({lines[-1]})' if lines else ''}.")
+
+
+def _note(direction: str, message: object) -> None:
+    traffic.note("display", lambda: f"{direction} {traffic.brief(message)}")
 
 
 def _not_responding() -> DeviceLost:

@@ -4,6 +4,7 @@ import contextlib
 import struct
 from collections import deque
 
+from labcapture_hardware import traffic
 from labcapture_hardware.base.clock import Clock
 from labcapture_hardware.base.errors import DeviceError, DeviceLost, InputError
 from labcapture_hardware.dmd.commands import Command, Request
@@ -44,9 +45,9 @@ class Link:
     def open(self) -> None:
         """Open the transport again, and discard the replies that an earlier program left unread."""
         self.close()
-        self._transport.open()
+        traffic.traced(self._transport, "dmd").open()
         for _ in range(MAX_UNREAD_REPORTS):
-            if self._transport.read(DRAIN_TIMEOUT_S) is None:
+            if self._read_report(DRAIN_TIMEOUT_S) is None:
                 break
 
     def close(self) -> None:
@@ -92,15 +93,23 @@ class Link:
             self._clock.sleep(wait_s)
         self._sequence = (self._sequence + 1) % 256
         # First finish a message that Ctrl-C interrupted, or the board would read this one as its continuation.
-        self._unsent.extend(frame(request, flags, self._sequence))
+        reports = frame(request, flags, self._sequence)
+        self._unsent.extend(reports)
+        shown = HEADER_BYTES + 2 + (2 if request.command == Command.IMAGE_DATA else len(request.data))  # no pixels
+        traffic.note("dmd", lambda: f"> {reports[0][:shown].hex(' ')}  # {Command(request.command).label}")
         while self._unsent:
             self._transport.write(self._unsent.popleft())
+
+    def _read_report(self, timeout_s: float) -> bytes | None:
+        report = self._transport.read(timeout_s)
+        traffic.note("dmd", lambda: f"< {report.hex(' ')}" if report else f"< nothing within {timeout_s:.2f} s")
+        return report
 
     def _receive(self, flags: int, timeout_s: float) -> tuple[bool, bytes] | None:
         """Whether the last request failed, and its data. Replies to earlier requests are skipped."""
         deadline_s = self._clock.now_s() + timeout_s
         message = b""
-        while (left_s := deadline_s - self._clock.now_s()) > 0 and (report := self._transport.read(left_s)):
+        while (left_s := deadline_s - self._clock.now_s()) > 0 and (report := self._read_report(left_s)):
             message += report
             if len(message) < HEADER_BYTES or (message[0] & ~FAILED, message[1]) != (flags, self._sequence):
                 message = b""

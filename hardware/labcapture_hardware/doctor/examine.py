@@ -1,54 +1,111 @@
 """Checking a bench device by device, so that the others are still checked when one is missing."""
 
 import platform
+import traceback
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from typing import TypeVar
 
 import yaml
 
+from labcapture_hardware import traffic
 from labcapture_hardware.base.errors import Cancelled, LabError
 from labcapture_hardware.base.files import write_atomically
 from labcapture_hardware.base.findings import Finding, failure
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench import Bench
+from labcapture_hardware.bench_file import BenchFile
 from labcapture_hardware.camera.basler import BaslerCamera
 from labcapture_hardware.contracts import camera, display, dmd, mount
 from labcapture_hardware.contracts.runner import Check, run_check
 from labcapture_hardware.devices import Device
 from labcapture_hardware.display.screen import ScreenDisplay
 from labcapture_hardware.dmd.driver import Dlpc900
+from labcapture_hardware.dmd.plain import PlainScreen
 from labcapture_hardware.doctor import basler, light
+from labcapture_hardware.doctor.transcript import Transcript
+from labcapture_hardware.mounts.ell14 import Ell14Mount
 from labcapture_hardware.mounts.manual import ManualMount
 
 D = TypeVar("D")
 
+NO_USB = Finding(
+    "dmd",
+    "skipped",
+    "DMD",
+    "It is used as a plain screen, without USB. Its mode and status cannot be checked, and its mirrors are never idle.",
+    "Put it in video mode with TI's GUI before use, and in standby after use.",
+)
 
-def examine(bench: Bench, opener: ExitStack | None, turn_mounts: bool, progress: Progress) -> list[Finding]:
+
+@dataclass
+class Examination:
+    """What to check, and what has been found so far. It outlasts an error, for the report."""
+
+    turn_mounts: bool
+    check_computer: Callable[[], Finding]
+    config: BenchFile | None = None
+    transcript: Transcript | None = None
+    findings: list[Finding] = field(default_factory=list)
+    facts: dict[str, object] = field(default_factory=dict)
+
+    def set_config(self, config: BenchFile) -> None:
+        self.config = config
+        if self.transcript:
+            self.transcript.hide_options(config)
+
+    def as_record(self) -> dict[str, object]:
+        return {
+            "version": 1,
+            "time": datetime.now().astimezone().isoformat(timespec="seconds"),
+            "simulated": self.config is not None and self.config.simulated is not None,
+            "computer": f"{platform.platform()}, Python {platform.python_version()}",
+            "findings": [asdict(finding) for finding in self.findings],
+        } | self.facts
+
+
+def examine(bench: Bench, opener: ExitStack | None, examination: Examination, progress: Progress) -> None:
     """The devices are opened on `opener`; with None they are open already. The last finding names the saved file."""
-    doctor = _Doctor(bench, opener, progress)
+    if examination.transcript:
+        examination.transcript.use_clock(bench.clock)
+        bench = _with_traced_devices(bench)
+    doctor = _Doctor(bench, opener, examination, progress)
     if bench.simulated:
         doctor.add(Finding("bench", "ok", "Bench", "This bench is simulated: no real device is checked."))
     has_camera, has_dmd, has_screen = doctor.camera(), doctor.dmd(), doctor.screen()
-    if has_dmd and has_screen:
+    if has_dmd and has_screen and not isinstance(bench.dmd, PlainScreen):
         doctor.contract("DMD", dmd.CHECKS, bench.dmd)  # these checks need video
     if has_camera and has_dmd and has_screen:
         doctor.attempt("light", "Light", lambda: light.check_light(bench, doctor.facts))
         doctor.attempt("trigger-cable", "Trigger cable", lambda: [light.check_trigger(bench, doctor.facts)])
     else:
         doctor.add(Finding("light", "skipped", "Light and trigger cable", "They need camera, DMD and screen."))
-    doctor.mounts(turn_mounts)
-    doctor.save()
-    return doctor.findings
+    doctor.add(examination.check_computer())
+    doctor.mounts(examination.turn_mounts)
+    path = bench.folder / "doctor" / f"{datetime.now():%Y-%m-%d_%H-%M-%S}.yaml"
+    write_atomically(path, yaml.safe_dump(examination.as_record(), sort_keys=False, allow_unicode=True).encode())
+    doctor.add(Finding("record", "ok", "Record", f"Findings and device facts are in {path}"))
+
+
+def _with_traced_devices(bench: Bench) -> Bench:
+    """The built-in drivers note their own traffic. Of any other, the calls that it gets are noted."""
+
+    def traced(device: D, kind: str, name: str = "") -> D:
+        built_in = isinstance(device, BaslerCamera | ScreenDisplay | Ell14Mount | ManualMount)
+        return device if built_in else traffic.traced(device, kind, name)
+
+    mounts = {dial: traced(device, "mounts", dial) for dial, device in bench.mounts.items()}
+    return replace(
+        bench, camera=traced(bench.camera, "camera"), display=traced(bench.display, "display"), mounts=mounts
+    )
 
 
 class _Doctor:
-    def __init__(self, bench: Bench, opener: ExitStack | None, progress: Progress) -> None:
-        self.findings: list[Finding] = []
+    def __init__(self, bench: Bench, opener: ExitStack | None, examination: Examination, progress: Progress) -> None:
+        self.findings, self.facts = examination.findings, examination.facts
         self.add = self.findings.append
-        self.facts: dict[str, object] = {}
         self._bench, self._opener, self._progress = bench, opener, progress
 
     def attempt(self, code: str, title: str, step: Callable[[], Iterable[Finding]]) -> bool:
@@ -60,6 +117,10 @@ class _Doctor:
             raise
         except LabError as error:
             self.add(failure(code, title, error))
+            return False
+        except Exception as error:  # a third-party driver may raise anything, and the other devices must be checked
+            self.facts[f"{code}-traceback"] = traceback.format_exc().splitlines()
+            self.add(Finding(code, "failed", title, f"The driver raised {error!r}.", "Report this to its authors."))
             return False
         return True
 
@@ -75,11 +136,17 @@ class _Doctor:
             return False
         if isinstance(device, BaslerCamera):
             self.attempt("camera-status", "Camera", lambda: self._basler(device))
+        else:
+            detail = f"The driver `{self._bench.config.camera.driver}` reports no link speed or temperature."
+            self.add(Finding("camera-status", "skipped", "Camera's state", detail))
         self.contract("Camera", camera.CHECKS, device)
         return True
 
     def dmd(self) -> bool:
         device = self._bench.dmd
+        if isinstance(device, PlainScreen):
+            self.add(NO_USB)
+            return True
         if not self._open("dmd", "DMD", device, lambda: f"{device.identity}."):
             return False
         return not isinstance(device, Dlpc900) or self.attempt("dmd-status", "DMD", lambda: self._dlpc900(device))
@@ -106,19 +173,6 @@ class _Doctor:
             remedy = "To test it anyway, run `labcapture doctor --turn-mounts` in a terminal."
             self.add(Finding("mount-turn", "skipped", f"Turning {dial}", detail, remedy))
 
-    def save(self) -> None:
-        now = datetime.now().astimezone()
-        path = self._bench.folder / "doctor" / f"{now:%Y-%m-%d_%H-%M-%S}.yaml"
-        record = {
-            "version": 1,
-            "time": now.isoformat(timespec="seconds"),
-            "simulated": self._bench.simulated,
-            "computer": f"{platform.platform()}, Python {platform.python_version()}",
-            "findings": [asdict(finding) for finding in self.findings],
-        }
-        write_atomically(path, yaml.safe_dump(record | self.facts, sort_keys=False, allow_unicode=True).encode())
-        self.add(Finding("record", "ok", "Record", f"Findings and device facts are in {path}"))
-
     def _open(self, code: str, title: str, device: Device, describe: Callable[[], str]) -> bool:
         def step() -> list[Finding]:
             if self._opener is not None:
@@ -137,3 +191,7 @@ class _Doctor:
         if device.info.mirrors_may_stick and not device.info.can_park:
             detail = "This firmware can leave a band of mirrors stuck (TI advisory DLPT028)."
             yield Finding("dmd-firmware", "warning", "DMD firmware", detail, "Update it with TI's GUI.")
+        if self._bench.config.dmd.leave == "standby":
+            detail = "Each command leaves the DMD in standby, so the next may have to wait for two minutes."
+            remedy = "Set `leave: idle` under `dmd` in the bench file, and use standby only at the end of the day."
+            yield Finding("dmd-leave", "warning", "DMD on exit", detail, remedy, command="labcapture standby")

@@ -19,12 +19,14 @@ PERIODS = (1 / 64, 1 / 16, 1 / 4, 1, 2, 4, 16)
 MIN_SIGNAL_DN = 20
 PULSES = 30
 MAX_RATE_ERROR = 0.05
+MONOCHROME_SHARE = 0.7  # of the brightest site, in the dimmest; under red light, colour filters pass far less
 _SITES = ("red", "green", "green", "blue")
 
 
 def check_light(bench: Bench, facts: dict[str, object]) -> Iterator[Finding]:
     bench.dmd.set_mode("video")
-    exposures_us = [periods * 1e6 / bench.display.refresh_hz for periods in PERIODS]
+    period_us = 1e6 / bench.display.refresh_hz
+    exposures_us = np.clip(np.multiply(PERIODS, period_us), *bench.camera.info.exposure_range_us).tolist()
     white, black = (_brightest(bench, level, exposures_us) for level in (255, 0))
     facts["exposure_sweep"] = [
         {"exposure_us": round(exposure_us), "white_dn": white_dn.tolist(), "black_dn": black_dn.tolist()}
@@ -43,9 +45,12 @@ def check_light(bench: Bench, facts: dict[str, object]) -> Iterator[Finding]:
         remedy = "Check the LED, the lens cap and the beam's path. Crossed polarisers with no metasurface are dark too."
         yield finding("warning", "Light", "The camera measures no difference between white and black.", remedy)
         return
-    share = signal.max() / PERIODS[last] / FULL_SCALE_DN
+    share = signal.max() * period_us / exposures_us[last] / FULL_SCALE_DN
     yield finding("ok", "Light", f"White fills {share:.1%} of the camera's range in one DMD period.")
-    if signal.argmax() == 0:
+    if signal.min() > MONOCHROME_SHARE * signal.max():
+        detail = "All four sites get similar light: the camera is monochrome, or the light is white."
+        yield Finding("bayer-phase", "skipped", "Bayer phase", detail)
+    elif signal.argmax() == 0:
         yield Finding("bayer-phase", "ok", "Bayer phase", "The red sites are the brightest.")
     else:
         detail = f"The {_SITES[signal.argmax()]} sites are the brightest, but processing reads the red ones."
@@ -56,7 +61,9 @@ def check_light(bench: Bench, facts: dict[str, object]) -> Iterator[Finding]:
 def check_trigger(bench: Bench, facts: dict[str, object]) -> Finding:
     camera, line, refresh_hz = bench.camera, bench.config.camera.trigger_line, bench.display.refresh_hz
     finding = partial(Finding, "trigger-cable", title="Trigger cable")
-    if line is None or "video_pattern" not in bench.dmd.modes:
+    if "video_pattern" not in bench.dmd.modes:
+        return finding("skipped", detail="Without USB the DMD sends no pulses, and the `fast` sequence cannot be used.")
+    if line is None:
         return finding("skipped", detail="There is none, so the `fast` sequence uses a free-running camera.")
     bench.dmd.set_mode("video_pattern", round(PATTERN_SHARE * 1e6 / refresh_hz))
     camera.configure(CameraSettings(roi=Roi(x=0, y=0, width=64, height=64), exposure_us=1000, trigger="line"))
@@ -75,7 +82,7 @@ def check_trigger(bench: Bench, facts: dict[str, object]) -> Finding:
     if isinstance(camera, BaslerCamera):
         facts["last_pulse_count"] = camera.counts.pulse
     times_s = [frame.host_time_s if frame.camera_time_s is None else frame.camera_time_s for frame in frames]
-    rate_hz = facts["trigger_rate_hz"] = PULSES / max(times_s[-1] - times_s[0], 1e-6)
+    rate_hz = facts["trigger_rate_hz"] = PULSES / max(float(times_s[-1] - times_s[0]), 1e-6)
     nearer_limit_hz = refresh_hz * (1 + math.copysign(MAX_RATE_ERROR, rate_hz - refresh_hz))
     finding = partial(finding, value=rate_hz, limit=nearer_limit_hz, unit="Hz")
     if abs(rate_hz / refresh_hz - 1) > MAX_RATE_ERROR or any(frame.ignored_triggers for frame in frames):

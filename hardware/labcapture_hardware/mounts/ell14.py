@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Protocol
 
+from labcapture_hardware import traffic
 from labcapture_hardware.base.clock import Clock
 from labcapture_hardware.base.errors import DeviceError, DeviceLost, InputError
 from labcapture_hardware.devices import Device
@@ -141,13 +142,19 @@ class Ell14Mount(Device):
         return "", ""
 
     def _write(self, port: Port, text: str) -> None:
+        self._note(">", text.encode())
         port.write(text.encode())
+
+    def _note(self, direction: str, data: bytes) -> None:
+        traffic.note("mounts", lambda: f"{self._port} {direction} {data!r}")
 
     def _replies(self, port: Port, timeout_s: float) -> Iterator[tuple[str, str]]:
         deadline_s = self._clock.now_s() + timeout_s
         received = b""
         while self._clock.now_s() < deadline_s:
-            received += port.read(256)
+            if piece := port.read(256):
+                self._note("<", piece)
+                received += piece
             while reply := _REPLY.search(received):
                 received = received[reply.end() :]
                 if reply[1].decode() == self._address:
