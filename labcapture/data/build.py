@@ -12,7 +12,7 @@ import numpy as np
 import xxhash
 
 from labcapture.data.content import digest_of
-from labcapture.data.copies import CopyFinder, overlap_findings, settle_splits
+from labcapture.data.copies import CopyFinder, originals_of, overlap_findings, settle_splits
 from labcapture.data.images import from_unit, resize, to_grey, to_unit
 from labcapture.data.images_file import unmapped_after
 from labcapture.data.imageset import IMAGES, finish_set, set_folder
@@ -146,7 +146,8 @@ def write_source_set(
             raise InputError("\n".join(["No image could be used.", *_reasons(skipped)]))
         columns = columns_of(rows)
         check_ids(columns["id"], out)
-        kept, groups = any(columns["split"]), finder.groups(photographs, progress)
+        kept = any(columns["split"])
+        groups = finder.groups(originals_of(photographs, kept), progress)
         columns["split"], about_splits = settle_splits(rows, photographs, groups, seed, pooled)
         if not finder.count:  # nothing was searched, but the manifest names the photographs
             about_splits += overlap_findings(columns["id"], columns["split"], columns["source"])
@@ -168,7 +169,7 @@ def write_source_set(
 def _copy_notes(groups: Array, photographs: list[str]) -> list[str]:
     copies = len(set(photographs)) - len(np.unique(groups))
     largest = int(np.bincount(groups).max())
-    note = f"{copies:,} pictures are copies or near-copies of others, and share their splits; up to {largest:,} images."
+    note = f"{copies:,} pictures are copies or near-copies. Each group, of up to {largest:,} images, is in one split."
     return [note] if copies else []
 
 

@@ -1,6 +1,8 @@
 """The paper's data set: large objects cropped from COCO (section 3.1 of the paper), or from an export in its format."""
 
-from contextlib import suppress
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -56,7 +58,8 @@ def build_coco_set(
     files = files if folder is root else [file.absolute() for file in files]
     refuse_existing_folder(out, MARKER, overwrite, [folder])
     refuse_other_kind(out, "source")
-    photographs, skipped, fingerprint = choose_boxes(files, folder, min_box_px, resplit, progress)
+    with _no_collection():
+        photographs, skipped, fingerprint = choose_boxes(files, folder, min_box_px, resplit, progress)
     pooled = coco_file.is_papers_layout(files)
     white = white_level(read_or_black(one.path) for one in photographs if _may_be_deep(one.path))
     crops = map_in_threads(partial(_crop, form, boxes_on, white), photographs)
@@ -76,6 +79,18 @@ def build_coco_set(
     )
     notes = ["COCO's own splits were pooled and split again, as in the paper."] if pooled else []
     return replace(summary, notes=notes + summary.notes)
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Python would search the millions of new records for cycles again and again."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _may_be_deep(path: Path) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any, NotRequired, TypeVar
 
 import xxhash
-from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
+from pydantic import Field, FiniteFloat, StrictInt, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from labcapture.data.images import natural_key
@@ -21,12 +21,12 @@ MAX_BYTES = 4_000_000_000
 # Segmentation outlines are 90% of the file. Removing them is much faster than parsing them.
 _OUTLINE = re.compile(rb'"segmentation"\s*:\s*\[[^"{}]*\]')
 _PAPERS = re.compile(r"instances_(train|val)20\d\d\.json")
-_OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_", "labels_")
+_OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
 _DEPTHS = ("*", "*/*", "*/*/*")
 
-Id = int | str
 Rectangle = tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]  # x, y, width, height
 _FIRST_THAT_FITS = Field(union_mode="left_to_right")
+Id = Annotated[StrictInt | str | int, _FIRST_THAT_FITS]  # the last reads 7.0
 
 
 class ImageRecord(TypedDict):
@@ -111,7 +111,7 @@ def read_instances(path: Path) -> Instances:
     images, categories = _by_id(found["images"], "file_name", path), _by_id(found["categories"], "name", path)
     instances = Instances(path, images, categories, found["annotations"], xxhash.xxh3_128_hexdigest(content))
     for index, box in enumerate(instances.boxes):
-        if isinstance(box["bbox"], str):
+        if type(box["bbox"]) is str:
             box["bbox"] = _rectangle_in(box["bbox"], f"{path}, annotations.{index}.bbox")
     _refuse_other_conventions(instances)
     return instances
@@ -161,7 +161,8 @@ def _is_coco(path: Path) -> bool:
     if path.name.lower().startswith(("instances", "_annotations")):
         return True
     content = _as_utf8(path)
-    return all(word in content for word in (b'"images"', b'"file_name"')) and b'"caption"' not in content
+    has_records = b'"bbox"' in content or (b'"file_name"' in content and b'"caption"' not in content)
+    return has_records and (b'"annotations"' in content or not content.rstrip().endswith((b"}", b"]")))
 
 
 _Record = TypeVar("_Record", ImageRecord, Category)

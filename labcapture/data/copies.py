@@ -23,6 +23,7 @@ _MAX_SEARCHED = 65_536  # more images are searched in overlapping parts, so that
 _BLOCK = 64
 _MAX_MEMORY_BYTES = 256_000_000
 _PAGE = re.compile(r"_page\d+$")
+_AUGMENTED = re.compile(r"(?:.*/)?([^/]+)\.rf\.[0-9a-f]{32}(?:\.\w+)?")
 
 
 class Images(Protocol):
@@ -107,6 +108,11 @@ def photographs_of(images: Images) -> list[str]:
     """The photograph that each image was cropped from. Each page of a TIFF stack is a photograph of its own."""
     rows = zip(images.ids, images.sources, strict=True)
     return [f"{source}#{name}" if not source or _PAGE.search(name) else source for name, source in rows]
+
+
+def originals_of(photographs: Sequence[str], own_splits: bool) -> Sequence[str]:
+    """Roboflow names the mirrored and rotated versions of a photograph NAME.rf.HASH. New splits keep them together."""
+    return photographs if own_splits else [m[1] if (m := _AUGMENTED.fullmatch(name)) else name for name in photographs]
 
 
 def groups_of(read: Callable[[int], Array], photographs: Sequence[Hashable], progress: Progress | None = None) -> Array:

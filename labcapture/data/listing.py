@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from labcapture.data.content import Content
-from labcapture.data.copies import groups_of, settle_splits
+from labcapture.data.copies import groups_of, originals_of, settle_splits
 from labcapture.data.exported import FOLDER_MARKER, Exported, images_folder
 from labcapture.data.images import count_pages, list_images
 from labcapture.data.provenance import Provenance, read_provenance
@@ -51,7 +51,8 @@ class Listing:
         """The splits that `dataset folder` gives with seed 0, and its findings about them. Every image is read."""
         if self.exported and self.own_splits:  # its provenance has the findings
             return self.own_splits, ()
-        return settle_splits(self.rows, self.photographs, groups_of(read, self.photographs), seed=0)
+        groups = groups_of(read, originals_of(self.photographs, bool(self.own_splits)))
+        return settle_splits(self.rows, self.photographs, groups, seed=0)
 
 
 def list_folder(folder: Path) -> Listing:

@@ -51,6 +51,10 @@ def write_video(
         _verify(partial, progress.track(_frames(images, box), "Reading it back", len(images)))
     rows = ((index, round(index / rate_hz, 4), name) for index, name in enumerate(images.ids))
     write_table(table, ("frame", "time_s", "id"), rows)
+    if len(images.shape) == 3:
+        progress.note("The video shows the colour images as grey, the mean of R, G and B.")
+    for finding in images.provenance.findings:
+        progress.note(str(finding))
     return table
 
 

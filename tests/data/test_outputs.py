@@ -6,10 +6,13 @@ import pytest
 
 from labcapture.data import video
 from labcapture.data.export import export_set
+from labcapture.data.folder import build_folder_set
 from labcapture.data.images import from_unit, read_image
 from labcapture.data.imageset import create_set, open_set
 from labcapture.data.provenance import Provenance
+from labcapture.runtime.results import WRITTEN
 from labcapture_hardware.base.errors import LabError
+from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.tables import read_table
 
 
@@ -75,3 +78,47 @@ def test_an_export_is_not_written_into_its_source_or_over_a_users_images(cli):
     assert cli("export", "set", "set", "--out", "mine", "--overwrite")[0] == 2
     assert open_set("mine").ids == ["a"]
     assert [cli("export", "set", "set", "--out", "new", *flag)[0] for flag in ([], [], ["--overwrite"])] == [0, 2, 0]
+
+
+def make_lab_set(pixels):
+    source = make_set(["b", "a", "CON"], (8, 8))
+    rows = [source.rows(n) | {"split": split, "label": "cat"} for n, split in enumerate(["test", "train", "val"])]
+    provenance = Provenance(kind="lab", findings=(Finding("flicker", "failed"),))
+    with create_set("lab", rows, pixels.shape[1:], np.float16, provenance, origin=source.origin) as images:
+        images[:] = pixels
+    return source
+
+
+def test_exported_files_keep_their_rows_origin_and_findings_under_any_name():
+    source = make_lab_set(np.random.default_rng(1).random((3, 8, 8)))
+    export_set("lab", "out")
+    for old, new in [("a", "x"), ("b", "a"), ("x", "b")]:
+        Path(f"out/images/{old}.png").rename(f"out/images/{new}.png")
+    for found in map(open_set, ["out", "out/images"]):
+        assert (found.ids, found.splits, found.labels) == (source.ids, ["test", "train", "val"], ["cat"] * 3)
+        assert found.origin.digests.tolist() == source.content.digests.tolist()
+        assert found.provenance.findings == open_set("lab").provenance.findings
+        np.testing.assert_allclose(found.read(range(3)), open_set("lab").read(range(3)), atol=1e-5)
+    assert [finding.code for finding in build_folder_set("out", "new", size_px=8).findings] == ["flicker"]
+
+
+def test_noise_below_zero_is_not_clipped_silently():
+    make_lab_set(np.random.default_rng(1).normal(0.001, 0.01, (3, 8, 8)))
+    export_set("lab", "default")
+    np.testing.assert_array_equal(open_set("default").read(range(3)), open_set("lab").read(range(3)))
+    export_set("lab", "png", file_format="png")
+    assert [finding.code for finding in open_set("png").provenance.findings] == ["flicker", "png-clipped"]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_overwriting_an_export_removes_its_old_images_and_nothing_else(version):
+    make_set(["a"], (4, 4))
+    export_set("set", "out")
+    for name in [WRITTEN, "images/identity.json"] * (version == 1):
+        Path("out", name).unlink()
+    for name in ["notes.txt", "mine.png"]:
+        Path("out/images", name).touch()
+    export_set("set", "out", file_format="tiff", overwrite=True)
+    assert {"a.tif", "a.png", "notes.txt", "mine.png"} - {path.name for path in Path("out/images").iterdir()} == {
+        "a.png"
+    }
