@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 import labcapture.api as lc
-from labcapture.cli.options import Out, Overwrite
+from labcapture.cli.options import Out, Overwrite, Seed
 
 
 def simulate(
@@ -15,7 +15,7 @@ def simulate(
     design: Annotated[str | None, typer.Option(help="A design file, or `example`.")] = None,
     psf: Annotated[Path | None, typer.Option(help="A centred PSF: .npy, TIFF or PNG.")] = None,
     twin: Annotated[Path | None, typer.Option(help="A folder that `fit` made.")] = None,
-    like: Annotated[Path | None, typer.Option(help="A lab set: apply its PSF orientation, crop and sampling.")] = None,
+    like: Annotated[Path | None, typer.Option(help="A lab set: apply what was measured on its bench.")] = None,
     psf_scale: Annotated[float, typer.Option(help="The size of the PSF file's pixels, in image pixels.")] = 1.0,
     psf_dark: Annotated[float | None, typer.Option(help="The PSF file's dark level. Default: from its border.")] = None,
     psf_upright: Annotated[
@@ -25,8 +25,10 @@ def simulate(
     pillar_spectra: Annotated[Path | None, typer.Option(help="CSV of the pillars' complex conversion.")] = None,
     camera_spectra: Annotated[Path | None, typer.Option(help="CSV of the camera's three sensitivities.")] = None,
     grey: Annotated[bool, typer.Option("--grey", help="Show colour images in grey, at one wavelength.")] = False,
+    noise: Annotated[bool, typer.Option("--noise", help="Add the noise of the lab, the twin or a sensor.")] = False,
+    seed: Seed = 0,
     depth: Annotated[
-        Literal["auto", "float32", "uint16"], typer.Option(help="auto is float32, or uint16 for grey sets over 2 GB.")
+        Literal["auto", "float32", "uint16"], typer.Option(help="auto is float32, or 16 bits for grey sets over 2 GB.")
     ] = "auto",
     overwrite: Overwrite = False,
 ) -> None:
@@ -44,12 +46,14 @@ def simulate(
             psf_upright=psf_upright,
             spectra=lc.SpectraFiles(display=display_spectra, pillars=pillar_spectra, camera=camera_spectra),
             grey=grey,
+            noise=noise,
+            seed=seed,
             depth=depth,
             overwrite=overwrite,
             progress=progress,
         )
-    print(f"Simulated {len(result):,} images into {out}.")
-    if result.provenance.stand_in_design:
-        print("The design is a placeholder: it does not describe a fabricated metasurface.")
-    if result.provenance.stand_in_spectra:
-        print("Some spectra are smooth placeholders, not measurements.")
+    made = result.provenance
+    for finding in made.findings:
+        print(finding)
+    bench = " from a simulated bench" * made.simulated_bench
+    print(f"Simulated {len(result):,} images{bench} into {out}, {'with' if noise else 'without'} noise.")

@@ -53,7 +53,9 @@ def missing_noise(provenance: Provenance) -> Noise | None:
     """The noise that a camera would add to a noise-free simulated set. None for any other set."""
     if provenance.kind != "simulation" or provenance.noise_seed is not None:
         return None
-    return provenance.noise or SensorSettings().noise()  # version 1 records none
+    lab = provenance.lab  # version 1 records no noise
+    grain = {"grain_px": grain_px(lab, lab.source_px)} if lab else {}
+    return provenance.noise or SensorSettings().noise().model_copy(update=grain)
 
 
 def variance(images: Images, noise: Noise) -> Images:

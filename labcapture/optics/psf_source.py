@@ -1,6 +1,5 @@
 """The PSF of a design or of a PSF file, oriented as on the bench of a lab set if there is one."""
 
-import hashlib
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -8,15 +7,19 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from labcapture.data.lab_record import LabRecord
+from labcapture.data.placeholders import PLACEHOLDER_DESIGN, PLACEHOLDER_SPECTRA
 from labcapture.data.provenance import Provenance
 from labcapture.optics.blur import useful_part
 from labcapture.optics.design import Design
+from labcapture.optics.fingerprints import design_fingerprint, file_fingerprint
 from labcapture.optics.like import oriented_psf, with_red_site_blur
 from labcapture.optics.psf_cache import cached_psf
 from labcapture.optics.psf_file import read_psf
-from labcapture_calibration.record import RECORD_FILE
+from labcapture_calibration.record import RECORD_FILE, Calibration
 from labcapture_hardware.base.arrays import Floats
+from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
+from labcapture_hardware.base.settings import read_settings
 
 WINDOWS_PX = (511, 767, 1535)
 
@@ -30,12 +33,21 @@ class PsfOptions(BaseModel):
 
 
 class DesignPsf:
-    """`details` are for the provenance of a simulation. They are complete once `for_simulation` has been called."""
+    """`provenance` is what a simulation inherits. It and `details` are complete once `for_simulation` has been called."""
 
     def __init__(self, design: Design, name: str, lab: LabRecord | None, progress: Progress) -> None:
         self.design = design.with_handedness(lab.psf_handedness if lab else None)
         self.details, self._lab, self._progress = {"design": name}, lab, progress
-        self._cached = cache(self.at_size)
+        self._cached, self._fingerprint = cache(self.at_size), design_fingerprint(design)
+
+    @property
+    def provenance(self) -> Provenance:
+        own = Provenance(design=self.details["design"], stand_in_design=self.design.stand_in, details=self.details)
+        findings = (PLACEHOLDER_DESIGN,) * own.stand_in_design + (PLACEHOLDER_SPECTRA,) * own.stand_in_spectra
+        return own.model_copy(update={"findings": findings})
+
+    def fingerprint(self) -> str:
+        return self._fingerprint
 
     def at_size(self, size_px: int, colour: bool, white_at_one: bool = False) -> Floats:
         """In units of the incident light, unless `white_at_one` divides it by the throughput."""
@@ -59,12 +71,21 @@ class FilePsf:
     def __init__(self, path: Path, options: PsfOptions, lab: LabRecord | None, progress: Progress) -> None:
         self._psf, self._path, self._progress = read_psf(path, options.scale, options.dark, progress), path, progress
         self.details = {"psf": f"{path}, at a scale of {options.scale:g}"}
-        if lab and path.with_name(RECORD_FILE).is_file():  # a calibration stores its PSF upright
-            options = options.model_copy(update={"upright": True})
+        self.provenance = Provenance(design=f"the PSF in {path.name}")
+        if path.with_name(RECORD_FILE).is_file():
+            calibration = read_settings(path.with_name(RECORD_FILE), Calibration)
+            findings = calibration.findings("obscured", lab.dmd_mode if lab else "video")
+            self.provenance = Provenance(
+                design="a measured PSF", simulated_bench=calibration.simulated, findings=findings
+            )
+            options = options.model_copy(update={"upright": True}) if lab else options  # as a calibration stores it
         if options != PsfOptions():
-            self.details |= {"psf sha256": _sha256(path), "psf options": options.model_dump_json()}
+            self.details |= {"psf sha256": self.fingerprint(), "psf options": options.model_dump_json()}
         if lab:
-            self._psf = with_red_site_blur(self._psf, lab) if options.upright else oriented_psf(self._psf, lab)
+            self._psf = with_red_site_blur(self._psf, lab, True) if options.upright else oriented_psf(self._psf, lab)
+
+    def fingerprint(self) -> str:
+        return file_fingerprint(self._path)
 
     def at_size(self, size_px: int, colour: bool) -> Floats:
         return self._psf
@@ -81,11 +102,7 @@ class FilePsf:
 
 def recorded_options(provenance: Provenance, path: Path) -> PsfOptions:
     """The options that a set was simulated with, if it records them for a file of this content. Else the defaults."""
-    with suppress(KeyError, OSError, ValueError):
-        if provenance.details["psf sha256"] == _sha256(path):
+    with suppress(KeyError, InputError, ValueError):
+        if provenance.details["psf sha256"] == file_fingerprint(path):
             return PsfOptions.model_validate_json(provenance.details["psf options"])
     return PsfOptions()
-
-
-def _sha256(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()

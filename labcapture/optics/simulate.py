@@ -1,23 +1,30 @@
 """`simulate`: an image set as it would look through a design, a measured PSF or a fitted twin."""
 
-import threading
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Iterator
 from pathlib import Path
 
-from labcapture.data.images import resize, to_grey
-from labcapture.data.imageset import FOLDER_MARKER, MARKER, ImageSet, describe_shape, open_set
+import numpy as np
+
+from labcapture.data.images import to_unit
+from labcapture.data.imageset import FOLDER_MARKER, MARKER, ImageSet, open_set, refuse_other_kind, refuse_other_source
 from labcapture.data.lab_record import LabRecord
-from labcapture.data.provenance import Provenance, accepted_by
-from labcapture.optics.blur import Blur
+from labcapture.data.noise_record import Noise
+from labcapture.data.provenance import Provenance
 from labcapture.optics.design import Design, SpectraFiles, design_name, load_design
+from labcapture.optics.noise import SensorSettings, grain_px, lab_noise, with_noise
 from labcapture.optics.psf_source import DesignPsf, FilePsf, PsfOptions
+from labcapture.optics.render import Render, renderer
 from labcapture.optics.simulated_set import Depth, SimulationWriter
 from labcapture.runtime.results import refuse_existing_folder
 from labcapture.twin.model import Twin, load_twin
-from labcapture_hardware.base.arrays import Floats
+from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import InputError
+from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.progress import Progress
+
+_SAMPLED_IMAGES = 16
+
+Rows = tuple[Array, Array]  # of the shared ids, in the source and in the lab set
 
 
 def simulate_set(
@@ -33,6 +40,8 @@ def simulate_set(
     psf_upright: bool = False,
     spectra: SpectraFiles | None = None,
     grey: bool = False,
+    noise: bool = False,
+    seed: int = 0,
     depth: Depth = "auto",
     overwrite: bool = False,
     progress: Progress | None = None,
@@ -41,40 +50,64 @@ def simulate_set(
 
     Results are linear in the source and scaled so that a large white area gives 1. Colour images use the design's
     broadband model, unless `grey` averages their channels first. `spectra` replaces the design's spectra files.
-    `like` names a lab set, whose PSF orientation, shift, crop and red-site sampling are applied; `psf_upright` skips
-    the first two. `psf_scale` and `psf_dark` are as in `read_psf`. A twin gives noise-free captures in the
-    units of the lab set that it was fitted on.
+    `like` names a lab set, whose PSF orientation, shift, crop, sampling and illumination are applied; `psf_upright`
+    skips the first two. `psf_scale` and `psf_dark` are as in `read_psf`. A twin gives captures in the units of the
+    lab set that it was fitted on. `noise` adds that of the twin, the lab set or the default sensor, drawn from `seed`.
     """
     progress, out = progress or Progress(), Path(out)
+    if noise and depth == "uint16":
+        raise InputError(
+            "16-bit integers would cut the noise at 0, which adds light.", "Use another depth.", "--depth auto"
+        )
+    if seed < 0:
+        raise InputError(f"The seed is {seed}, and must not be negative.")
     options = PsfOptions(scale=psf_scale, dark=psf_dark, upright=psf_upright)
     images = open_set(source)
     lab_set = _open_lab(Path(like), progress) if like is not None else None
-    inputs = [images.path, *(Path(path) for path in (like, psf, twin) if path is not None)]
+    shared = _shared_rows(images, lab_set, progress) if lab_set else None
+    lab = lab_set.provenance.lab if lab_set else None
+    optics = choose_optics(design, psf, twin, lab, options, spectra, progress)
+    files = [file for _, file in optics.design.spectra] if isinstance(optics, DesignPsf) else []
+    inputs = [Path(path) for path in (source, like, psf, twin, design, *files) if isinstance(path, Path | str)]
+    refuse_other_kind(out, "simulation")
     refuse_existing_folder(out, FOLDER_MARKER if (out / FOLDER_MARKER).exists() else MARKER, overwrite, inputs)
-    optics = choose_optics(design, psf, twin, lab_set.provenance.lab if lab_set else None, options, spectra, progress)
+    role = "twin" if twin is not None else "psf" if psf is not None else "design"
+    fingerprints = {"source": images.content.fingerprint, role: optics.fingerprint()}
+    details, parents = {"source": str(images.path.resolve())}, [images.provenance]
     if isinstance(optics, Twin):
         if lab_set:
             _check_crop(optics, str(twin), lab_set, progress)
-        render: Callable[[Floats], Floats] = optics
-        bench, details = optics.metadata.provenance, {"twin": str(twin)}
-        placeholder = bench.stand_in_design
+        render: Render = optics
+        details["twin"], lab, sensor = str(twin), optics.provenance.lab, optics.metadata.noise
     else:
-        render = _blur_function(optics, lab_set, grey)
-        bench, details = lab_set.provenance if lab_set else Provenance(), optics.details
-        details |= {"like": str(lab_set.path)} if lab_set else {}  # in place: `optics` adds more while rendering
-        placeholder = isinstance(optics, DesignPsf) and optics.design.stand_in
+        render = renderer(optics, lab_set, grey)
+        sensor = _sensor_noise(images, render, lab_set, shared)
+        if lab_set:
+            details["like"], fingerprints["like"] = str(lab_set.path), lab_set.content.fingerprint
+            parents.append(lab_set.provenance)
+    findings = tuple(_findings(images, grey or bool(lab_set or twin), lab_set, fingerprints))
+
+    def noisy(image: Floats, name: str) -> Floats:
+        """The noise depends on the seed and the id, and so is the same in any subset of the source."""
+        random = np.random.default_rng([seed, *name.encode(errors="replace")])
+        clean = optics(image, random) if isinstance(optics, Twin) else render(image)
+        return with_noise(clean, sensor, lambda shape: random.standard_normal(shape, np.float32))
 
     def provenance() -> Provenance:
         return Provenance(
             kind="simulation",
-            simulated_bench=images.provenance.simulated_bench or bench.simulated_bench,
-            stand_in_design=images.provenance.stand_in_design or placeholder,
-            accepted=accepted_by([images.provenance, bench]),
-            lab=bench.lab,
-            details={"source": str(images.path), **details},
-        )
+            stand_in_design=images.provenance.stand_in_design or optics.provenance.stand_in_design,
+            findings=findings,
+            inputs=fingerprints,
+            lab=lab,
+            noise=sensor,
+            noise_seed=seed if noise else None,
+            details=details | optics.provenance.details,
+        ).inheriting(optics.provenance, *parents)
 
-    SimulationWriter(images, render, provenance, twin is None, progress).write(out, depth, overwrite, inputs)
+    bounded = twin is None and not noise and not (lab and lab.illumination)
+    writer = SimulationWriter(images, noisy if noise else lambda image, _: render(image), provenance, bounded, progress)
+    writer.write(out, depth, overwrite, inputs)
     return open_set(out)
 
 
@@ -117,29 +150,49 @@ def _open_lab(path: Path, progress: Progress) -> ImageSet:
     return lab_set
 
 
-def _blur_function(optics: DesignPsf | FilePsf, like: ImageSet | None, grey: bool) -> Callable[[Floats], Floats]:
-    lab = like.provenance.lab if like else None
-    halo_px, lock = lab.halo_px if lab else 0, threading.Lock()
+def _shared_rows(images: ImageSet, lab_set: ImageSet, progress: Progress) -> Rows | None:
+    """Other images may be simulated like a lab set, but not under its ids, which would pair them with its captures."""
+    in_lab = {name: index for index, name in enumerate(lab_set.ids)}
+    shared = [(index, in_lab[name]) for index, name in enumerate(images.ids) if name in in_lab]
+    if not shared:
+        progress.note(f"No image of {images.path} was captured in {lab_set.path}, so the two cannot be compared.")
+        return None
+    of_source, of_lab = np.transpose(shared)
+    if lab_set.is_derived:
+        refuse_other_source(images, lab_set, of_source, of_lab)
+    return of_source, of_lab
 
-    @lru_cache(maxsize=4)
-    def blur_for(shape: tuple[int, ...]) -> Blur:
-        if like and lab and shape != (lab.source_px, lab.source_px):
-            cause = f"{like.path} was captured from images of {lab.source_px} px, not {describe_shape(shape)}."
-            raise InputError(cause, "Simulate the set that was shown.")
-        with lock:
-            psf = optics.for_simulation(max(shape[:2]) + halo_px - 1, len(shape) == 3)
-        return Blur(psf, shape, halo_px)
 
-    def render(image: Floats) -> Floats:
-        image = to_grey(image) if grey or like else image
-        blurred = blur_for(image.shape)(image)
-        return resize(blurred, *like.shape[:2]) if like else blurred
+def _sensor_noise(images: ImageSet, render: Render, lab_set: ImageSet | None, shared: Rows | None) -> Noise:
+    """In the simulation's units: the lab set's noise if it records any, else that of the default sensor."""
+    lab, size_px = (lab_set.provenance.lab, lab_set.shape[1]) if lab_set else (None, 0)
+    if lab_set and lab_noise(lab, size_px):
+        rows = shared or (np.arange(len(images)), np.arange(len(lab_set)))
+        of_source, of_lab = (one[:: len(one) // _SAMPLED_IMAGES + 1] for one in rows)
+        simulated = np.mean([render(to_unit(images.finite(row))).mean() for row in of_source])
+        captured = np.mean([to_unit(lab_set.finite(row)).mean() for row in of_lab])
+        if min(simulated, captured) > 0 and (scaled := lab_noise(lab, size_px, float(simulated / captured))):
+            return scaled
+    white = max(float(render(np.ones(images.raw(0).shape, np.float32)).max()), 0)
+    return SensorSettings().noise(white).model_copy(update={"grain_px": grain_px(lab, size_px)})
 
-    return render
+
+def _findings(images: ImageSet, grey: bool, lab_set: ImageSet | None, inputs: dict[str, str]) -> Iterator[Finding]:
+    of_lab = lab_set.provenance if lab_set else Provenance()
+    is_said = any(finding.code == "shown-as-grey" for finding in of_lab.findings)
+    sample = range(0, len(images), len(images) // _SAMPLED_IMAGES + 1)
+    if grey and not is_said and any(images.raw(index).ndim == 3 for index in sample):
+        detail = "The data set is in colour, but each image was simulated in grey, as the mean of its channels."
+        yield Finding("shown-as-grey", "warning", "Colour", detail)
+    if "design" in inputs and of_lab.inputs.get("design", inputs["design"]) != inputs["design"]:
+        detail = f"The simulated design is not the one that the lab set's bench file gave ({of_lab.design})."
+        yield Finding(
+            "other-design", "warning", "Design", detail, "To compare with the captures, simulate that design."
+        )
 
 
 def _check_crop(twin: Twin, folder: str, like: ImageSet, progress: Progress) -> None:
     lab = like.provenance.lab
     if lab and (lab.halo_px, like.shape[:2]) != (twin.metadata.halo_px, twin.capture_shape):
         raise InputError(f"{like.path} and the twin in {folder} have different crops.", "Fit a twin on that set.")
-    progress.note("A twin already includes the orientation, shift and sampling, so the lab set is not used.")
+    progress.note("A twin already includes the orientation, sampling and illumination, so the lab set is not used.")

@@ -9,10 +9,11 @@ from typing import Literal
 
 import numpy as np
 import tifffile
+from numpy.typing import DTypeLike
 
 from labcapture.data.images import from_unit, is_clipped, list_images, to_unit
 from labcapture.data.imageset import FOLDER_MARKER, FolderSet, ImageSet, create_set
-from labcapture.data.provenance import Provenance, write_provenance
+from labcapture.data.provenance import Provenance, read_provenance, write_provenance
 from labcapture.runtime.parallel import map_in_threads
 from labcapture.runtime.results import result_folder
 from labcapture_hardware.base.arrays import Floats
@@ -33,7 +34,7 @@ class _MixedShapes(Exception):
 @dataclass(frozen=True)
 class SimulationWriter:
     source: ImageSet
-    render: Callable[[Floats], Floats]  # one float32 image, on any thread
+    render: Callable[[Floats, str], Floats]  # one float32 image with its id, on any thread
     provenance: Callable[[], Provenance]  # called after `render`
     bounded: bool  # grey input from 0 to 1 gives output from 0 to 1
     progress: Progress
@@ -50,20 +51,21 @@ class SimulationWriter:
         count, shape, note = len(self.source), self._image(0).shape, self.progress.note
         if count > 1 and self._image(count - 1).shape != shape:
             raise _MixedShapes
-        stays_in_range = self.bounded and len(shape) == 2 and self.source.raw(0).dtype.kind == "u"
-        if depth == "auto" and stays_in_range and 4 * count * math.prod(shape) > LARGE_SET_BYTES:
+        dtype: DTypeLike = np.uint16 if depth == "uint16" else np.float32
+        is_large = 4 * count * math.prod(shape) > LARGE_SET_BYTES
+        if depth == "auto" and is_large and len(shape) == 2 and self.source.raw(0).dtype.kind == "u":
             note(
                 "Storing this large set in 16 bits, at half the size. In the terminal, --depth float32 overrides this."
             )
-            depth = "uint16"
-        rows, dtype = [self.source.rows(i) for i in range(count)], np.uint16 if depth == "uint16" else np.float32
-        with create_set(out, rows, shape, dtype, self.provenance(), overwrite, inputs) as images:
+            dtype = np.uint16 if self.bounded else np.float16
+        rows, is_integer = [self.source.rows(i) for i in range(count)], dtype is np.uint16
+        with create_set(out, rows, shape, dtype, self.provenance(), overwrite, inputs, self.source.origin) as images:
 
             def store(index: int, image: Floats) -> bool:
                 if image.shape != shape:
                     raise _MixedShapes
-                images[index] = from_unit(image, np.uint16) if depth == "uint16" else image
-                return depth == "uint16" and is_clipped(image)
+                images[index] = from_unit(image, np.uint16) if is_integer else image
+                return is_integer and is_clipped(image)
 
             clipped = self._store_all(store, max(_BATCH_PIXELS // math.prod(shape), 1))
         if clipped:
@@ -74,6 +76,8 @@ class SimulationWriter:
         files = zip(self.source.sources, self.source.ids, strict=True)
         names = [PurePosixPath(file).with_name(f"{PurePosixPath(name).name}.tif") for file, name in files]
         self.source.refuse_images_in(out)
+        if (out / FOLDER_MARKER).exists() and read_provenance(out / FOLDER_MARKER).kind != "simulation":
+            raise InputError(f"{out} holds images that are not a simulation.", "Choose another folder.")
         if (out / FOLDER_MARKER).exists() and set(list_images(out, recursive=True)) - {out / name for name in names}:
             raise InputError(f"{out} contains images that this simulation would not replace.", "Choose a new folder.")
         with result_folder(out, FOLDER_MARKER, overwrite, inputs) as scratch:
@@ -87,7 +91,7 @@ class SimulationWriter:
 
     def _image(self, index: int) -> Floats:
         stored = self.source.finite(index)
-        image = self.render(to_unit(stored))
+        image = self.render(to_unit(stored), self.source.ids[index])
         if self.bounded and image.ndim == 2 and (stored.dtype.kind == "u" or stored.min() >= 0):
             return np.maximum(image, 0)  # rounding in the FFTs leaves values just below 0
         return image

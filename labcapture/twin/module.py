@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from labcapture.optics.convolve import convolve
 from labcapture.optics.like import red_site_blur
+from labcapture.optics.noise import variance
 from labcapture.twin.model import LEVELS, Twin
 
 
@@ -21,12 +22,15 @@ class TwinModule(torch.nn.Module):
     sharp: Tensor
     gain: Tensor
     black: Tensor
+    hot_spot: Tensor
+    spot_weights: Tensor
 
     def __init__(self, twin: Twin) -> None:
         super().__init__()
         self.twin = twin
         arrays = {"kernel": twin.total_psf, "gain": twin.metadata.gain * twin.vignetting}
-        arrays |= {name: getattr(twin, name) for name in ("response", "illumination", "sharp", "black")}
+        names = ("response", "illumination", "sharp", "black", "hot_spot", "spot_weights")
+        arrays |= {name: getattr(twin, name) for name in names}
         for name, array in arrays.items():
             self.register_buffer(name, torch.tensor(array, dtype=torch.float32))
 
@@ -36,9 +40,10 @@ class TwinModule(torch.nn.Module):
         position = images.clamp(0, 1) * (LEVELS - 1)
         level = position.detach().long().clamp_max(LEVELS - 2)
         light = self.response[level] + (position - level) * self.response.diff()[level]
+        spot = self.hot_spot * (light * self.spot_weights).sum((-2, -1), keepdim=True)
         light = functional.pad(light * self.illumination, [self.twin.metadata.halo_px] * 4)
         kernel = self.kernel if psf is None else self._placed(psf) * (1 - self.twin.metadata.leak) + self.sharp
-        captures = convolve(light, kernel) * self.gain + self.black
+        captures = convolve(light, kernel) * self.gain + spot + self.black
         if captures.shape[-2:] == self.twin.capture_shape:
             return captures
         stack = captures.reshape(-1, 1, *captures.shape[-2:])
@@ -46,8 +51,7 @@ class TwinModule(torch.nn.Module):
         return resized.reshape(*images.shape[:-2], *self.twin.capture_shape)
 
     def noise_variance(self, captures: Tensor) -> Tensor:
-        noise = self.twin.metadata.noise
-        return noise.floor + noise.slope * captures.clamp_min(0)
+        return variance(captures, self.twin.metadata.noise)
 
     def _placed(self, psf: Tensor) -> Tensor:
         """The differentiable form of `psf_analysis.placed`."""

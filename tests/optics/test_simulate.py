@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import cv2
@@ -16,6 +17,7 @@ from labcapture.optics.simulate import simulate_set
 from labcapture_hardware.base.errors import Cancelled, InputError
 from labcapture_hardware.base.progress import Progress
 
+V1 = Path(__file__).parents[1] / "fixtures/v1"
 RNG = np.random.default_rng(0)
 KERNEL = np.random.default_rng(1).random((7, 9))
 
@@ -135,7 +137,7 @@ def test_like_follows_the_handedness_that_was_found():
 
 
 def test_a_psf_from_a_calibration_is_not_rotated_again():
-    Path("calibration.yaml").touch()
+    shutil.copy(V1 / "calibration/calibration.yaml", ".")
     result = simulate_set(point(), "out", psf=offset_psf(6, 2), like=lab_set(psf_turn_deg=90))
     assert centre_of(result.raw(0)) == pytest.approx([6, 2], abs=0.01)
 

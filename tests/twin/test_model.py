@@ -77,7 +77,7 @@ def edit_arrays(**changes):
     ("damage", "cause"),
     [
         (lambda: Path("twin/twin.yaml").unlink(), "no twin.yaml"),
-        (lambda: Path("twin/twin.yaml").write_text("version: 2\n"), "version 2.*newer"),
+        (lambda: Path("twin/twin.yaml").write_text("version: 3\n"), "version 3.*newer"),
         (lambda: Path("twin/twin.npz").write_bytes(Path("twin/twin.npz").read_bytes()[:999]), "damaged"),
         (lambda: edit_arrays(psf=np.array([{}])), "damaged"),
         (lambda: edit_arrays(black=np.zeros((3, 3))), "damaged"),
