@@ -8,7 +8,8 @@ from functools import partial
 from labcapture_hardware.base.clock import Clock
 from labcapture_hardware.base.errors import DeviceLost
 from labcapture_hardware.dmd.standby import StandbyRecord
-from labcapture_hardware.simulated.dlpc900_board import MODE, POWER, RECEIVER, Board, MirrorState, Refused
+from labcapture_hardware.simulated.dlpc900_board import Board, MirrorState
+from labcapture_hardware.simulated.dlpc900_registers import MODE, POWER, RECEIVER, Refused
 
 REPORT_S = 0.001  # a full-speed HID endpoint transfers one report per millisecond
 HANG_WINDOW_S = 1.0  # a command this soon after the change to video pattern mode hangs the board

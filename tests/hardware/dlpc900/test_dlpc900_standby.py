@@ -6,9 +6,11 @@ from pathlib import Path
 import pytest
 
 from labcapture.bench import connect, standby
+from labcapture.runtime.capture_lock import capturing
 from labcapture_hardware.base.clock import VirtualClock
 from labcapture_hardware.base.errors import Cancelled, DeviceLost, InputError, LabError
 from labcapture_hardware.base.progress import Progress
+from labcapture_hardware.bench_file import BenchFile
 from labcapture_hardware.dmd.driver import Dlpc900
 from labcapture_hardware.dmd.standby import StandbyRecord
 from toy_bench import toy_config
@@ -112,3 +114,9 @@ def test_a_simulated_bench_of_version_1_waits_in_virtual_time_with_its_own_recor
 def test_standby_needs_usb():
     with pytest.raises(InputError, match="USB cable"):
         standby(toy_config({"dmd": {"driver": "plain"}}))
+
+
+def test_standby_does_not_interrupt_a_capture(state_folder):
+    state_folder.mkdir()
+    with capturing(), pytest.raises(LabError, match="A capture is running"):
+        standby(BenchFile(name="real", dmd={"port": "none"}))
