@@ -2,20 +2,24 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import cached_property
 from pathlib import Path
 
 from labcapture.bench import connect, load_bench
 from labcapture.capture.acquisition.session import CaptureSession
 from labcapture.capture.checks.computer import keep_awake
 from labcapture.capture.checks.preflight import NoGo, Preflight, check_inputs, check_same_run, run_preflight
-from labcapture.capture.run import BENCH, CAMERA, Run, RunSummary, create_run, fingerprint, is_run, lock_run, new_record
+from labcapture.capture.new_run import create_run, new_record, upgrade_run
+from labcapture.capture.run import BENCH, CAMERA, Run, RunSummary, is_run, lock_run
 from labcapture.capture.sequence import Sequence, load_sequence
+from labcapture.capture.source import Source, recognise
 from labcapture.capture.storage.writer import RunWriter, event_text
-from labcapture.data.imageset import open_set
+from labcapture.data.imageset import ImageSet, open_set
 from labcapture.runtime.capture_lock import capturing
 from labcapture.runtime.results import REPORT_FILE
 from labcapture_hardware.base.clock import VirtualClock
 from labcapture_hardware.base.errors import Cancelled
+from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.operator import Operator
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.settings import format_settings
@@ -42,20 +46,21 @@ def capture(
     `bench` is an open bench, or a bench file to connect with `operator` and `realtime`. `progress.show` gets the
     `Preflight`, then `LiveView` and `Tally`. On any stop, the proved frames are kept and the run report says why.
     """
-    job = _Job(sequence, dataset, bench, Path(out), accept, progress or Progress())
-    done = job.check_existing()
-    if done and done.complete:
-        if not (job.out / REPORT_FILE).exists():
-            job.write_report()
-        return done
-    with lock_run(job.out):
-        job.check_existing()  # another process may have started it meanwhile
-        try:
-            with job.connected(realtime, operator) as connected:
-                job.capture(connected)
-        finally:
-            if is_run(job.out):
+    with open_set(dataset) as images:
+        job = _Job(sequence, images, bench, Path(out), accept, progress or Progress())
+        done = job.check_existing()
+        if done and done.complete:
+            if not (job.out / REPORT_FILE).exists():
                 job.write_report()
+            return done
+        with lock_run(job.out):
+            job.check_existing()  # another process may have started it meanwhile
+            try:
+                with job.connected(realtime, operator) as connected:
+                    job.capture(connected)
+            finally:
+                if is_run(job.out):
+                    job.write_report()
     with Run(job.out) as run:
         return run.summary()
 
@@ -72,17 +77,18 @@ def preflight(
     progress: Progress | None = None,
 ) -> Preflight:
     """Run only the checks that `capture` begins with. Nothing is written to `out`."""
-    job = _Job(sequence, dataset, bench, Path(out), accept, progress or Progress())
-    job.check_existing()
-    with job.connected(realtime, operator) as connected, job.checked(connected) as (checks, _):
-        return checks
+    with open_set(dataset) as images:
+        job = _Job(sequence, images, bench, Path(out), accept, progress or Progress())
+        job.check_existing()
+        with job.connected(realtime, operator) as connected, job.checked(connected) as (checks, _):
+            return checks
 
 
 class _Job:
     def __init__(
         self,
         sequence: Sequence | Path | str,
-        dataset: Path | str,
+        images: ImageSet,
         bench: AnyBench,
         out: Path,
         accept: Collection[str],
@@ -92,17 +98,24 @@ class _Job:
         self._sequence = sequence if isinstance(sequence, Sequence) else load_sequence(sequence)
         self._bench = bench if isinstance(bench, Bench | BenchFile) else load_bench(bench)
         self._config = self._bench.config if isinstance(self._bench, Bench) else self._bench
-        self._images = open_set(dataset)
-        self._accept, self._progress = accept, progress
-        check_inputs(self._images, self._config, accept)
+        self._images, self._accept, self._progress = images, accept, progress
+        check_inputs(images, self._config, accept)
         progress.start("Reading the data set")
-        self._fingerprint = fingerprint(self._images)
+        self._recognised: tuple[str, Source] | None = None  # with the fingerprint of the run that it matches
+        self._relabelled: tuple[Finding, ...] = ()
+
+    @cached_property
+    def _source(self) -> Source:
+        return self._recognised[1] if self._recognised else Source(self._images, self._images.fingerprint())
 
     def check_existing(self) -> RunSummary | None:
         if not is_run(self.out):
             return None
         with Run(self.out) as run:
-            check_same_run(run, self._sequence, self._fingerprint, self._config)
+            check_same_run(run, self._sequence, self._config)
+            if not self._recognised or self._recognised[0] != run.record.fingerprint:
+                self._recognised = run.record.fingerprint, recognise(run, self._images)
+            self._relabelled = self._source.relabelled_since(run)
             return run.summary()
 
     @contextmanager
@@ -115,7 +128,7 @@ class _Job:
                 self._bench.reconnect()
             yield self._bench
         else:
-            with connect(self._bench, operator=operator, realtime=realtime) as bench:
+            with connect(self._bench, operator=operator, realtime=realtime, progress=self._progress) as bench:
                 yield bench
 
     @contextmanager
@@ -124,6 +137,7 @@ class _Job:
         with keep_awake(not bench.simulated) as awake, Run(self.out) if self._has_frames() else nullcontext() as run:
             count = len(self._images) - (run.summary().proved if run else 0)
             checks = run_preflight(self._sequence, bench, count, self.out, awake, self._accept, self._progress, run)
+            checks = checks.carrying((*self._source.findings, *(self._relabelled if run else ())))
             self._progress.show(checks)
             yield checks, run
 
@@ -135,13 +149,14 @@ class _Job:
             if not checks.go:
                 raise NoGo(checks)
             run = resumed or stack.enter_context(self._create(bench, checks))
-            run.accept(checks.accepted)
+            upgrade_run(run, self._source, self._design_config)
+            run.add_findings(checks.carried, checks.accepted)
             writer = stack.enter_context(RunWriter(run, bench.clock, self._progress))
             for finding in checks.findings:
                 writer.log("preflight", f"{finding.title}: {finding.detail} {finding.remedy}".strip())
             writer.log("began", "Go. Continuing the run." if resumed else "Go.")
             try:
-                CaptureSession(run, self._sequence, self._images, bench, writer, self._progress).capture()
+                CaptureSession(run, self._sequence, self._source.images, bench, writer, self._progress).capture()
                 writer.wait()
             except (Cancelled, KeyboardInterrupt):
                 writer.log("stopped", f"Stopped by the operator. {_RESUME}", notify=False)
@@ -149,12 +164,17 @@ class _Job:
             except Exception as error:
                 writer.log("stopped", event_text(error), notify=False)
                 raise
-            writer.log("ended", str(run.summary()), notify=False)
+            writer.log("ended", run.summary().counts, notify=False)
 
     def write_report(self) -> None:
         from labcapture.report.morning import try_write_report  # matplotlib is slow to import
 
         try_write_report(self.out, self._progress)
+
+    @property
+    def _design_config(self) -> BenchFile | None:
+        """In the reference state the design has no effect on the images."""
+        return self._config if self._sequence.state == "obscured" else None
 
     def _has_frames(self) -> bool:
         """A run without frames begins again, since its calibration and dark frame may no longer be valid."""
@@ -167,6 +187,7 @@ class _Job:
         assert checks.exposure
         assert checks.calibration
         plan, dark = checks.exposure.plan, checks.exposure.dark
-        record = new_record(self._images, self._fingerprint, bench.simulated, plan.roi, plan)
+        fields = {"simulated": bench.simulated, "roi": plan.roi, "plan": plan, "noise": checks.exposure.noise}
+        record = new_record(self._source, self._design_config, checks.carried, **fields)
         texts = {BENCH: format_settings(bench.config), CAMERA: bench.camera.record()}
-        return create_run(self.out, record, self._images, self._sequence, checks.calibration, dark, texts)
+        return create_run(self.out, record, self._source, self._sequence, checks.calibration, dark, texts)

@@ -1,10 +1,9 @@
 """A run: the folder that holds one capture of one set."""
 
-import hashlib
 import json
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -14,42 +13,54 @@ from typing import Self
 import numpy as np
 import tifffile
 
+from labcapture.capture.findings import drift, incomplete
 from labcapture.capture.plan import Plan
 from labcapture.capture.sequence import Sequence
-from labcapture.capture.storage.blocks import check_size
-from labcapture.capture.storage.index import Index
-from labcapture.data.imageset import ImageSet
+from labcapture.capture.storage import blocks, spare
+from labcapture.capture.storage.index import DamagedRun, Index
+from labcapture.data.content import Content
+from labcapture.data.manifest import MANIFEST, Columns, read_manifest
+from labcapture.data.provenance import accepted_gates
 from labcapture.runtime.locks import take_lock
 from labcapture.runtime.results import refuse_existing_folder
-from labcapture_calibration.record import Calibration, load_calibration, save_calibration
+from labcapture_calibration.record import Calibration, load_calibration
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import InputError, LabError
-from labcapture_hardware.base.files import atomic_file, write_atomically
+from labcapture_hardware.base.findings import Finding, carried
 from labcapture_hardware.base.settings import SettingsFile, read_settings, write_settings
-from labcapture_hardware.base.tables import read_table, write_table
-from labcapture_hardware.devices import Roi
+from labcapture_hardware.bench_file import BenchFile
+from labcapture_hardware.devices import FULL_SCALE_DN, Roi
 
 RECORD, INDEX, LOG = "run.yaml", "index.sqlite", "run.log"
 SEQUENCE, BENCH, CAMERA = "sequence.yaml", "bench.yaml", "camera.pfs"
-_MANIFEST, _DARK, _CALIBRATION, _LOCK = "manifest.csv", "dark.tif", "calibration", "run.lock"
+IDS, ORIGIN = "ids.json", "origin.json"
+DARK, CALIBRATION, BASELINE = "dark.tif", "calibration", "baseline.npz"
+_LOCK = "run.lock"
 
 
 class RunRecord(SettingsFile):
     """`run.yaml`, written last, when all other files of a new run are in its folder."""
 
+    version: int = 2
     created: datetime
     dataset: str
-    fingerprint: str
+    fingerprint: str  # of the set's pixels, ids, labels and splits
+    pixels_fingerprint: str = ""  # of its pixels and ids alone
     images: int
     simulated: bool
     roi: Roi  # of the stored frames, in full-sensor pixels
     plan: Plan | None = None  # None for frames that other software recorded
     accepted: tuple[str, ...] = ()
+    design: str = ""
+    inputs: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults); as in a set's provenance
+    findings: tuple[Finding, ...] = ()
+    noise: tuple[tuple[float, float], ...] = ()  # a stored page's level in DN, and a site's variance there
+    checksums: dict[str, str] = {}  # noqa: RUF012
 
 
 @dataclass(frozen=True)
 class RunSummary:
-    """How many of a run's images are proved, retaken and missing."""
+    """How many of a run's images are proved, retaken and missing, and the findings that bear on them."""
 
     path: Path
     expected: int
@@ -57,6 +68,7 @@ class RunSummary:
     retaken: int  # proved only by a retake
     missing: int  # not proved after all retakes
     simulated: bool
+    findings: tuple[Finding, ...] = ()
 
     @property
     def complete(self) -> bool:
@@ -67,6 +79,10 @@ class RunSummary:
         return self.expected - self.proved - self.missing
 
     def __str__(self) -> str:
+        return "\n".join([*map(str, self.findings), self.counts])
+
+    @property
+    def counts(self) -> str:
         counts = (
             f"{self.proved:,} of {self.expected:,} images proved, {self.retaken:,} retaken, {self.missing:,} missing"
         )
@@ -86,45 +102,101 @@ class Run:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self.index.close()
 
     @cached_property
     def sequence(self) -> Sequence:
-        return read_settings(self.path / SEQUENCE, Sequence)
+        return read_settings(self._checked(SEQUENCE), Sequence)
 
     @cached_property
     def calibration(self) -> Calibration:
-        return load_calibration(self.path / _CALIBRATION)
+        return load_calibration(self._checked(CALIBRATION))
 
     @cached_property
     def dark(self) -> Floats:
         """The mean raw frame while black was shown."""
+        path, roi = self._checked(DARK), self.record.roi
+        with suppress(Exception):  # a damaged header raises errors of many kinds
+            dark = np.asarray(tifffile.imread(path), np.float32)
+            # Version 1 has no checksum, so this is its only check.
+            if dark.shape == (roi.height, roi.width) and dark.min() >= 0 and dark.max() <= FULL_SCALE_DN:
+                return dark
+        raise LabError(f"{path} is missing or damaged.", "Restore it from a backup.")
+
+    @cached_property
+    def ids(self) -> list[str] | None:
+        """The id of each image, by its number in the index. None in version 1."""
+        return json.loads(self._checked(IDS).read_bytes()) if self.record.version > 1 else None
+
+    @cached_property
+    def origin(self) -> Content | None:
+        """The content of the source images, by their number in the index. None if it is not known."""
+        return Content.load(self._checked(ORIGIN)) if ORIGIN in self.record.checksums else None
+
+    @property
+    def design(self) -> str:
+        """The design that the bench file named, if the metasurface was in the beam."""
+        if self.record.version == 1:
+            with suppress(LabError):
+                if self.sequence.state == "obscured":
+                    return read_settings(self.path / BENCH, BenchFile).design or ""
+        return self.record.design
+
+    @cached_property
+    def stored_findings(self) -> tuple[Finding, ...]:
+        """Version 1 stores none, but its gates and its calibration say what they were."""
+        if self.record.version > 1:
+            return self.record.findings
+        measured: tuple[Finding, ...] = ()
+        with suppress(LabError):  # `check_files` reports the damage
+            measured = self.calibration.findings(self.sequence.state, self.sequence.dmd_mode)
+        return carried(accepted_gates(self.record.accepted), measured)
+
+    def columns(self, ids: list[str]) -> Columns:
+        """The manifest's cells for these images, found by id. An image whose row was deleted is left out."""
+        remedy = f"Correct it, or copy the data set's {MANIFEST} over it. Rows are found by id, in any order."
         try:
-            return np.asarray(tifffile.imread(self.path / _DARK), np.float32)
-        except (OSError, ValueError) as error:
-            raise LabError(f"Cannot read {self.path / _DARK}: {error}.", "Restore it from a copy.") from error
+            manifest, known = read_manifest(self.path / MANIFEST), self.ids or ids
+            row_of = dict(zip(known, manifest.rows_for(known, other_rows=True).tolist(), strict=True))
+        except InputError as error:
+            raise InputError(error.cause, remedy) from error
+        found = [name for name in ids if row_of[name] >= 0]
+        unknown_rows = len(manifest.ids) - sum(row >= 0 for row in row_of.values()) > self.record.images - len(known)
+        if len(found) < len(ids) and (unknown_rows or not found):
+            cause = f"{manifest.path} has no row for the id {next(name for name in ids if row_of[name] < 0)!r}."
+            raise InputError(f"{cause} A spreadsheet may have converted ids to numbers or dates.", remedy)
+        return manifest.select(found, np.array([row_of[name] for name in found]))
 
-    def manifest(self) -> list[dict[str, str]]:
-        """The set's manifest as it was when the run began. A capture's `image` is its row."""
-        table = read_table(self.path / _MANIFEST, key_column="id")
-        if len(table.rows) != self.record.images:
-            raise InputError(f"{table.path} has {len(table.rows):,} rows, not the run's {self.record.images:,}.")
-        return [dict(zip(table.header, row, strict=True)) for row in table.rows]
-
-    def summary(self) -> RunSummary:
+    def summary(self, proved: int | None = None) -> RunSummary:
+        """`proved` is the count at an earlier moment, if a capture may have added to it since."""
+        proved = self.index.value("SELECT count(*) FROM captures") if proved is None else proved
+        live = self.record.plan is not None
         return RunSummary(
             self.path,
             self.record.images,
-            self.index.value("SELECT count(*) FROM captures"),
+            proved,
             self.index.value("SELECT count(*) FROM captures WHERE retakes > 0"),
             self.index.value("SELECT count(*) FROM missing"),
             self.record.simulated,
+            carried(self.stored_findings, drift(self.index, live), incomplete(proved, self.record.images, live)),
         )
 
-    def check_sizes(self) -> None:
-        """A quick check for missing and truncated blocks."""
+    def check_files(self) -> None:
+        """A quick check for missing and truncated blocks, and for any damage to the small files."""
         for block in self.index.blocks():
-            check_size(self.path, block)
+            blocks.check_size(self.path, block)
+        spare.check_files(self.path, self.record.checksums)
+        _ = self.sequence, self.calibration, self.dark
+
+    def proved_ids(self) -> dict[int, str]:
+        """The id of each proved image, by its number."""
+        proved = self.index.proved_ids()
+        if self.ids and not proved.items() <= dict(enumerate(self.ids)).items():
+            raise DamagedRun(f"The index of {self.path} lists images that are not this run's.", self.path)
+        return proved
 
     def noise_ceiling(self) -> tuple[float, float] | None:
         """Mean SSIM and RMSE between two captures of one image. A noise-free simulation can do a little better."""
@@ -133,22 +205,27 @@ class Run:
             return None
         return float(np.mean([row.ssim for row in repeats])), float(np.mean([row.rmse for row in repeats]))
 
-    def accept(self, gates: tuple[str, ...]) -> None:
-        if not set(gates) <= set(self.record.accepted):
-            self.record = self.record.model_copy(update={"accepted": tuple(sorted({*gates, *self.record.accepted}))})
-            write_settings(self.path / RECORD, self.record)
+    def add_findings(self, findings: Iterable[Finding], accepted: Iterable[str]) -> None:
+        """Each capture session measures again, so a finding that the run already has with that status is skipped."""
+        known = {(finding.code, finding.status) for finding in self.record.findings}
+        new = tuple(finding for finding in findings if (finding.code, finding.status) not in known)
+        self.update(findings=self.record.findings + new, accepted=tuple(sorted({*accepted, *self.record.accepted})))
 
+    def keep_spare(self, name: str) -> None:
+        if name not in self.record.checksums and (self.path / name).is_file():
+            self.update(checksums=self.record.checksums | spare.keep_spares(self.path, [name]))
 
-def fingerprint(images: ImageSet) -> str:
-    """Covers pixels, ids, labels and splits: a change in any of them makes a different data set."""
-    return hashlib.sha256(json.dumps([images.fingerprint(), images.labels, images.splits]).encode()).hexdigest()
+    def update(self, **changes: object) -> None:
+        """Change the record. The caller must hold the run's lock."""
+        record = self.record.model_copy(update=changes)
+        if record != self.record:
+            write_settings(self.path / RECORD, record)
+            self.record = record
+            vars(self).pop("stored_findings", None)
 
-
-def new_record(images: ImageSet, fingerprint: str, simulated: bool, roi: Roi, plan: Plan | None = None) -> RunRecord:
-    now, path = datetime.now().astimezone().replace(microsecond=0), str(images.path.resolve())
-    return RunRecord(
-        created=now, dataset=path, fingerprint=fingerprint, images=len(images), simulated=simulated, roi=roi, plan=plan
-    )
+    def _checked(self, name: str) -> Path:
+        spare.check_files(self.path, self.record.checksums, name)
+        return self.path / name
 
 
 def is_run(path: Path) -> bool:
@@ -163,40 +240,18 @@ def read_record(path: Path) -> RunRecord:
 
 @contextmanager
 def lock_run(path: Path) -> Iterator[None]:
-    """Lock the folder, so that no other process writes to it."""
+    """Lock the folder, so that no other process writes to it, and delete the files that a kill left half written."""
     if not is_run(path) and not (path / _LOCK).exists():
         refuse_existing_folder(path, RECORD, overwrite=False)
     busy = LabError(f"Another process is writing to {path}.", "Wait for it, or stop it first.")
     lock = take_lock(path / _LOCK, busy)
     try:
         with lock:
+            for folder in ("", blocks.FOLDER, CALIBRATION, spare.FOLDER, f"{spare.FOLDER}/{CALIBRATION}"):
+                for leftover in (path / folder).glob("*.*.partial*"):
+                    with suppress(OSError):  # a folder, or a report that is being written
+                        leftover.unlink()
             yield
     finally:
         if {entry.name for entry in path.iterdir()} <= {_LOCK}:
             shutil.rmtree(path, ignore_errors=True)
-
-
-def create_run(
-    path: Path,
-    record: RunRecord,
-    images: ImageSet,
-    sequence: Sequence,
-    calibration: Calibration,
-    dark: Floats,
-    texts: dict[str, str],
-) -> Run:
-    """Fill a folder that is locked with `lock_run`. `texts` are further files to keep, by name."""
-    (path / RECORD).unlink(missing_ok=True)  # left by a run that proved nothing and now begins again
-    shutil.rmtree(path / _CALIBRATION, ignore_errors=True)
-    write_table(path / _MANIFEST, list(images.columns), zip(*images.columns.values(), strict=True))
-    write_settings(path / SEQUENCE, sequence)
-    save_calibration(path / _CALIBRATION, calibration)
-    with atomic_file(path / _DARK) as file:
-        tifffile.imwrite(file, dark.astype(np.float32))
-    for name, text in texts.items():
-        write_atomically(path / name, text.encode())
-    for leftover in path.glob(f"{INDEX}*"):
-        leftover.unlink()
-    Index(path / INDEX, create=True).close()
-    write_settings(path / RECORD, record)
-    return Run(path)

@@ -80,12 +80,17 @@ def status(run: RunFolder) -> None:
     """Show a run's progress, and update its report."""
     with lc.Run(run) as opened:
         summary = opened.summary()
-    print(f"{summary}\nReport: {lc.write_morning_page(run)}")
+        print(summary)
+        opened.check_files()
+    try:
+        print(f"Report: {lc.write_morning_page(run)}")
+    except OSError as error:  # a run on a read-only or full disk is still readable
+        print(f"The report could not be updated: {error.strerror or error}.")
     raise typer.Exit(0 if summary.complete else 1)
 
 
 def recover(run: RunFolder) -> None:
-    """Repair a damaged run: keep every block of frames that is intact."""
+    """Repair a damaged run: keep each intact block, and restore small files from their spare copies."""
     with lc.terminal() as progress:
         result = lc.recover_run(run, progress=progress)
     print(result)

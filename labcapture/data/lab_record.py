@@ -1,15 +1,19 @@
 """What a lab set records about its bench and its processing."""
 
+from datetime import datetime
 from typing import Literal
 
 from labcapture_hardware.base.settings import Settings
 from labcapture_hardware.devices import BenchState, DmdMode
+
+FLAT_FILE = "flat.npz"  # in a lab set: the calibration's `gain` and `hot_spot`, if its images still show them
 
 
 class LabRecord(Settings):
     """How the images were captured and processed. None means that a value was not measured."""
 
     run: str
+    captured: datetime | None = None  # when the run began, or was imported
     sequence: str
     state: BenchState
     dmd_mode: DmdMode

@@ -8,10 +8,13 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from labcapture.capture.findings import INCOMPLETE
 from labcapture.capture.recipes import RedRecipe
 from labcapture.capture.run import Run
-from labcapture.capture.storage.blocks import read_block
+from labcapture.capture.source import recorded_source
+from labcapture.capture.storage.blocks import sample_pages
 from labcapture.capture.storage.index import Capture, Check
+from labcapture.data.content import digest_of
 from labcapture.data.imageset import open_set
 from labcapture.report.page import new_figure, write_page
 from labcapture.runtime.results import REPORT_FILE
@@ -27,17 +30,19 @@ _MAX_POINTS = 1500
 def write_morning_page(run: Path | str) -> Path:
     """Write the run report, `report.html`, into the run's folder and return its path. The run may be unfinished."""
     with Run(run) as opened:
-        opened.check_sizes()
+        opened.check_files()
         events, checks, missing = opened.index.events(), opened.index.checks(), opened.index.missing()
-        ids = [row["id"] for row in opened.manifest()] if missing else []
+        ids, summary = _ids(opened) if missing else [], opened.summary()
         write_page(
             opened.path / REPORT_FILE,
             "report/morning.html",
             title=f"Run report: {opened.path.resolve().name}",
             simulated=opened.record.simulated,
+            findings=[finding for finding in summary.findings if finding.code != INCOMPLETE],  # it has its own banner
+            about={"Design": opened.design or "not named", "Made": opened.record.created},
             record=opened.record,
             sequence=opened.sequence,
-            summary=opened.summary(),
+            summary=summary,
             stop=events[-1].text if events and events[-1].kind == "stopped" else "",
             duration=timedelta(seconds=round(max([0, *(e.time_s for e in events), *(c.time_s for c in checks)]))),
             ceiling=opened.noise_ceiling(),
@@ -58,6 +63,14 @@ def try_write_report(run: Path, progress: Progress) -> None:
         write_morning_page(run)
     except (LabError, OSError) as error:
         progress.note(f"The run report could not be written. {error}")
+
+
+def _ids(run: Run) -> list[str]:
+    """Version 1 lists all ids only in its manifest, whose order cannot be trusted."""
+    if run.ids:
+        return run.ids
+    with recorded_source(run) as source:
+        return source.images.ids if source else [f"image {row + 1}" for row in range(run.record.images)]
 
 
 def _drift_figure(checks: list[Check]) -> Figure:
@@ -86,12 +99,26 @@ def _worst(run: Run) -> list[tuple[Capture, Floats | None, Floats]]:
     recipe = RedRecipe(run, run.calibration.geometry.image_px, 0)
     worst = run.index.worst_captures(_WORST_FRAMES)  # before the blocks, to which a capture may be adding
     blocks = {block.number: block for block in run.index.blocks()}
-    shown: dict[Capture, Floats] = {}
-    with suppress(LabError):  # the set may have been moved since
-        images = open_set(run.record.dataset)
-        shown = {c: images.read([c.image])[0] for c in worst if images.ids[c.image : c.image + 1] == [c.id]}
+    shown = _shown(run, worst)
     pairs = []
     for capture in worst:
-        image = recipe(read_block(run.path, blocks[capture.block], verify=False)[capture.page], capture)
+        image = recipe(sample_pages(run.path, blocks[capture.block], [capture.page])[0], capture)
         pairs.append((capture, shown.get(capture), image / max(float(image.max()), 1e-6)))
     return pairs
+
+
+def _shown(run: Run, captures: list[Capture]) -> dict[Capture, Floats]:
+    """None of them if the set has been moved since, or rebuilt with other pictures under the same ids."""
+    if run.origin is None:
+        with recorded_source(run) as source:
+            return {capture: source.images.read([capture.image])[0] for capture in captures} if source else {}
+    with suppress(LabError), open_set(run.record.dataset) as images:
+        rows = {name: row for row, name in enumerate(images.ids)}
+        found = {capture: rows[capture.id] for capture in captures if capture.id in rows}
+        origin = images.origin if images.is_derived else None
+        return {
+            capture: images.read([row])[0]
+            for capture, row in found.items()
+            if run.origin.digests[capture.image] == (origin.digests[row] if origin else digest_of(images.raw(row)))
+        }
+    return {}

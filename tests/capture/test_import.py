@@ -62,7 +62,7 @@ def test_a_red_video_of_a_rotated_image_with_a_given_roi(camera_gamma, working_f
     assert audit("run", shares) == summary.proved >= 57
     process_run("run", "lab")
     source, lab = open_set("set"), open_set("lab")
-    shown = source.read([source.ids.index(name) for name in lab.ids]) ** (2.2 / camera_gamma)
+    shown = source.read([source.ids.index(name) for name in lab.ids]) ** 2.2
     centred = [(stack - stack.mean(axis=(1, 2), keepdims=True)).ravel() for stack in (shown, lab.read(range(len(lab))))]
     assert np.corrcoef(*centred)[0, 1] > 0.6  # upright
 

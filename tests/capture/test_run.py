@@ -86,10 +86,10 @@ def test_damage_is_reported_and_intact_blocks_are_recovered(finished_run, cli, r
 
 def test_a_newer_format_is_refused(finished_run, cli):
     record = finished_run / "run.yaml"
-    record.write_text(record.read_text(encoding="utf-8").replace("version: 1", "version: 2"), encoding="utf-8")
+    record.write_text(record.read_text(encoding="utf-8").replace("version: 2", "version: 3"), encoding="utf-8")
     status, printed = cli("process", "run", "--out", "lab")
     assert status == 2
-    assert "format version 2" in printed
+    assert "format version 3" in printed
 
 
 def test_unusual_ids_stay_text(photos, calibrated, cli, working_folder):

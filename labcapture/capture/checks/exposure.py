@@ -1,6 +1,7 @@
 """Choosing a run's timing on the bench, and measuring the signal that it gives."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ import cv2
 import numpy as np
 
 from labcapture.capture.acquisition.recorder import grab_frames
+from labcapture.capture.noise import NoiseCurve, noise_curve, rounded
 from labcapture.capture.plan import Plan, camera_settings, free_hold_refreshes, pattern_length_us
 from labcapture.capture.sequence import Pacing, Sequence
 from labcapture_calibration.record import Calibration
@@ -27,6 +29,7 @@ class Exposure:
     plan: Plan
     dark: Floats  # the mean raw frame of black
     findings: list[Finding]
+    noise: NoiseCurve = ()  # of a stored page, which may be a sum of frames
 
 
 def choose_exposure(bench: Bench, sequence: Sequence, calibration: Calibration, progress: Progress) -> Exposure:
@@ -47,10 +50,14 @@ def choose_exposure(bench: Bench, sequence: Sequence, calibration: Calibration, 
     findings.append(_check_light(sequence, plan, snr, peak_dn, black_dn, calibration))
     dark_frames = max(min(16 * plan.frames_summed, 256, int(_MAX_DARK_S / plan.frame_period_s)), 4)
     dark_sum = np.zeros((plan.roi.height, plan.roi.width), np.float32)
+    blacks: deque[Words] = deque(maxlen=4)
     for pixels in _flat_frames(bench, plan, 0, dark_frames):
         dark_sum += pixels
+        blacks.append(pixels[0::2, 0::2])
         progress.check()
-    return Exposure(plan, dark_sum / dark_frames, findings)
+    summed = plan.frames_summed * np.reshape(noise_curve([*white, *blacks]), (-1, 2))
+    noise = tuple((rounded(level_dn), rounded(variance)) for level_dn, variance in summed)
+    return Exposure(plan, dark_sum / dark_frames, findings, noise)
 
 
 def _choose_pacing(bench: Bench, sequence: Sequence, calibration: Calibration) -> tuple[Plan, list[Finding]]:

@@ -1,6 +1,6 @@
 """The checks before a run, which end in go or no-go."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -17,7 +17,7 @@ from labcapture.data.imageset import ImageSet, describe_shape
 from labcapture_calibration.ensure import GateFailed, ensure_calibrated
 from labcapture_calibration.record import Calibration
 from labcapture_hardware.base.errors import BenchError, InputError, LabError
-from labcapture_hardware.base.findings import Finding, failure
+from labcapture_hardware.base.findings import Finding, carried, failure
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.settings import read_settings
 from labcapture_hardware.bench import Bench
@@ -28,20 +28,26 @@ _NEW_RUN = "Capture into a new folder, or restore what the run began with."
 
 @dataclass(frozen=True)
 class Preflight:
-    """The findings of the checks before a run. `go` is true if none of them failed."""
+    """The findings of the checks before a run. `go` is true if none of them failed.
+
+    `carried` are those that the run will store, each with its own status. `findings` has them as warnings at worst.
+    """
 
     findings: list[Finding]
     calibration: Calibration | None = None
     exposure: Exposure | None = None
+    carried: tuple[Finding, ...] = ()
+    accepted: tuple[str, ...] = ()  # the gates that failed and that the operator accepted
 
     @property
     def go(self) -> bool:
         return all(finding.passed for finding in self.findings)
 
-    @property
-    def accepted(self) -> tuple[str, ...]:
-        """The gates that failed and that the operator accepted. A gate that passed is not listed, even if named."""
-        return tuple(sorted({f.code for f in self.findings if f.code in GATES and f.status == "warning"}))
+    def carrying(self, findings: Iterable[Finding]) -> "Preflight":
+        """A copy with findings that do not stop a capture, but bear on its results."""
+        new = [finding for finding in carried(findings) if finding not in self.carried]
+        shown = [finding if finding.passed else replace(finding, status="warning") for finding in new]
+        return replace(self, findings=[*self.findings, *shown], carried=(*self.carried, *new))
 
     @property
     def accept_advice(self) -> list[str]:
@@ -49,7 +55,9 @@ class Preflight:
         return [f"To capture despite the {GATES[gate]}, pass --accept {gate}." for gate in gates]
 
     def __str__(self) -> str:
-        return "\n".join([*map(str, self.findings), *self.accept_advice, "Go." if self.go else "No-go."])
+        titles = ", ".join(dict.fromkeys(finding.title for finding in self.carried))
+        go = f"The run and its results will carry these findings: {titles}.\nGo." if titles else "Go."
+        return "\n".join([*map(str, self.findings), *self.accept_advice, go if self.go else "No-go."])
 
 
 class NoGo(LabError):
@@ -73,12 +81,10 @@ def check_inputs(images: ImageSet, bench: BenchFile, accept: Collection[str]) ->
         raise InputError(cause, "Build a set of that size from the image files.", "labcapture dataset folder")
 
 
-def check_same_run(run: Run, sequence: Sequence, dataset_fingerprint: str, bench: BenchFile) -> None:
-    """Raise `InputError` unless the data set, sequence and bench are those that the run began with."""
+def check_same_run(run: Run, sequence: Sequence, bench: BenchFile) -> None:
+    """Raise `InputError` unless the sequence and bench are those that the run began with."""
     if run.record.plan is None:
         raise InputError(f"{run.path} holds imported frames, and cannot be continued.", "Capture into a new folder.")
-    if dataset_fingerprint != run.record.fingerprint:
-        raise InputError(f"{run.path} was started with another data set, or the set has changed since.", _NEW_RUN)
     if changed := sequence.differences(run.sequence):
         raise InputError(f"{run.path} was started with another sequence: {', '.join(changed)} changed.", _NEW_RUN)
     first = read_settings(run.path / BENCH, BenchFile)
@@ -87,7 +93,7 @@ def check_same_run(run: Run, sequence: Sequence, dataset_fingerprint: str, bench
     changed += [key for key in ("serial", "gain_db") if getattr(first.camera, key) != getattr(bench.camera, key)]
     if changed:
         raise InputError(f"{run.path} was started on another bench: {', '.join(changed)} changed.", _NEW_RUN)
-    run.check_sizes()
+    run.check_files()
 
 
 def run_preflight(
@@ -101,7 +107,17 @@ def run_preflight(
     resumed: Run | None = None,
 ) -> Preflight:
     """Check the computer and the bench for `images` more captures, calibrating if necessary."""
-    findings = [computer.check_local(out), _waive(awake, accept), _check_screen(sequence, bench)]
+    accepted: list[Finding] = []
+
+    def waive(finding: Finding) -> Finding:
+        return finding if finding.passed or finding.code not in accept else record_accepted(finding)
+
+    def record_accepted(finding: Finding) -> Finding:
+        detail = f"{finding.detail} The operator accepted the {GATES[finding.code]}."
+        accepted.append(replace(finding, detail=detail, remedy="", command=""))
+        return replace(finding, status="warning", remedy=f"Accepted: {GATES[finding.code]}.", command="")
+
+    findings = [computer.check_local(out), waive(awake), _check_screen(sequence, bench)]
     if not Preflight(findings).go:
         return Preflight(findings)
 
@@ -111,7 +127,7 @@ def run_preflight(
             sequence.state,
             sequence.dmd_mode,
             accept=accept,
-            on_accepted=lambda _, finding: findings.append(_waive(finding, accept)),
+            on_accepted=lambda _, finding: findings.append(record_accepted(finding)),
             predicted_psf=predicted_psf(bench.config),
             progress=progress,
         )
@@ -119,8 +135,15 @@ def run_preflight(
         return Preflight([*findings, error.finding])
     except BenchError as error:
         return Preflight([*findings, failure("optics", "Optics", error)])
+    gates = {finding.code for finding in accepted}
+    measured = [
+        finding for finding in calibration.findings(sequence.state, sequence.dmd_mode) if finding.code not in gates
+    ]
     detail = f"The bench is calibrated, and the camera confirms the {sequence.state} state."
-    findings.append(Finding("optics", "ok", "Optics", detail))
+    if measured:
+        titles = ", ".join(finding.title for finding in measured)
+        detail = f"The camera confirms the {sequence.state} state, but these calibration steps did not pass: {titles}."
+    findings.append(Finding("optics", "warning" if measured else "ok", "Optics", detail))
     exposure = None
     if resumed and resumed.record.plan:
         plan = resumed.record.plan
@@ -131,15 +154,10 @@ def run_preflight(
         progress.start("Measuring the light level")
         exposure = choose_exposure(bench, sequence, calibration, progress)
         plan = exposure.plan
-        findings += [_waive(finding, accept) for finding in exposure.findings]
+        findings += [waive(finding) for finding in exposure.findings]
     findings += [computer.check_disk(out, images * plan.frame_bytes), _duration(sequence, plan, images, bool(resumed))]
-    return Preflight(findings, calibration, exposure)
-
-
-def _waive(finding: Finding, accept: Collection[str]) -> Finding:
-    if finding.status == "failed" and finding.code in GATES and finding.code in accept:
-        return replace(finding, status="warning", remedy=f"Accepted: {GATES[finding.code]}.", command="")
-    return finding
+    names = tuple(sorted({finding.code for finding in accepted}))
+    return Preflight(findings, calibration, exposure, carried(accepted), names).carrying(measured)
 
 
 def _check_screen(sequence: Sequence, bench: Bench) -> Finding:

@@ -1,16 +1,19 @@
 """Pairing a recording's frames with a set's images by content, with no marker frames and no clock."""
 
 import itertools
+import zlib
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from labcapture.capture.importing.map_fit import MapFitter, orientations
+from labcapture.capture.importing.map_fit import MapFitter
 from labcapture.capture.importing.path_search import best_path
 from labcapture.capture.proof.matching import ProofModel, match_frames, rms
 from labcapture.capture.proof.thumbnails import components
+from labcapture.data.images import resize, to_dmd_grey
+from labcapture.data.imageset import ImageSet
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import LabError
 from labcapture_hardware.base.progress import Progress
@@ -18,12 +21,42 @@ from labcapture_hardware.base.progress import Progress
 MIN_IMAGES = 12
 _FIRST_FRAMES, _FIRST_IMAGES = 1600, 1200  # to which the map is fitted
 _GAMMAS = (1.0, 1.4, 1.8, 2.0, 2.2, 2.4, 2.8)
+_LEAD_FRAMES = 20
 _CHUNK = 500
-_STEADY_FRAMES = 100
 _MAX_ROUNDS = 10
 _MAX_ERROR = 0.2  # as a fraction of the difference between two images
 
-Shown = Callable[[float, int], Floats]  # the components of the first images, under a display gamma
+
+class Shown:
+    """A set as a recording shows it: identical neighbours are one longer image. `rows` are those of each."""
+
+    def __init__(self, images: ImageSet) -> None:
+        self.images, self.image_px = images, images.shape[0]
+        groups = itertools.groupby(range(len(images)), lambda row: zlib.crc32(to_dmd_grey(images.raw(row)).tobytes()))
+        self.rows = [range(rows[0], rows[-1] + 1) for rows in (list(group) for _, group in groups)]
+        self._first: dict[float, Floats] = {}
+
+    def components(self, gamma: float, everything: bool = False) -> Floats:
+        """Of the light under a display gamma: for the first images, or for all."""
+        if gamma not in self._first:
+            self._first[gamma] = self._components(gamma, self.rows[:_FIRST_IMAGES])
+        if everything and len(self.rows) > _FIRST_IMAGES:
+            return np.vstack([self._first[gamma], self._components(gamma, self.rows[_FIRST_IMAGES:])])
+        return self._first[gamma]
+
+    def levels(self, image: int, size_px: int, response: Floats | None = None, gamma: float = 1.0) -> Floats:
+        """One image from 0 to 1, resized in linear light. It is left in linear light if the `response` is given."""
+        curve = _power(gamma) if response is None else response.astype(np.float32)
+        light = resize(curve.take(to_dmd_grey(self.images.raw(self.rows[image][0]))), size_px, size_px)
+        return light ** np.float32(1 / gamma) if response is None else light
+
+    def _components(self, gamma: float, groups: list[range]) -> Floats:
+        return np.array([components(_power(gamma).take(to_dmd_grey(self.images.raw(rows[0])))) for rows in groups])
+
+
+class Pairs(NamedTuple):
+    images: Array  # their places in `Shown.rows`
+    frames: Array
 
 
 @dataclass(frozen=True)
@@ -31,10 +64,8 @@ class PairFit:
     error: float  # in the thumbnails' unit
     spread: float  # between the thumbnails of different images
     gamma: float
-    corners: Array  # the order of the given ROI's corners that makes the image upright
-    cells: Array
-    images: Array
-    thumbnails: Floats  # one for each of `images`
+    pairs: Pairs
+    thumbnails: Floats  # one for each pair
 
 
 @dataclass(frozen=True)
@@ -46,19 +77,27 @@ class Pair:
     light: float
 
 
-def fit_recording(fitter: MapFitter, thumbnails: Floats, shown: Shown, progress: Progress) -> PairFit | None:
-    """Align the start of the recording by brightness, then refine the pairs and the map alternately."""
-    seen = thumbnails[_start_of_play(thumbnails) :][:_FIRST_FRAMES]
-    by_gamma = {gamma: shown(gamma, _FIRST_IMAGES) for gamma in _GAMMAS}
-    guesses = [_by_brightness(seen[:400].mean(axis=1), by_gamma[gamma][:, 0]) for gamma in _GAMMAS[::2]]
-    images, frames = _best_frames(*min(guesses, key=lambda guess: guess[0])[1:])
+def pair_by_brightness(brightness: Floats, shown: Shown) -> Pairs:
+    """A first guess, of which many pairs may be wrong."""
+    guesses = [_by_brightness(brightness, shown.components(gamma)[:, 0]) for gamma in _GAMMAS[::2]]
+    return _best_frames(*min(guesses, key=lambda guess: guess[0])[1:])
+
+
+def fit_recording(
+    fitter: MapFitter, thumbnails: Floats, pairs: Pairs, shown: Shown, progress: Progress
+) -> PairFit | None:
+    """Refine the pairs at the start of the recording and the map alternately."""
+    start = max(int(pairs.frames[0]) - _LEAD_FRAMES, 0)
+    seen = thumbnails[start : start + _FIRST_FRAMES]
+    by_gamma = {gamma: shown.components(gamma) for gamma in _GAMMAS}
+    images, frames = pairs.images, pairs.frames - start
     error_before = np.inf
     for _ in range(_MAX_ROUNDS):
         progress.check()
         if len(images) < MIN_IMAGES - 2:
             return None
-        fit, predictions = _fit(fitter, by_gamma, images, seen[frames])
-        costs = _costs(seen[:, fit.cells], predictions, min(8 * fit.error, fit.spread))
+        fit, predictions = _fit(fitter, by_gamma, Pairs(images, start + frames), seen[frames])
+        costs = _costs(seen, predictions, min(8 * fit.error, fit.spread))
         path = best_path(costs)[0]
         count_before = len(images)
         images, frames = _best_frames(path, costs[np.arange(len(path)), path])
@@ -68,29 +107,19 @@ def fit_recording(fitter: MapFitter, thumbnails: Floats, shown: Shown, progress:
     return fit if fit.error < _MAX_ERROR * fit.spread else None
 
 
-def pair_all(
-    fitter: MapFitter,
-    fit: PairFit,
-    thumbnails: Floats,
-    shown: Floats,
-    repeats: list[range],
-    image_px: int,
-    progress: Progress,
-) -> list[Pair]:
-    """The best proved frame of each image that has one, by the same test as a capture's.
-
-    `repeats` holds, for each image of `shown`, the consecutive rows of the set that contain it.
-    """
-    matrix, offset = fitter.fit(shown[fit.images], fit.thumbnails)
-    predictions = shown @ matrix
-    predictions[fit.images] = fitter.predict_unseen(shown, fit.images, fit.thumbnails) - offset
-    white = float((components(np.ones((image_px, image_px), np.float32)) @ matrix).mean())
+def pair_all(fitter: MapFitter, fit: PairFit, thumbnails: Floats, shown: Shown, progress: Progress) -> list[Pair]:
+    """The best proved frame of each image that has one, by the same test as a capture's."""
+    lights, images = shown.components(fit.gamma, everything=True), fit.pairs.images
+    matrix, offset = fitter.fit(lights[images], fit.thumbnails)
+    predictions = lights @ matrix
+    predictions[images] = fitter.predict_unseen(lights, images, fit.thumbnails) - offset
+    white = float((components(np.ones((shown.image_px,) * 2, np.float32)) @ matrix).mean())
     if white <= 0:
         raise LabError("The frames get darker as the images get brighter.", "Check that they show this set.")
     predictions /= white
-    seen = (thumbnails[:, fit.cells] - offset) / white
+    seen = (thumbnails - offset) / white
     model = ProofModel(matrix / white, fit.error / white, fit.error / white)
-    identities = np.arange(len(shown))
+    identities = np.arange(len(lights))
     proved: dict[int, list[Pair]] = defaultdict(list)
     matched: set[int] = set()
     first, light = 0, 1.0
@@ -108,7 +137,7 @@ def pair_all(
         if matches.proved.sum() >= 5:
             first, light = max(int(np.median(matches.slot[matches.proved][-5:])) - 5, 0), float(matches.light[-1])
     confirmed = (image for image in proved if {image - 1, image + 1} & matched)
-    pairs = (pair for image in confirmed for pair in _assign_rows(proved[image], repeats[image]))
+    pairs = (pair for image in confirmed for pair in _assign_rows(proved[image], shown.rows[image]))
     return sorted(pairs, key=lambda pair: pair.frame)
 
 
@@ -118,18 +147,13 @@ def _assign_rows(frames: list[Pair], rows: range) -> list[Pair]:
     return [replace(pair, image=row) for row, pair in zip(rows, best, strict=False)]
 
 
-def _start_of_play(thumbnails: Floats) -> int:
-    """The frame from which the image changes steadily. Earlier frames show a still screen or the desktop."""
-    moving = rms(thumbnails[3:] - thumbnails[:-3]) > 0.02 * np.quantile(thumbnails, 0.99)
-    changes = np.convolve(moving, np.ones(min(_STEADY_FRAMES, len(moving))), "valid")
-    steady = int(np.argmax(changes >= 0.8 * changes.max()))
-    return max(steady + int(np.argmax(moving[steady:])) - 2, 0)
+def _power(gamma: float) -> Floats:
+    return np.linspace(0, 1, 256, dtype=np.float32) ** np.float32(gamma)
 
 
-def _fit(fitter: MapFitter, by_gamma: dict[float, Floats], images: Array, pairs: Floats) -> tuple[PairFit, Floats]:
-    """The fit to these pairs, and a prediction of every image by a map fitted without it."""
-    corners, cells = min(orientations(), key=lambda way: fitter.fit_blur(by_gamma[1.8][images], pairs[:, way[1]])[1])
-    pairs = pairs[:, cells]
+def _fit(fitter: MapFitter, by_gamma: dict[float, Floats], guess: Pairs, pairs: Floats) -> tuple[PairFit, Floats]:
+    """The fit to these pairs' thumbnails, and a prediction of every image by a map fitted without it."""
+    images = guess.images
     gamma = min(_GAMMAS, key=lambda gamma: fitter.fit_blur(by_gamma[gamma][images], pairs)[1])
     core = fitter.consistent(by_gamma[gamma][images], pairs)
     matrix, offset = fitter.fit(by_gamma[gamma][images[core]], pairs[core])
@@ -138,8 +162,10 @@ def _fit(fitter: MapFitter, by_gamma: dict[float, Floats], images: Array, pairs:
     residuals = rms(unseen - pairs)
     inliers = residuals <= 2.5 * np.median(residuals)
     spread = float(np.median(rms(pairs - np.roll(pairs, len(pairs) // 2, axis=0))))
-    fit = PairFit(float(np.median(residuals)), spread, gamma, corners, cells, images[inliers], pairs[inliers])
-    matrix, offset = fitter.fit(by_gamma[gamma][fit.images], fit.thumbnails)
+    fit = PairFit(
+        float(np.median(residuals)), spread, gamma, Pairs(images[inliers], guess.frames[inliers]), pairs[inliers]
+    )
+    matrix, offset = fitter.fit(by_gamma[gamma][fit.pairs.images], fit.thumbnails)
     predictions = by_gamma[gamma] @ matrix + offset
     predictions[images] = unseen
     return fit, predictions
@@ -157,12 +183,12 @@ def _by_brightness(seen: Floats, shown: Floats) -> tuple[float, Array, Floats]:
     return min(trials, key=lambda trial: trial[0])
 
 
-def _best_frames(path: Array, costs: Floats) -> tuple[Array, Array]:
+def _best_frames(path: Array, costs: Floats) -> Pairs:
     """The images on a path, each with its lowest-cost frame, unless even that matches nothing."""
     groups = itertools.groupby(range(len(path)), key=lambda frame: path[frame])
     frames = np.array([min(group, key=lambda frame: costs[frame]) for _, group in groups])
     frames = frames[costs[frames] < 1]
-    return path[frames], frames
+    return Pairs(path[frames], frames)
 
 
 def _costs(seen: Floats, predictions: Floats, cap: float) -> Floats:

@@ -2,8 +2,11 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import tifffile
@@ -45,37 +48,83 @@ def check_size(run: Path, block: Block) -> None:
         raise DamagedRun(f"The block {path} is truncated or altered: it should hold {block.file_bytes:,} bytes.", run)
 
 
-def read_block(run: Path, block: Block, verify: bool = True) -> Words:
-    """The (pages, height, width) frames, mapped read-only."""
+def read_pages(run: Path, block: Block, captures: Iterable[Capture] = ()) -> Iterator[Words]:
+    """Yield a block's frames, and raise `DamagedRun` after the last if they do not match its checksum.
+
+    `captures` are index rows, which must be those stored in the block. Files are read and never mapped, since Windows
+    cannot move a mapped file.
+    """
     check_size(run, block)
     path = block_path(run, block.number)
-    try:
-        pages = _map(path)
-    except OSError:
-        raise
-    except Exception as error:  # a damaged header raises errors of many kinds
-        raise DamagedRun(f"The header of the block {path} is damaged.", run) from error
-    if verify and _checksum(pages) != block.sha256:
+    layout, digest = _read_layout(path, run), hashlib.sha256()
+    if layout.captures and not set(captures) <= set(layout.captures):
+        raise DamagedRun(f"The index and the block {path} disagree about the images in that block.", run)
+    for page in _pages(path, layout, range(layout.pages)):
+        digest.update(page.data)
+        yield page
+    if digest.hexdigest() != block.sha256:
         raise DamagedRun(f"The block {path} does not match its checksum.", run)
-    return pages
+
+
+def read_block(run: Path, block: Block) -> Words:
+    """The (pages, height, width) frames."""
+    return np.array(list(read_pages(run, block)))
+
+
+def sample_pages(run: Path, block: Block, pages: Iterable[int]) -> list[Words]:
+    """Some frames of a block, without its checksum."""
+    check_size(run, block)
+    path = block_path(run, block.number)
+    return list(_pages(path, _read_layout(path, run), pages))
 
 
 def read_intact_rows(path: Path) -> tuple[Block, list[Capture]] | None:
-    """The index rows stored inside a block, or None if any part of it is damaged."""
+    """The index rows stored inside a block, or None if any part of it is damaged or it has another block's name."""
+    run = path.parents[1]
     try:
-        with tifffile.TiffFile(path) as tiff:
-            info = json.loads((tiff.imagej_metadata or {})["Info"])
-        if _checksum(_map(path)) != info["sha256"] or _checksum_rows(info["captures"]) != info["captures_sha256"]:
+        layout = _read_layout(path, run)
+        if not layout.captures or block_path(run, layout.captures[0].block) != path:
             return None
-    except Exception:  # as in `read_block`
+        intact = _checksum(_pages(path, layout, range(layout.pages))) == layout.sha256
+    except DamagedRun:
         return None
-    captures = [Capture(*row) for row in info["captures"]]
-    return Block(captures[0].block, path.stat().st_size, info["sha256"]), captures
+    return (Block(layout.captures[0].block, path.stat().st_size, layout.sha256), layout.captures) if intact else None
 
 
-def _map(path: Path) -> Words:
-    pages: Words = np.asarray(tifffile.memmap(path, mode="r"))
-    return pages.reshape(-1, *pages.shape[-2:])
+class _Layout(NamedTuple):
+    offset: int
+    pages: int
+    shape: tuple[int, ...]
+    sha256: str
+    captures: list[Capture]  # empty if they do not match their own checksum
+
+
+def _read_layout(path: Path, run: Path) -> _Layout:
+    with path.open("rb") as file:
+        try:
+            with tifffile.TiffFile(file) as tiff:
+                series, text = tiff.series[0], (tiff.imagej_metadata or {}).get("Info", "")
+                offset, shape, dtype = series.dataoffset, series.shape, series.dtype
+            if offset is None or dtype != np.uint16 or offset + 2 * math.prod(shape) > path.stat().st_size:
+                raise ValueError("its pages are not where it says")
+        except Exception as error:  # a damaged header raises errors of many kinds
+            raise DamagedRun(f"The header of the block {path} is damaged.", run) from error
+    layout = _Layout(offset, math.prod(shape[:-2]), shape[-2:], "", [])
+    with suppress(ValueError, KeyError, TypeError):
+        info = json.loads(text)
+        if _checksum_rows(info["captures"]) == info["captures_sha256"]:
+            return layout._replace(sha256=info["sha256"], captures=[Capture(*row) for row in info["captures"]])
+    return layout
+
+
+def _pages(path: Path, layout: _Layout, pages: Iterable[int]) -> Iterator[Words]:
+    with path.open("rb") as file:
+        for number in pages:
+            page = np.empty(layout.shape, np.uint16)
+            file.seek(layout.offset + number * page.nbytes)
+            if file.readinto(page.data) < page.nbytes:
+                raise DamagedRun(f"The block {path} is truncated.", path.parents[1])
+            yield page
 
 
 def _checksum(pages: Iterable[Words]) -> str:

@@ -1,14 +1,16 @@
 """The run's SQLite index. A frame belongs to the run only if the index lists it."""
 
+import os
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
-from labcapture_hardware.base.errors import InputError, LabError
+from labcapture_hardware.base.errors import LabError
 
 
 class Block(NamedTuple):
@@ -20,7 +22,7 @@ class Block(NamedTuple):
 class Capture(NamedTuple):
     """One proved frame."""
 
-    image: int  # row in the run's manifest
+    image: int  # its row in the source set when the run began
     id: str
     block: int
     page: int
@@ -108,9 +110,9 @@ class Index:
         if not create and not path.is_file():
             raise DamagedRun(f"The index {path} is missing.", path.parent)
         try:
-            self._connection = sqlite3.connect(path, check_same_thread=False, timeout=30)
-        except sqlite3.OperationalError as error:
-            raise InputError(f"Cannot open the index {path}: {error}.", "Check the folder's permissions.") from error
+            self._connection = _connect(path, create)
+        except sqlite3.DatabaseError as error:
+            raise self._explain(error) from error
         try:
             with self._transaction() as connection:
                 connection.execute("PRAGMA synchronous = FULL")
@@ -146,6 +148,9 @@ class Index:
     def proved_images(self) -> list[int]:
         return [image for (image,) in self._rows("SELECT image FROM captures ORDER BY image")]
 
+    def proved_ids(self) -> dict[int, str]:
+        return dict(self._rows("SELECT image, id FROM captures ORDER BY image"))
+
     def missing(self) -> list[Missing]:
         return [Missing(*row) for row in self._rows("SELECT * FROM missing ORDER BY image")]
 
@@ -171,7 +176,39 @@ class Index:
             with self._lock, self._connection:
                 yield self._connection
         except sqlite3.DatabaseError as error:
-            if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_BUSY")):
-                cause = f"Cannot use the index {self._path}: {error}."
-                raise LabError(cause, "Check the disk's free space.") from error
-            raise DamagedRun(f"The index {self._path} is damaged: {error}.", self._path.parent) from error
+            raise self._explain(error) from error
+
+    def _explain(self, error: sqlite3.DatabaseError) -> LabError:
+        if _is_no_access(error) or getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+            cause = f"Cannot use the index {self._path}: {error}."
+            return LabError(cause, "Check the disk's free space and the folder's permissions.")
+        return DamagedRun(f"The index {self._path} is damaged: {error}.", self._path.parent)
+
+
+def _connect(path: Path, create: bool) -> sqlite3.Connection:
+    """Even to read in WAL mode, SQLite writes a `-shm` file. Where it cannot, return a read-only copy in memory."""
+    try:
+        with ExitStack() as stack:
+            connection = stack.enter_context(closing(sqlite3.connect(path, check_same_thread=False, timeout=30)))
+            connection.execute("PRAGMA schema_version")
+            stack.pop_all()
+            return connection
+    except sqlite3.OperationalError as error:
+        if create or not _is_no_access(error):
+            raise
+    # A killed capture leaves committed rows in the `-wal` file, which `immutable` would ignore. In exclusive mode
+    # SQLite reads them without a `-shm` file. The lock itself needs write access, so locking is turned off.
+    log = path.with_name(f"{path.name}-wal")
+    unlocked = "vfs=win32-none" if os.name == "nt" else "vfs=unix-none"
+    how = unlocked if log.is_file() and log.stat().st_size else "immutable=1"
+    copy = sqlite3.connect(":memory:", check_same_thread=False)
+    with closing(sqlite3.connect(f"file:{quote(os.fsencode(path.resolve()))}?mode=ro&{how}", uri=True)) as stored:
+        stored.execute("PRAGMA locking_mode = EXCLUSIVE")
+        stored.backup(copy)
+    copy.execute("PRAGMA query_only = ON")
+    return copy
+
+
+def _is_no_access(error: sqlite3.DatabaseError) -> bool:
+    names = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")
+    return getattr(error, "sqlite_errorname", "").startswith(names)

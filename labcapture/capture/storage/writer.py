@@ -5,7 +5,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Self
 
-from labcapture.capture.run import LOG, Run
+from labcapture.capture.run import BASELINE, LOG, Run
 from labcapture.capture.storage.blocks import write_block
 from labcapture.capture.storage.index import Capture, Event, Row
 from labcapture_hardware.base.arrays import Words
@@ -90,6 +90,7 @@ class RunWriter:
         captures = [capture._replace(block=number, page=page) for page, (capture, _) in enumerate(frames)]
         try:
             if frames:
+                self._run.keep_spare(BASELINE)
                 rows += [write_block(self._run.path, number, [pixels for _, pixels in frames], captures), *captures]
         except OSError as error:
             raise LabError(f"Cannot write to {self._run.path}: {error.strerror or error}.", _FREE_SPACE) from error
