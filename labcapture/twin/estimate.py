@@ -1,40 +1,54 @@
 """Estimating a twin from pairs of sources and captures."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+import math
+from dataclasses import dataclass
 
-import cv2
 import numpy as np
-import torch
 
 from labcapture.data.lab_record import LabRecord
 from labcapture.optics.design import Design
+from labcapture.optics.like import oriented_psf
 from labcapture.optics.psf_cache import cached_psf
-from labcapture.twin.model import Placement, Twin, TwinFile, apply_response
+from labcapture.twin.fitting.fixed_pattern import hot_pixels
+from labcapture.twin.fitting.full_size_fit import at_levels, fit_full_size
+from labcapture.twin.fitting.smooth_parts import PART
+from labcapture.twin.fitting.state import State
+from labcapture.twin.fitting.thumbnail_fit import fit_thumbnails
+from labcapture.twin.leak import Leak, find_leak
+from labcapture.twin.model import Placement, Twin, TwinFile
 from labcapture.twin.pairs import CapturePairs
-from labcapture.twin.psf_analysis import Point, centred, centroid_px, find_leak, find_placement, placed
-from labcapture.twin.psf_fit import PsfFit
-from labcapture.twin.thumbnail_fit import ThumbnailFit, fit_thumbnails
+from labcapture.twin.psf_analysis import Point, centred, centroid_px, find_placement, noise_share, placed
+from labcapture.twin.readings import Reading, Readings, read_fit, steady_spot
 from labcapture_calibration.fitting.registration import MIN_CORRELATION
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
 
-_STEPS_WITHOUT_PRIOR, _STEPS_WITH_PRIOR = 10, 14
-_DEFAULT_PITCH_PX = 1.5
+_SMOOTH_PAIRS = 64  # more hardly improve the smooth parts
 _HOT_PIXEL_PAIRS = 32
+_DEFAULT_PITCH_PX = 1.5
+_MIN_SATURATED_PIXELS = 20
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A twin without its noise, and the extra data for the report."""
+    """A twin without its noise, and the extra data for the verdicts and the report."""
 
     twin: Twin
     design_psf: Floats | None  # as designed, on the twin's grid
-    placed_psf: Floats | None  # as oriented on the bench
-    gain_spread: float  # from image to image, as a share
+    recorded_psf: Floats | None  # as `simulate --like` orients it
+    placed_psf: Floats | None  # as the fit found it on the bench
+    correlation: Reading | None  # of the two PSFs' detail, corrected for the fit's noise
+    leak: Leak
+    readings: Readings
+    pattern: Floats  # the factor of `twin.vignetting` that is dust and fringes
+    steady_spot: Floats  # the part of `twin.black` that is a hot spot
     mean_capture: Floats
+    saturated: float  # the share of the captures' pixels that are at their common maximum
+
+    @property
+    def matches_design(self) -> bool:
+        return (self.twin.metadata.placement.correlation or 0) >= MIN_CORRELATION
 
 
 def fixed_gamma(lab: LabRecord | None) -> float | None:
@@ -44,66 +58,85 @@ def fixed_gamma(lab: LabRecord | None) -> float | None:
     return 1.0 if lab.inverse_curve else lab.display_gamma or 1.0
 
 
-@contextmanager
-def _one_torch_thread() -> Iterator[None]:
-    """Our threads each take a batch. Torch's would synchronise after every operation: slow on a busy machine."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
-
-
-@_one_torch_thread()
 def estimate_twin(pairs: CapturePairs, design: Design | None, progress: Progress) -> Estimate:
     lab = pairs.lab.provenance.lab
     design_psfs = _design_psfs(design, progress) if design else {}
     progress.start("Reading pairs")
     sources, captures = pairs.stacks()
-    mean_capture = captures.mean(axis=0)
-    level = float(mean_capture.mean())
-    if level <= 0 or not np.ptp(sources.clip(0, 1), axis=0).any() or not np.ptp(captures, axis=0).any():
+    mean_capture, first = captures.mean(axis=0), slice(_SMOOTH_PAIRS)
+    level, shown = (
+        float(mean_capture.mean()),
+        sources[first] if sources.dtype.kind == "u" else sources[first].clip(0, 1),
+    )
+    if level <= 0 or not np.ptp(shown, axis=0).any() or not np.ptp(captures[first], axis=0).any():
         raise InputError("The sources or the captures are black or all identical, so there is nothing to fit.")
-    hot = _hot_pixels(captures[:_HOT_PIXEL_PAIRS])
+    hot, saturated = hot_pixels(captures[:_HOT_PIXEL_PAIRS]), _saturated_share(captures[first])
     captures -= hot
     captures /= level
-    smooth = fit_thumbnails(sources, captures, fixed_gamma(lab), progress)
+    placement, on_bench = Placement(), None
 
-    progress.start("Fitting the PSF", _STEPS_WITHOUT_PRIOR + _STEPS_WITH_PRIOR)
-    light = np.zeros_like(captures)
-    for index, source in enumerate(sources):
-        light[index] = np.pad(apply_response(source, smooth.response) * smooth.illumination, pairs.halo_px)
-    captures -= smooth.black
-    solver = PsfFit(light, captures, smooth.vignetting, smooth.kernel, smooth.variance)
-    kernel = solver.solve(None, _STEPS_WITHOUT_PRIOR, progress)
-    placement = find_placement(kernel, design_psfs, lab) if design else Placement()
-    on_bench = placed(design_psfs[placement.handedness], placement, lab, kernel.shape) if design else None
-    # The prior is the design, scaled by its projection on the free fit, so a wrong design adds no bias.
-    prior = None if on_bench is None else on_bench * np.float32(np.vdot(kernel, on_bench) / np.vdot(on_bench, on_bench))
-    kernel = solver.solve(prior, _STEPS_WITH_PRIOR, progress)
+    def prior_for(kernel: Floats) -> Floats:
+        """The design, scaled by its projection on the free fit, so that a wrong design adds no bias."""
+        nonlocal placement, on_bench
+        if not design_psfs:
+            return np.zeros_like(kernel)
+        placement = find_placement(kernel, design_psfs, lab)
+        on_bench = placed(design_psfs[placement.handedness], placement, lab, kernel.shape)
+        return on_bench * np.float32(np.vdot(kernel, on_bench) / max(np.vdot(on_bench, on_bench), 1e-30))
 
-    matched = (placement.correlation or 0) >= MIN_CORRELATION
-    pitch_px = lab.source_px / lab.red_samples_across if lab and lab.red_samples_across else _DEFAULT_PITCH_PX
-    background, near = (on_bench, placement.shift_px) if matched else (None, None)
-    leak, leak_px = find_leak(kernel, background, near, max(pitch_px, 1))
+    problem, small = fit_thumbnails(sources[first], captures[first], fixed_gamma(lab), progress)
+    fit = fit_full_size(problem, small, sources, captures, prior_for, progress)
+    state, readings = fit.state, read_fit(fit, float(small.outcome.blurred.mean() / small.level.mask.mean()))
+    # Few pixels depend on a PSF's far wings, so their sum is uncertain. Normalise to white at the frame's centre.
+    total = _light_at_centre(state.kernel, sources.shape[1:])
+
+    pitch_px = max(lab.source_px / lab.red_samples_across if lab and lab.red_samples_across else _DEFAULT_PITCH_PX, 1)
+    correlation, unshrunk = None, fit.unshrunk_kernel / total
+    if placement.correlation is not None:
+        correlation = _without_noise(placement.correlation, noise_share(state.kernel, fit.kernel_noise, design_psfs[1]))
+    if correlation and on_bench is not None and (placement.correlation or 0) >= MIN_CORRELATION:
+        expected, mismatch = (
+            on_bench / _light_at_centre(on_bench, sources.shape[1:]),
+            math.sqrt(1 - correlation.value**2),
+        )
+        leak = find_leak(unshrunk, expected, placement.shift_px, mismatch, pitch_px)
+    else:
+        leak = find_leak(unshrunk, None, None, 0, pitch_px)
     if design is None:
-        placement = _placement_without_design(lab, leak_px or centroid_px(kernel))
+        placement = _placement_without_design(lab, leak.position_px or centroid_px(state.kernel))
+    assert state.pattern is not None
     return Estimate(
-        twin=_assemble(pairs, replace(smooth, black=smooth.black + hot / level), kernel, leak, placement, level),
-        design_psf=centred(design_psfs[1], kernel.shape) if design else None,
+        twin=_assemble(pairs, state, total, leak, placement, readings.gamma.value, level, hot),
+        design_psf=centred(design_psfs[1], state.kernel.shape) if design else None,
+        recorded_psf=oriented_psf(design_psfs[lab.psf_handedness or 1], lab) if design and lab else None,
         placed_psf=on_bench,
-        gain_spread=float(1.4826 * (solver.gains - 1).abs().median()),  # a standard deviation that ignores outliers
+        correlation=correlation,
+        leak=leak,
+        readings=readings,
+        pattern=1 + state.pattern[0],
+        steady_spot=steady_spot(state) * np.float32(level),
         mean_capture=mean_capture,
+        saturated=saturated,
     )
 
 
-def _hot_pixels(captures: Floats) -> Floats:
-    """The excess of pixels that exceed their neighbours by about the same amount in every capture. Elsewhere 0."""
-    excess = np.stack([capture - cv2.medianBlur(capture, 5) for capture in captures])
-    typical = np.median(excess, axis=0)
-    spread = 1.4826 * np.median(abs(excess - typical), axis=0)
-    return np.where(typical > 4 * np.maximum(spread, np.median(spread)), typical, np.float32(0))
+def _saturated_share(captures: Floats) -> float:
+    """Pixels that are at the maximum in most captures are hot, not saturated."""
+    counts = (captures == captures.max()).sum(axis=0)
+    total = int(counts[counts < 0.9 * len(captures)].sum())
+    return total / captures.size if total >= _MIN_SATURATED_PIXELS else 0.0
+
+
+def _light_at_centre(kernel: Floats, source_shape: tuple[int, ...]) -> np.float32:
+    """A PSF that is wider than the frame may have no light there. A share of its sum then takes that light's place."""
+    inner = centred(kernel, tuple(side | 1 for side in source_shape)).sum()
+    return np.float32((inner if inner > 0.3 * kernel.sum() else 0.3 * kernel.sum()) or 1)
+
+
+def _without_noise(correlation: float, noise: float) -> Reading:
+    """Noise lowers a correlation. The correction for that is taken to be uncertain by half of itself."""
+    corrected = float(np.clip(correlation / math.sqrt(max(1 - noise, 1e-3)), 0, 1))
+    return Reading(corrected, math.hypot((corrected - correlation) / 2, 0.03 * (1 - corrected**2)))
 
 
 def _design_psfs(design: Design, progress: Progress) -> dict[int, Floats]:
@@ -119,27 +152,37 @@ def _placement_without_design(lab: LabRecord | None, shift_px: Point) -> Placeme
 
 
 def _assemble(
-    pairs: CapturePairs, smooth: ThumbnailFit, kernel: Floats, leak: Floats, placement: Placement, level: float
+    pairs: CapturePairs,
+    state: State,
+    total: np.float32,
+    leak: Leak,
+    placement: Placement,
+    gamma: float,
+    level: float,
+    hot: Floats,
 ) -> Twin:
     """Each part is scaled as `Twin` says, and the gain is the product of the scales."""
-    # Few pixels depend on a PSF's far wings, so their sum is uncertain. Normalise to white at the frame's centre.
-    total = np.float32(centred(kernel, tuple(side | 1 for side in smooth.illumination.shape)).sum() or 1)
-    white, lamp, lens = smooth.response.max(), smooth.illumination.mean(), smooth.vignetting.mean()
+    fields, exponent = state.fields, float(np.clip(state.values[PART["spot_exponent"]][0], -10, 10))
+    inside = tuple(slice(pairs.halo_px, pairs.halo_px + side) for side in state.parts.source_shape)
+    response, illumination = at_levels(fields.response), fields.illumination[inside]
+    white, lamp, lens = response.max(), illumination.mean(), fields.vignetting.mean()
     metadata = TwinFile(
         capture_shape=(pairs.lab.shape[0], pairs.lab.shape[1]),
         halo_px=pairs.halo_px,
         gain=float(level * total * white * lamp * lens),
-        gamma=round(smooth.gamma, 4),
-        leak=round(float(np.clip(leak.sum() / total, 0, 1)), 5),
+        gamma=round(gamma, 4),
+        leak=round(leak.share, 5),
+        spot_exponent=exponent,
         placement=placement,
         provenance=pairs.lab.provenance,
     )
     return Twin(
         metadata,
-        response=smooth.response / white,
-        illumination=smooth.illumination / lamp,
-        psf=(kernel - leak) / total,
-        sharp=leak / total,
-        vignetting=smooth.vignetting / lens,
-        black=smooth.black * np.float32(level),
+        response=response / white,
+        illumination=illumination / lamp,
+        psf=state.kernel / total - leak.spot,
+        sharp=leak.spot,
+        vignetting=fields.vignetting / lens,
+        black=fields.black * np.float32(level) + hot,
+        hot_spot=fields.spot * np.float32(level * white * lamp**exponent),
     )

@@ -3,22 +3,36 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
-from labcapture.compare.findings import accepted_gates
+import numpy as np
+
+from labcapture.compare.metrics import Normalize
 from labcapture.data.imageset import open_set
+from labcapture.data.placeholders import PLACEHOLDER_DESIGN
+from labcapture.data.provenance import now
 from labcapture.optics.design import Design, design_name, load_design
+from labcapture.optics.fingerprints import design_fingerprint
+from labcapture.runtime.parallel import map_in_threads
 from labcapture.runtime.results import REPORT_FILE, result_folder
-from labcapture.twin.estimate import estimate_twin, fixed_gamma
-from labcapture.twin.evaluation import Scores, error_shares, fit_noise, score
-from labcapture.twin.model import MARKER, Placement, save_twin
-from labcapture.twin.pairs import FEW_PAIRS, MIN_PAIRS, CapturePairs, choose_pairs
+from labcapture.twin.estimate import Estimate, estimate_twin, fixed_gamma
+from labcapture.twin.evaluation import Evaluation, Scores, ideal_start
+from labcapture.twin.model import MARKER, SUMMARY, save_twin
+from labcapture.twin.pairing import refuse_wrong_pairs
+from labcapture.twin.pairs import FEW_PAIRS, MIN_PAIRS, CapturePairs, ChosenPairs, choose_pairs
+from labcapture.twin.randomness import Pair, measure_randomness
 from labcapture.twin.report import write_twin_report
+from labcapture.twin.start import from_design, from_set
 from labcapture.twin.summary import FitSummary
-from labcapture_calibration.fitting.registration import MIN_CORRELATION
+from labcapture.twin.verdicts import doubtful_causes, verdicts
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.tables import write_table
+
+_MAX_RANDOMNESS_PAIRS = 100
+_MAX_COMPARED_PIXELS = 70_000_000  # a thousand pairs of 256 px
+_POOR_FIT = 0.8  # of the mean capture's RMSE
 
 
 def fit_twin(
@@ -27,6 +41,8 @@ def fit_twin(
     out: Path | str,
     *,
     design: Design | Path | str | None = None,
+    simulation: Path | str | None = None,
+    normalize: Normalize = "robust",
     pairs: int = 500,
     allow_partial: bool = False,
     overwrite: bool = False,
@@ -35,91 +51,137 @@ def fit_twin(
     """Fit a twin on up to `pairs` pairs of the training split, and test it on up to as many of the other splits.
 
     `out` gets the twin, `report.html`, `summary.json` and `pairs.csv`. Without a `design` the PSF is free-form.
+    The scores start from the set `simulation`, or else from the design simulated like the lab set. `normalize` is
+    as in `compare_sets`.
     """
     progress, out = progress or Progress(), Path(out)
     if pairs < MIN_PAIRS:
         raise InputError(f"A twin needs at least {MIN_PAIRS} pairs to fit on, not {pairs}.")
-    chosen = None if design is None else load_design(design)
-    fitted, held_out = choose_pairs(open_set(source), open_set(lab), pairs, allow_partial)
-    tested = held_out or fitted
-    with result_folder(out, MARKER, overwrite, [Path(source), Path(lab)]) as scratch:
+    if normalize not in get_args(Normalize):
+        raise InputError(f"There is no normalisation {normalize!r}.", f"Use one of {', '.join(get_args(Normalize))}.")
+    chosen, name = (None, "") if design is None else (load_design(design), design_name(design))
+    sets = open_set(source), open_set(lab)
+    found = choose_pairs(*sets, pairs, allow_partial)
+    fitted, tested, start = found.fitted, found.held_out or found.fitted, None
+    inputs = {"source": sets[0].content.fingerprint, "lab": sets[1].content.fingerprint}
+    if chosen:
+        start, inputs["design"] = from_design(chosen, name, sets[1], progress), design_fingerprint(chosen)
+    if simulation is not None:
+        start, inputs["simulation"] = from_set(simulation, found.every)
+    paths = [Path(one) for one in (source, lab, design, simulation) if isinstance(one, Path | str)]
+    with result_folder(out, MARKER, overwrite, paths) as scratch:
         estimate = estimate_twin(fitted, chosen, progress)
-        metadata = estimate.twin.metadata.model_copy(update={"noise": fit_noise(estimate.twin, fitted)})
-        estimate = replace(estimate, twin=replace(estimate.twin, metadata=metadata))
-        scores = score(estimate, tested, progress)
+        if not sets[1].is_derived or sets[0].origin is None:
+            refuse_wrong_pairs(estimate.twin, found.used, progress)
+        randomness = measure_randomness(estimate.twin, _predictions(estimate, found.used, progress))
+        spreads = {
+            "gain_spread": min(randomness.gain_spread.value, 10),
+            "shake_px": min(randomness.shake_px.value, 1e3),
+        }
+        estimate = _updated(estimate, noise=randomness.noise, **spreads)
+        checked, evaluation = (
+            verdicts(estimate, randomness),
+            Evaluation(estimate, start or ideal_start(estimate), normalize, progress),
+        )
+        scores = evaluation.scores(tested)
+        others = (
+            found.every.without(tested).sample(_MAX_COMPARED_PIXELS // estimate.mean_capture.size) if start else None
+        )
+        compared = [*scores.start_rmse, *(evaluation.start_rmse(others) if others else ())]
+        own = (*_data_findings(found, chosen), *_poor_fit(scores), *checked)
+        made = sets[1].provenance.model_copy(update={"design": name, "findings": own})
+        made = made.inheriting(*(one.provenance for one in sets))
+        metadata = _updated(
+            estimate, created=now(), design=made.design, inputs=inputs, findings=made.findings
+        ).twin.metadata
         summary = FitSummary(
             path=out,
+            created=metadata.created,
             source=str(source),
             lab=str(lab),
-            design=design_name(design) if design else None,
+            design=name or None,
+            inputs=inputs,
             fitted_pairs=len(fitted),
             tested_pairs=len(tested),
-            held_out=held_out is not None,
+            held_out=found.held_out is not None,
+            normalize=normalize,
+            start=evaluation.start.name,
+            compared_pairs=len(compared) if start else 0,
+            compared_rmse=float(np.mean(compared)) if start else None,
             rmse=scores.rmse.mean(),
             ssim=scores.ssim.mean(),
-            start_rmse=scores.plain_rmse.mean(),
+            start_rmse=scores.start_rmse.mean(),
             mean_capture_rmse=scores.mean_capture_rmse.mean(),
             gamma=metadata.gamma,
+            gamma_uncertainty=estimate.readings.gamma.uncertainty,
             gamma_held=fixed_gamma(metadata.provenance.lab) is not None,
             leak=metadata.leak,
             shift_px=metadata.placement.shift_px,
             gain=metadata.gain,
-            gain_spread=estimate.gain_spread,
-            shares=error_shares(estimate, tested, scores, progress),
-            findings=(*_data_findings(fitted, held_out, chosen), *_fit_findings(metadata.placement, scores)),
-            simulated_bench=metadata.provenance.simulated_bench,
+            gain_spread=metadata.gain_spread,
+            shares=evaluation.error_shares(tested, scores, doubtful_causes(checked)),
+            verdicts=checked,
+            findings=metadata.findings,
+            simulated_bench=made.simulated_bench,
             stand_in_design=bool(chosen and chosen.stand_in),
         )
         progress.start("Writing the report")
-        rows = zip(map(tested.id, range(len(tested))), scores.ssim, scores.rmse, scores.plain_rmse, strict=True)
+        rows = zip(map(tested.id, range(len(tested))), scores.ssim, scores.rmse, scores.start_rmse, strict=True)
         write_table(scratch / "pairs.csv", ("id", "ssim", "rmse", "start_rmse"), rows)
-        (scratch / "summary.json").write_text(summary.model_dump_json(indent=2), encoding="utf-8")
-        write_twin_report(scratch / REPORT_FILE, summary, estimate, scores, tested)
-        save_twin(scratch, estimate.twin)
+        (scratch / SUMMARY).write_text(summary.model_dump_json(indent=2), encoding="utf-8")
+        write_twin_report(scratch / REPORT_FILE, summary, evaluation, scores, tested)
+        save_twin(scratch, replace(estimate.twin, metadata=metadata))
     return summary
 
 
-def _data_findings(fitted: CapturePairs, held_out: CapturePairs | None, design: Design | None) -> Iterator[Finding]:
-    provenance, lab = fitted.lab.provenance, fitted.lab.provenance.lab
-    if held_out is None:
+def _updated(estimate: Estimate, **changes: object) -> Estimate:
+    return replace(estimate, twin=replace(estimate.twin, metadata=estimate.twin.metadata.model_copy(update=changes)))
+
+
+def _predictions(estimate: Estimate, pairs: CapturePairs, progress: Progress) -> list[Pair]:
+    def predict(index: int) -> Pair:
+        source, capture = pairs.read(index)
+        return estimate.twin(source), capture
+
+    count = min(len(pairs), _MAX_RANDOMNESS_PAIRS, _MAX_COMPARED_PIXELS // estimate.mean_capture.size)
+    return list(progress.track(map_in_threads(predict, range(count)), "Measuring noise and vibration", count))
+
+
+def _data_findings(pairs: ChosenPairs, design: Design | None) -> Iterator[Finding]:
+    count, provenance = len(pairs.fitted), pairs.every.lab.provenance
+    if pairs.held_out is None:
         detail = (
-            f"There are only {len(fitted)} pairs, so all were used for the fit and none is held out. "
+            f"There are only {count} pairs, so all were used for the twin's fit and none is held out. "
             "New images will score worse."
         )
-        yield Finding("none-held-out", "warning", "", detail, value=len(fitted), limit=FEW_PAIRS, unit="pairs")
-    if lab and lab.superposition_passed is False:
+        yield Finding("none-held-out", "warning", "Few pairs", detail, value=count, limit=FEW_PAIRS, unit="pairs")
+    lab, inherited = provenance.lab, {finding.code for finding in provenance.findings}
+    if lab and lab.superposition_passed is False and "superposition" not in inherited:
         error = lab.superposition_error
         detail = (
-            f"This bench failed the superposition test{f' by {error:.1%}' if error else ''}: the intensities of two "
-            "patterns do not add up, as with partly coherent light. A convolution cannot model that. The display's "
-            "response was fixed, not fitted, so that the error is reported as unexplained and not as gamma."
+            f"This bench failed the superposition test{f' by {error:.1%}' if error else ''}, so no PSF describes it."
         )
-        yield Finding("superposition", "warning", "", detail, value=error)
+        yield Finding("superposition", "warning", "Superposition", detail, value=error)
     if lab and lab.recipe == "paper":
         detail = (
             "The paper's recipe keeps hot pixels, and the twin reproduces them. If one is an image's maximum, "
-            "the rest is scaled down and the scores are too good."
+            "scores that are normalised to the peak are too good."
         )
         remedy = "To mask them, process the run with the default recipe."
-        yield Finding("hot-pixels", "warning", "", detail, remedy, command="labcapture process")
-    yield from accepted_gates(provenance.accepted)
+        yield Finding("hot-pixels", "warning", "Hot pixels", detail, remedy, command="labcapture process")
     if design and design.stand_in and not provenance.simulated_bench:
-        detail = "The design is a placeholder: it does not describe a fabricated metasurface."
-        yield Finding("placeholder-design", "warning", "", detail)
-    if len(fitted.lab.shape) == 3:
-        yield Finding("colour", "warning", "", "The captures are in colour. The twin models the mean of the channels.")
+        yield PLACEHOLDER_DESIGN
+    if len(pairs.every.lab.shape) == 3 or (len(pairs.every.source.shape) == 3 and "shown-as-grey" not in inherited):
+        yield Finding(
+            "colour", "warning", "Colour", "The images are in colour. The twin models the mean of the channels."
+        )
 
 
-def _fit_findings(placement: Placement, scores: Scores) -> Iterator[Finding]:
-    rmse, limit = float(scores.rmse.mean()), 0.8 * float(scores.mean_capture_rmse.mean())
+def _poor_fit(scores: Scores) -> Iterator[Finding]:
+    margins = scores.rmse - _POOR_FIT * scores.mean_capture_rmse
+    rmse, limit = float(scores.rmse.mean()), _POOR_FIT * float(scores.mean_capture_rmse.mean())
     if rmse > limit:
         detail = "The twin predicts a capture hardly better than the mean of all captures does."
-        remedy = "Check that the two sets belong together, have the same orientation, and are not mostly noise."
-        yield Finding("poor-fit", "warning", "", detail, remedy, value=rmse, limit=limit)
-    if (correlation := placement.correlation) is not None and correlation < MIN_CORRELATION:
-        detail = "The fitted PSF does not match the design's at any rotation."
-        remedy = "Check that this is the design of the metasurface in the beam."
-        yield Finding("design-mismatch", "warning", "", detail, remedy, value=correlation, limit=MIN_CORRELATION)
-    elif placement.handedness == -1:
-        detail, remedy = "The PSF is that of the opposite handedness.", "Run the handedness calibration step."
-        yield Finding("handedness", "warning", "", detail, remedy, command="labcapture calibrate handedness")
+        remedy = "Check that the two sets have the same orientation, and that the captures are not mostly noise."
+        uncertainty = float(margins.std() / len(margins) ** 0.5)
+        yield Finding("poor-fit", "warning", "Twin", detail, remedy, value=rmse, uncertainty=uncertainty, limit=limit)

@@ -42,29 +42,49 @@ class CapturePairs:
     def id(self, index: int) -> str:
         return self.lab.ids[int(self.in_lab[index])]
 
-    def read(self, index: int) -> tuple[Floats, Floats]:
-        return _grey(self.source, self.in_source[index]), _grey(self.lab, self.in_lab[index])
+    def read(self, index: int) -> tuple[Array, Floats]:
+        """A grey 8-bit source stays as it is, since its response is then a quick look-up."""
+        source = _checked(self.source, self.in_source[index])
+        source = source if source.dtype == np.uint8 and source.ndim == 2 else to_grey(source)
+        return source, to_grey(_checked(self.lab, self.in_lab[index]))
 
-    def stacks(self) -> tuple[Floats, Floats]:
+    def stacks(self) -> tuple[Array, Floats]:
         """All sources, and all captures resampled to source pixels."""
-        sources = np.empty((len(self), *self.source.shape[:2]), np.float32)
-        captures = np.empty((len(self), *self.frame_shape), np.float32)
+        sources, captures = [], np.empty((len(self), *self.frame_shape), np.float32)
         for index, (source, capture) in enumerate(map_in_threads(self.read, range(len(self)))):
-            sources[index], captures[index] = source, resize(capture, *self.frame_shape)
-        return sources, captures
+            sources.append(source)
+            captures[index] = resize(capture, *self.frame_shape)
+        is_mixed = len({source.dtype for source in sources}) > 1
+        return np.stack(list(map(to_grey, sources)) if is_mixed else sources), captures
 
     def sample(self, count: int, among: Array | None = None) -> "CapturePairs":
         """A seeded choice, in random order."""
         chosen = np.random.default_rng(0).permutation(len(self) if among is None else np.flatnonzero(among))[:count]
         return CapturePairs(self.source, self.lab, self.in_source[chosen], self.in_lab[chosen])
 
+    def without(self, other: "CapturePairs") -> "CapturePairs":
+        kept = ~np.isin(self.in_lab, other.in_lab)
+        return CapturePairs(self.source, self.lab, self.in_source[kept], self.in_lab[kept])
 
-def choose_pairs(
-    source: ImageSet, lab: ImageSet, count: int, allow_partial: bool
-) -> tuple[CapturePairs, CapturePairs | None]:
-    """Up to `count` pairs of the training split, and as many held-out ones: None if all are needed for the fit."""
+
+@dataclass(frozen=True)
+class ChosenPairs:
+    every: CapturePairs
+    fitted: CapturePairs
+    held_out: CapturePairs | None  # None if all are needed for the fit
+
+    @property
+    def used(self) -> CapturePairs:
+        """The held-out pairs, and then the fitted ones."""
+        parts = [self.held_out, self.fitted] if self.held_out else [self.fitted]
+        in_source, in_lab = np.hstack([(part.in_source, part.in_lab) for part in parts])
+        return CapturePairs(self.every.source, self.every.lab, in_source, in_lab)
+
+
+def choose_pairs(source: ImageSet, lab: ImageSet, count: int, allow_partial: bool) -> ChosenPairs:
+    """Up to `count` pairs of the training split, and as many held-out ones."""
     _check_sets(source, lab)
-    pairs = CapturePairs(source, lab, *pair_ids(source, lab, allow_partial))
+    pairs = CapturePairs(source, lab, *pair_ids(source, lab, allow_partial, a_is_source=True))
     height, width = pairs.frame_shape
     if min(*source.shape[:2], *lab.shape[:2]) < MIN_SIDE_PX or height * width > MAX_FRAME_PIXELS:
         raise InputError(f"A twin needs images from {MIN_SIDE_PX} px per side to {MAX_FRAME_PIXELS:,} pixels in all.")
@@ -73,7 +93,7 @@ def choose_pairs(
     fitted = pairs.sample(count, training)
     if len(fitted) < MIN_PAIRS:
         raise InputError(f"A twin needs at least {MIN_PAIRS} pairs to fit on, and there are {len(fitted)}.")
-    return fitted, None if training.all() else pairs.sample(max(count, FEW_PAIRS), ~training)
+    return ChosenPairs(pairs, fitted, None if training.all() else pairs.sample(max(count, FEW_PAIRS), ~training))
 
 
 def _training(pairs: CapturePairs) -> Array:
@@ -98,8 +118,8 @@ def _check_sets(source: ImageSet, lab: ImageSet) -> None:
         raise InputError(cause, "Use the set that was shown.")
 
 
-def _grey(images: ImageSet, index: int) -> Floats:
+def _checked(images: ImageSet, index: int) -> Array:
     image = images.finite(index)
     if image.shape[:2] != images.shape[:2]:
         raise InputError(f"{images.ids[index]!r} in {images.path} differs in size from the other images.")
-    return to_grey(image)
+    return image

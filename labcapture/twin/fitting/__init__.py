@@ -1,0 +1,1 @@
+"""The numerical fit of a twin, in NumPy and OpenCV."""
