@@ -33,13 +33,13 @@ class Shape:
     misfit_px: float  # the part of that which neighbouring sites share
 
 
-def measure_shape(probe: Probe, observed: Observation, rough: Geometry) -> Shape:
+def measure_shape(probe: Probe, observed: Observation, rough: Geometry, count: int = 1) -> Shape:
     view = observed.over(rough.roi(probe.fine_px / 4, probe.sensor_px))
     sites = red_sites(view.roi)
     step = math.ceil(math.sqrt(rough.red_samples_across**2 / _MAX_SITES))
     phases = 2 * np.pi * np.arange(_PHASES) / _PHASES
     patterns = [fringes(probe.size_px, probe.fine_px, phase, axis) for axis in (0, 1) for phase in phases]
-    frames = np.array([probe.red(view, pattern)[::step, ::step].ravel() for pattern in patterns])
+    frames = np.array([probe.red(view, pattern, count)[::step, ::step].ravel() for pattern in patterns])
     all_waves = (np.exp(1j * phases) @ frames.reshape(2, _PHASES, -1)).T
     all_camera, per_px = sites[::step, ::step].reshape(-1, 2), 2 * np.pi / probe.fine_px
     geometry = rough
@@ -120,7 +120,7 @@ def measure_position(probe: Probe, observed: Observation, geometry: Geometry) ->
         mean: Floats = both.mean(axis=1)
         return mean
 
-    found = track(read, probe.bench.clock, _WANTED_PX, interval_s=0.3)
+    found = track(read, probe.bench.clock, probe.progress, _WANTED_PX, interval_s=0.3)
     centred = np.array(halves) - np.mean(halves, axis=0)
     return found, math.sqrt(max((centred[:, 0] * centred[:, 1]).mean() * len(halves) / (len(halves) - 1), 0))
 

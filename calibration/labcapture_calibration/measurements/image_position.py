@@ -18,10 +18,12 @@ from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import BenchError
 
 DRIFT_MARGIN_PX = 6
-_MAX_SCATTER = 1 / 16  # of a fringe
+_CLEAN_SCATTER, _MAX_SCATTER = 1 / 100, 1 / 16  # of a fringe
+_FRINGE_S, _MAX_FRAMES = 4.0, 32  # for each fringe pattern, if vibration has spoilt single frames
 _BIAS_PX = 0.002  # of the map's shape, from sampling and rounding
 _GHOST_PX = 0.005  # of its position: a reflection with a few thousandths of the light pulls a fringe this far
-_LENS_DECENTRE = 0.1  # in half images: the distortion of a lens this far off centre looks like keystone
+_SCALE_BIAS_PX = 0.008  # at an edge: blur moves each fringe towards the brighter part of the beam
+_LENS_DECENTRE = 0.05  # in half images: the distortion of a lens this far off centre looks like keystone
 _NOTABLE_KEYSTONE, _NOTABLE_VIBRATION_PX = 0.01, 0.05
 _KEEP_STILL = "Keep the table still: float it, move fans and pumps off it, and tighten the mounts."
 
@@ -31,10 +33,14 @@ def measure_geometry(probe: Probe, observed: Observation) -> StepResult:
         raise _off_sensor()
     shape = measure_shape(probe, observed, locate_squares(probe, view_around(probe, observed)).geometry)
     position, vibration_px = measure_position(probe, observed, shape.geometry)
+    centre = shape.geometry.terms[0] + shape.geometry.jacobian @ position.mean_px
+    if vibration_px > shape.scatter_px > _CLEAN_SCATTER * probe.fine_px:
+        frames = int(np.clip(_FRINGE_S / (observed.view.periods * probe.period_s), 2, _MAX_FRAMES))
+        shape = measure_shape(probe, observed, shape.geometry, frames)
     scatter = Value(name="scatter of single sites", value=shape.scatter_px, unit="px")
     if shape.scatter_px > _MAX_SCATTER * probe.fine_px:
         raise _scattered(shape, vibration_px)
-    geometry = shape.geometry.shifted(shape.geometry.jacobian @ position.mean_px)
+    geometry = shape.geometry.shifted(centre - shape.geometry.terms[0])
     _store_framing(probe, geometry, False, vibration_px)
 
     def uncertainty(quantity: Callable[[Geometry], Floats | float]) -> Floats:
@@ -67,7 +73,9 @@ def measure_geometry(probe: Probe, observed: Observation) -> StepResult:
         Value(
             name="red samples across",
             value=across,
-            uncertainty=math.hypot(uncertainty(lambda part: part.red_samples_across), across * _BIAS_PX / half_px),
+            uncertainty=math.hypot(
+                uncertainty(lambda part: part.red_samples_across), across * _SCALE_BIAS_PX / half_px
+            ),
         ),
         Value(name="keystone", value=100 * geometry.keystone, uncertainty=100 * keystone_error, unit="%"),
         Value(name="distortion at the corners", value=distortion_px, uncertainty=corner_px, unit="px"),
@@ -87,8 +95,8 @@ def adopt_geometry(probe: Probe, observed: Observation, geometry: Geometry) -> S
         return passes[-1].camera_points[0] / geometry.scale
 
     # Tracking one square shows how much each of them moves between frames.
-    position = track(read, probe.bench.clock, limit_px / 16, interval_s=2.0)
-    offsets = np.mean([one.camera_points for one in passes], axis=0) - geometry.image_to_camera(passes[0].image_points)
+    position = track(read, probe.bench.clock, probe.progress, limit_px / 16, interval_s=2.0)
+    offsets = np.mean([one.camera_points - geometry.image_to_camera(one.image_points) for one in passes], axis=0)
     if state_of(probe, observed) != "reference":
         offsets -= offsets.mean(axis=0)
     error_px = float(np.hypot(*offsets.T).max()) / geometry.scale
@@ -135,7 +143,7 @@ def _store_framing(probe: Probe, geometry: Geometry, manual: bool, vibration_px:
 def _describe(geometry: Geometry, vibration_px: float = 0.0) -> str:
     mirrored = "mirrored and " if geometry.mirrored else ""
     across = f"{geometry.red_samples_across:.0f} red samples across its {geometry.image_px} pixels"
-    text = f"The image is {mirrored}rotated by {geometry.rotation_deg:.2f}°, with {across}."
+    text = f"The image is {mirrored}rotated by {round(geometry.rotation_deg, 2) % 360:.2f}°, with {across}."
     if geometry.keystone >= _NOTABLE_KEYSTONE:
         text += f" It has {geometry.keystone:.1%} keystone, from a tilted DMD or camera, which is corrected."
     if vibration_px >= _NOTABLE_VIBRATION_PX:

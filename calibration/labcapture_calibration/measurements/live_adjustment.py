@@ -140,8 +140,9 @@ def _share_of_best(history: list[dict[str, float]], name: str, remedy: str) -> C
     noise = (last.uncertainty or 0.0) * math.sqrt(_FINAL_READINGS)
     highest = max(one[name] for one in history) - noise * math.sqrt(math.log(len(history)))
     best = max(highest, last.value, 1e-9)
+    error = math.hypot(last.uncertainty or 0.0, noise / 2)  # the highest of many varies half as much as one
     share = Value(
-        name="final score", value=100 * last.value / best, uncertainty=100 * noise / best, unit="% of the highest"
+        name="final score", value=100 * last.value / best, uncertainty=100 * error / best, unit="% of the highest"
     )
     return share.check(remedy, low=100 * _MIN_SHARE_OF_BEST)
 

@@ -13,32 +13,33 @@ from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import BenchError
 
 _MIN_SHARE = 0.08  # of the brightest square's light; an uneven beam leaves more than this, and a mount less
-_BIAS = 0.02  # of a spot's radius: how far dust and an uneven beam move its centre
+_BIAS = 0.02  # of a spot's radius: how far dust and fringes move its centre
 
 
 @dataclass(frozen=True)
 class Squares:
-    image_points: Floats  # (4, 2)
+    image_points: Floats  # (4, 2), the centres of their light
     camera_points: Floats  # a blur moves all four alike
     bias_camera_px: float  # the error along each axis that more frames do not reduce
     geometry: Geometry
 
 
-def locate_squares(probe: Probe, view: View, count: int = 1) -> Squares:
+def locate_squares(probe: Probe, view: View) -> Squares:
     size_px = probe.size_px
     side_px = max(size_px // 8, min(probe.fine_px, size_px // 4))
     near, far = side_px // 4, size_px - side_px // 4 - side_px
-    places = np.array([(near, near), (far, near), (far, far), (near, far)])
+    places = np.array([(near, near), (far, near), (far, far), (near, far), ((near + far) // 2,) * 2])
     black = probe.red(view, probe.black)
-    frames = np.array([smooth(probe.red(view, square(size_px, x, y, side_px), count) - black) for x, y in places])
-    lights = np.array([float(frame.sum()) for frame in frames])
-    if lights.min() < _MIN_SHARE * lights.max():
+    frames = np.array([smooth(probe.red(view, square(size_px, x, y, side_px)) - black) for x, y in places])
+    frames -= np.median(frames[:, ::4, ::4], axis=(1, 2), keepdims=True)  # stray light that changed with the LED
+    lights = frames.sum(axis=(1, 2), dtype=float)
+    if not lights.min() > _MIN_SHARE * lights[:4].max():
         raise partly_blocked()
     sites = red_sites(view.roi)
-    weights = [_main_spot(frame) for frame in frames - frames.min(axis=0)]  # a hot spot is in all four
+    weights = [_main_spot(frame) for frame in frames[:4] - frames[:4].min(axis=0)]  # a hot spot is in all four
     centres = np.array([np.tensordot(weight, sites, 2) for weight in weights])
     radius = np.sqrt(np.tensordot(weights[0], ((sites - centres[0]) ** 2).sum(axis=-1), 2))
-    image_points = places + (side_px - 1) / 2
+    image_points = (places + (side_px - 1) / 2 + _beam_slope(places, lights) * side_px**2 / 12)[:4]
     geometry = Geometry.fit(size_px, image_points, centres, perspective=True)
     longer, shorter = np.linalg.svd(geometry.jacobian, compute_uv=False)
     if not (shorter > 0.7 * longer and geometry.red_samples_across >= 8 and np.abs(geometry.tilt).sum() < 0.4):
@@ -58,6 +59,15 @@ def view_around(probe: Probe, observed: Observation) -> View:
 
 def partly_blocked() -> BenchError:
     return BenchError("Part of the image is dark: the beam is partly blocked.", "Look for a mount or iris clipping it.")
+
+
+def _beam_slope(places: Floats, lights: Floats) -> Floats:
+    """The relative slope at each square of a Gaussian beam that gives their light. It moves their centres."""
+    offsets = places - places.mean(axis=0)
+    columns = np.column_stack([offsets, (offsets**2).sum(axis=1), np.ones(len(offsets))])
+    *gradient, curvature, _ = np.linalg.lstsq(columns, np.log(lights), rcond=None)[0]
+    slope: Floats = gradient + 2 * curvature * offsets
+    return slope
 
 
 def _main_spot(frame: Floats) -> Floats:

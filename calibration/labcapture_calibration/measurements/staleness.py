@@ -1,12 +1,13 @@
 """The quick check of whether a stored calibration is outdated."""
 
 import math
+from math import inf
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from labcapture_calibration.fitting.registration import register, small_shift
+from labcapture_calibration.fitting.likeness import compare_images
+from labcapture_calibration.fitting.registration import small_shift
 from labcapture_calibration.measurements.response import grey_dn, meter_view
 from labcapture_calibration.measurements.squares import locate_squares
 from labcapture_calibration.probing.observation import Observation
@@ -22,13 +23,12 @@ from labcapture_hardware.devices import CLIPPING_DN, BenchState, DmdMode
 RECALIBRATE = ("Run the automatic calibration steps.", "labcapture calibrate auto")  # remedy and command
 _MAX_ROTATION_DEG = 1.5
 _MIN_CORRELATION = 0.95
-_MAX_LIGHT_FACTOR = 2.0
+_LIGHT_RANGE_PERCENT = (50.0, 200.0)
 _MAX_GREY_ERROR = 0.015
 _MAX_GREY_READINGS = 12
 _REFERENCE_PX = 64
 _RESOLUTION = 10  # the limit of movement, in standard uncertainties of the reference image's position
 _FRAMES = 2  # of a pattern at each showing, once the image is known to move
-_GROUPS = 4
 
 
 class CalibrationCheck(NamedTuple):
@@ -71,7 +71,7 @@ def _reference_images(probe: Probe, view: View) -> tuple[Floats, Track]:
         return small_shift(images[0], images[-1]) * probe.size_px / _REFERENCE_PX
 
     wanted_px = probe.bench.config.limits.max_movement_px / _RESOLUTION
-    found = track(read, probe.bench.clock, wanted_px, 2.0, framing.vibration_px if framing else None)
+    found = track(read, probe.bench.clock, probe.progress, wanted_px, 2.0, framing.vibration_px if framing else None)
     return np.array(images), found
 
 
@@ -82,37 +82,26 @@ def check_calibration(
     light, limits = probe.calibration.light[state], probe.bench.config.limits
     images, position = _reference_images(probe, observed.over(light.roi))
     then, now = light.witness, images.mean(axis=0)
-    white_then_dn = light.white_dn_per_s * light.exposure_periods * probe.period_s
     white_now_dn = observed.dn_per_period * light.exposure_periods
-    factor, detail_then = white_now_dn / white_then_dn, _fine_detail(then) * observed.white_dn / white_then_dn
-
-    # Interleaved groups differ by noise alone. The stored image has as much noise, hence the 2.
-    count = min(len(images), _GROUPS)
-    groups = [images[start::count].mean(axis=0) for start in range(count)]
-    correlation, corners_px = _compare(then, now, probe.size_px)
-    shapes_px = [_compare(now, group, probe.size_px)[1] for group in groups]
-    shape_px = np.std([one - one.mean(axis=0) for one in shapes_px], axis=0, ddof=1).max() * math.sqrt(2 / count)
+    white_then_dn = light.white_dn_per_s * light.exposure_periods * probe.period_s
+    factor = white_now_dn / white_then_dn
     framing = probe.calibration.framing
     averaged = framing is not None and framing.vibration_px is not None  # else the stored image is of a single moment
-    error_px = math.hypot(
-        position.uncertainty_px, position.uncertainty_px if averaged else position.spread_px, shape_px
-    )
-    moved_px, contrast = float(np.hypot(*corners_px.T).max()), _fine_detail(now) / detail_then
-    contrast_error = np.std([_fine_detail(group) for group in groups], ddof=1) * math.sqrt(2 / count) / detail_then
-    flicker = float(np.std([image.std() for image in images], ddof=1) / max(now.std(), 1e-30)) * math.sqrt(2)
+    found = compare_images(then / white_then_dn, images / observed.white_dn, probe.size_px)
+    position_px = math.hypot(position.uncertainty_px, position.uncertainty_px if averaged else position.spread_px)
+    moved_px, contrast, change = found.moved_px, found.contrast, limits.max_contrast_change_percent / 100
+    light_error = math.sqrt(2) * (probe.calibration.led_noise or 0.0)  # each white is one frame
+    contrast_error = math.hypot(found.contrast_error, contrast * light_error)
 
-    change = limits.max_contrast_change_percent / 100
-    similar = Value(name="correlation", value=correlation).check(*RECALIBRATE, low=_MIN_CORRELATION)
-    still = Value(name="movement", value=moved_px, uncertainty=error_px, unit="px").check(
-        *RECALIBRATE, high=limits.max_movement_px
-    )
-    focused = Value(
-        name="contrast", value=contrast, uncertainty=math.hypot(contrast_error, flicker), unit="of the calibration's"
-    ).check(*RECALIBRATE, low=1 - change, high=1 + change)
-    white = Value(name="white", value=white_now_dn + observed.black_dn, unit="DN").check(*RECALIBRATE, high=CLIPPING_DN)
-    level = Value(
-        name="light", value=100 * factor, uncertainty=100 * factor * flicker, unit="% of the calibration's"
-    ).check(*RECALIBRATE, low=100 / _MAX_LIGHT_FACTOR, high=100 * _MAX_LIGHT_FACTOR)
+    def checked(name: str, value: float, uncertainty: float, unit: str, low: float = -inf, high: float = inf) -> Check:
+        return Value(name=name, value=value, uncertainty=uncertainty, unit=unit).check(*RECALIBRATE, low=low, high=high)
+
+    similar = checked("correlation", found.correlation, found.correlation_error, "", low=_MIN_CORRELATION)
+    moved_error_px = math.sqrt(2) * math.hypot(position_px, found.shape_error_px)  # of a distance, along two axes
+    still = checked("movement", moved_px, moved_error_px, "px", high=limits.max_movement_px)
+    focused = checked("contrast", contrast, contrast_error, "of the calibration's", 1 - change, 1 + change)
+    white = checked("white", white_now_dn + observed.black_dn, white_now_dn * light_error, "DN", high=CLIPPING_DN)
+    level = checked("light", 100 * factor, 100 * factor * light_error, "% of the calibration's", *_LIGHT_RANGE_PERCENT)
     checks = [similar, still, focused, white, level]
     optical = _first_fault(
         (similar, "a test pattern no longer looks the same, so the optics have moved or changed"),
@@ -160,17 +149,6 @@ def _outdated(reason: str) -> str:
 
 def _failed(reason: str) -> StepResult:
     return StepResult("check", "failed", detail=_outdated(reason), remedy=RECALIBRATE[0], command=RECALIBRATE[1])
-
-
-def _fine_detail(image: Floats) -> float:
-    return float((cv2.GaussianBlur(image, (0, 0), 0.6) - cv2.GaussianBlur(image, (0, 0), 1.2)).std())
-
-
-def _compare(then: Floats, now: Floats, size_px: int) -> tuple[float, Floats]:
-    """The correlation once a movement is undone, and that movement at each corner, in image pixels."""
-    correlation, warp = register(then, now, cv2.MOTION_AFFINE, search_px=12)
-    corners = np.array([[0, 1, 0, 1], [0, 0, 1, 1], [1 / _REFERENCE_PX] * 4])
-    return float(correlation), ((warp - np.eye(2, 3)) @ corners).T * size_px
 
 
 def _grey_change(probe: Probe, observed: Observation, mode: DmdMode) -> Value:

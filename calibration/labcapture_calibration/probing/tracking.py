@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.clock import Clock
+from labcapture_hardware.base.progress import Progress
 
 _SWAY_S = 45.0  # a table may sway for many seconds to one side, however many frames are taken meanwhile
 _MAX_S = 150.0
@@ -39,7 +40,12 @@ class Track:
 
 
 def track(
-    read: Callable[[], ArrayLike], clock: Clock, wanted_px: float, interval_s: float, vibration_px: float | None = None
+    read: Callable[[], ArrayLike],
+    clock: Clock,
+    progress: Progress,
+    wanted_px: float,
+    interval_s: float,
+    vibration_px: float | None = None,
 ) -> Track:
     """Call `read`, which gives one or more positions, until their mean is known to `wanted_px`, or time is up.
 
@@ -50,7 +56,9 @@ def track(
     found = Track(np.reshape(readings, (-1, 2)))
     if max(found.spread_px, vibration_px or 0.0) <= wanted_px:
         return found
+    progress.note("The image's position varies from frame to frame, so it is averaged for a minute or two.")
     while True:
+        progress.check()
         clock.sleep(pauses.uniform(0, interval_s))  # even pauses could meet a steady vibration always in one phase
         readings.append(read())
         found, elapsed_s = Track(np.reshape(readings, (-1, 2))), clock.now_s() - started_s

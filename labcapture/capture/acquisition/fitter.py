@@ -45,7 +45,6 @@ class BaselineFitter:
         movements: list[Movement] = []
 
         def read() -> list[tuple[float, float]]:
-            self.progress.check()
             count = _MARKER_REPEATS * self.recorder.plan.marker_frames
             batch = self.recorder.measure([self.slots.white, self.slots.test], count, thumbnailer)
             whites.extend(batch.thumbnails_dn[:count])
@@ -57,7 +56,7 @@ class BaselineFitter:
             movements.extend(found)
             return [movement.shift_px for movement in found]
 
-        jitter_px = track(read, self.recorder.clock, _WANTED_PX, 3.0, vibration_px).spread_px
+        jitter_px = track(read, self.recorder.clock, self.progress, _WANTED_PX, 3.0, vibration_px).spread_px
         mismatch = float(np.mean([movement.mismatch for movement in movements[1:]]))
         return MarkerMeasurement(np.median(whites, axis=0), np.mean(images, axis=0), jitter_px, mismatch)
 
