@@ -59,7 +59,7 @@ class BenchController:
     def find_devices(self, progress: Progress, config: "lc.BenchFile") -> FoundDevices:
         from labcapture.doctor import find_devices
 
-        return find_devices(config)
+        return find_devices(config, progress)
 
     def connect(self, progress: Progress, path: Path, realtime: bool) -> Connection:
         from labcapture_hardware.display.screen import ScreenDisplay, list_screens
@@ -84,12 +84,12 @@ class BenchController:
         self.close()
         lc.standby(config, progress=progress)
 
-    def doctor(self, progress: Progress, config: "lc.BenchFile") -> "list[lc.Finding]":
+    def doctor(self, progress: Progress, config: "lc.BenchFile", report: Path | None = None) -> "list[lc.Finding]":
         """Check the connected bench or, if there is none, the one that `config` describes."""
         if self._connected is None:
-            return lc.doctor(config, progress=progress)
+            return lc.doctor(config, report=report, progress=progress)
         with self._in_use(progress) as bench:
-            return lc.doctor(bench, progress=progress)
+            return lc.doctor(bench, report=report, progress=progress)
 
     def stream(self, progress: Progress) -> None:
         if self._only_screen:

@@ -52,7 +52,7 @@ def check_pairing(pairs: PairedSets, baseline: Baseline) -> Finding:
         elif status == "failed":
             refuse_other_source(a, b, pairs.in_a, pairs.in_b)
     for one in (a, b):
-        if status == "failed" and any(finding.code == UNVERIFIED for finding in one.provenance.findings):
+        if share < _GOOD_TOP_1 and any(finding.code == UNVERIFIED for finding in one.provenance.findings):
             raise InputError(f"{one.path} stems from a set whose files were changed. {detail}", MAKE_AGAIN)
     error = math.sqrt(share * (1 - share) / len(baseline.ssim))
     numbers: dict[str, Any] = {"value": 100 * share, "uncertainty": 100 * error, "limit": 100 * _MIN_TOP_1, "unit": "%"}

@@ -17,10 +17,10 @@ from labcapture.data.content import Content, content_of
 from labcapture.data.depth import white_level
 from labcapture.data.exported import FOLDER_MARKER as FOLDER_MARKER
 from labcapture.data.images import WHITE_12_BIT, is_deep, read_image, to_unit
-from labcapture.data.images_file import MAKE_AGAIN, map_images, new_images, unmapped_after as unmapped_after
+from labcapture.data.images_file import MAKE_AGAIN, map_images, new_images
 from labcapture.data.listing import list_folder
 from labcapture.data.manifest import MANIFEST, Columns, check_ids, columns_of, read_manifest, write_manifest
-from labcapture.data.order import ORDER, read_order, write_order
+from labcapture.data.order import ORDER, read_order, stamp_images, write_order
 from labcapture.data.provenance import Kind, Provenance, read_provenance, write_provenance
 from labcapture.runtime.parallel import map_in_threads
 from labcapture.runtime.results import result_folder
@@ -310,6 +310,7 @@ def set_folder(
             cause = f"The set needs {needed / 1e9:,.1f} GB, and {out.resolve().parent} has {free / 1e9:,.1f} GB free."
             raise InputError(cause, "Free some space, or choose another disk.")
         yield scratch
+        stamp_images(scratch / IMAGES)
 
 
 def refuse_other_kind(out: Path, kind: Kind) -> None:

@@ -17,7 +17,7 @@ from labcapture_hardware.base.findings import Finding
 ORDER = "order.json"
 UNVERIFIED = "unverified-images"
 
-_RECOGNISED = 0.7  # median correlation of a thumbnail with that of the image before a script changed it
+_RECOGNISED = 0.7  # correlation of a thumbnail with that of the image before a script changed it
 _UNCHANGED = 0.98
 
 
@@ -35,13 +35,19 @@ class Order:
 def write_order(images_file: Path, ids: list[str], images: Array, origin: Content | None) -> None:
     # An earlier, even second: any later write changes it, and copies on any file system can keep it.
     written_s = int(images_file.stat().st_mtime) // 2 * 2 - 2
-    os.utime(images_file, (written_s, written_s))
     record = {"ids": ids, "written_s": written_s, "content": content_of(images.__getitem__, len(images)).to_json()}
     if origin is not None:
         if len(origin) != len(ids):
             raise ValueError(f"{len(origin)} source images are given for {len(ids)} rows")
         record["origin"] = origin.to_json()
     images_file.with_name(ORDER).write_text(json.dumps(record), encoding="utf-8")
+    os.utime(images_file.with_name(ORDER), (written_s, written_s))
+
+
+def stamp_images(images_file: Path) -> None:
+    """Give the file the time that `write_order` recorded. Windows allows that only once it is no longer mapped."""
+    written_s = images_file.with_name(ORDER).stat().st_mtime
+    os.utime(images_file, (written_s, written_s))
 
 
 def read_order(images_file: Path, images: Array, manifest: Manifest, made_here: bool) -> Order:
@@ -114,7 +120,7 @@ def _by_thumbnail(before: Content, now: Content, orders: list[Array], manifest: 
             f"The images of {manifest.path.parent} were converted and moved, and are too alike to find their rows.",
             "Make or copy the set again.",
         )
-    if not fits or np.median(fits[0]) < _RECOGNISED:
+    if not fits or np.quantile(fits[0], 0.05, method="lower") < _RECOGNISED:
         return None
     if len(fits) == 2 and (fits[0] - fits[1])[ranked[0] != ranked[1]].mean() < 0.02:
         raise _two_readings(manifest)

@@ -1,5 +1,6 @@
 """The Bench page: choosing, checking and connecting the devices, and the live view."""
 
+from datetime import datetime
 from pathlib import Path
 
 from PyQt6.QtWidgets import QTabWidget
@@ -46,6 +47,7 @@ class BenchPage(Page):
         self.connect_button = button("Connect", self._toggle_connection, key="F5")
         self.find_button = button("Find devices", self._find)
         self.doctor = button("Run the doctor", self._examine)
+        self.bug_report = button("Bug report", self._write_bug_report, tip="Run the doctor, and save an archive")
         self.standby = button("Standby", self._standby, tip="Park the mirrors, before the DMD is switched off")
         self.open_button, self.save = button("Open…", self._open), button("Save", self._save)
         self._file = label(role="muted")
@@ -59,7 +61,7 @@ class BenchPage(Page):
         connected, free = self.app.connection is not None, not self.app.bench.activity
         for part in (self.try_simulated, self.realtime, self.kind, self.form, self.find_button, self.open_button):
             part.setEnabled(free and not connected)
-        for part in (self.connect_button, self.doctor, self.standby, self.save):
+        for part in (self.connect_button, self.doctor, self.bug_report, self.standby, self.save):
             part.setEnabled(free)
         self.connect_button.setText("Disconnect" if connected else "Connect")
         self._file.setText(self._path.name if self._saved else "not saved yet")
@@ -102,7 +104,7 @@ class BenchPage(Page):
                 1,
             ),
         )
-        doctor = card(row(label("Findings", "heading"), None, self.doctor), (self.findings, 1))
+        doctor = card(row(label("Findings", "heading"), None, self.bug_report, self.doctor), (self.findings, 1))
         self.tabs.addTab(panel(row((real, 1), (column(trial, (doctor, 1)), 1), gap_px=10)), "Devices")
         self.tabs.addTab(self.live, "Live view")
         self.tabs.setTabEnabled(1, False)
@@ -127,11 +129,14 @@ class BenchPage(Page):
             work = self.app.bench_call(BenchController.find_devices, config)
             self.app.bench.submit(Task(work, Activity.FIND_DEVICES, found))
 
-    def _examine(self) -> None:
+    def _examine(self, report: Path | None = None) -> None:
         connection = self.app.connection
         if config := connection.config if connection else self.form.read():
-            work = self.app.bench_call(BenchController.doctor, config)
+            work = self.app.bench_call(BenchController.doctor, config, report)
             self.app.bench.submit(Task(work, Activity.DOCTOR, self.findings.set))
+
+    def _write_bug_report(self) -> None:
+        self._examine(Path(f"bug-report-{datetime.now():%Y%m%d-%H%M%S}.zip"))
 
     def _standby(self) -> None:
         connection = self.app.connection
