@@ -3,8 +3,10 @@
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, NotRequired, TypeVar
 
@@ -76,7 +78,7 @@ def find_annotation_files(root: Path) -> list[Path]:
     """`annotations/instances_*.json`, or else all files of boxes in `root` and up to two levels below it."""
     if root.is_file():
         return [root]
-    files = sorted((root / "annotations").glob("instances_*.json"))
+    files = [path for path in root.glob("annotations/*") if fnmatchcase(path.name.lower(), "instances_*.json")]
     if not files:
         found = (path for depth in _DEPTHS for path in root.glob(f"{depth}.[jJ][sS][oO][nN]"))
         visible = [path for path in found if not re.search(r"(^|/)(\.|__MACOSX)", path.relative_to(root).as_posix())]
@@ -108,6 +110,8 @@ def read_instances(path: Path) -> Instances:
         first = error.errors(include_input=False)[0]
         where = f" at {'.'.join(map(str, first['loc'][:3]))}" if first["loc"] else ""
         raise InputError(f"{path} is not a valid COCO annotation file{where}: {first['msg']}.") from None
+    for category in found["categories"]:  # one class must have one label in all files
+        category["name"] = " ".join(unicodedata.normalize("NFC", str(category["name"])).replace("\0", "").split())
     images, categories = _by_id(found["images"], "file_name", path), _by_id(found["categories"], "name", path)
     instances = Instances(path, images, categories, found["annotations"], xxhash.xxh3_128_hexdigest(content))
     for index, box in enumerate(instances.boxes):

@@ -114,9 +114,11 @@ def read_pages(path: Path, pages: Iterable[int]) -> Iterator[Array]:
 
 def to_unit(image: Array) -> Floats:
     """Convert to float32. uint8 and uint16 values are scaled to 0 to 1."""
-    if image.dtype == np.float16 and image.size > 1024:  # seven times as fast as NumPy
+    if image.dtype == np.float16 and image.size > 1024:  # several times as fast as NumPy
         rows = np.ascontiguousarray(image).reshape(len(image), -1)
-        return np.asarray(cv2.multiply(rows, (1.0,), dtype=cv2.CV_32F), np.float32).reshape(image.shape)
+        convert = getattr(cv2, "convertFp16", None)  # only OpenCV 4 has it, and only OpenCV 5 multiplies float16
+        floats = convert(rows.view(np.int16)) if convert else cv2.multiply(rows, np.ones(1), dtype=cv2.CV_32F)
+        return np.asarray(floats, np.float32).reshape(image.shape)
     if image.dtype.kind != "u":
         return np.asarray(image, dtype=np.float32)
     return np.divide(image, np.float32(np.iinfo(image.dtype).max), dtype=np.float32)

@@ -22,6 +22,7 @@ SIDE_PX = 64
 _CROPS = [(start, end) for start in (0, 0.05, 0.1) for end in (0, 0.05, 0.1)]  # fractions of the side
 _MIN_CROP_CORRELATION = 0.85
 _MAX_UNALIGNED_RESIDUAL, _MAX_UNALIGNED_LOCAL_RESIDUAL = 0.1, 0.15  # in standard deviations of the picture
+_MIN_UNALIGNED_CORRELATION = 0.97
 _MAX_LOCAL_RESIDUAL = 0.5
 _INNER = np.s_[6:-6, 6:-6]  # what a slight crop leaves
 _OUTLINE_WEIGHTS = np.hypot(*np.mgrid[:6, :6]).astype(np.float32) ** 0.5
@@ -73,7 +74,7 @@ def same_picture(match: Match) -> bool:
     a, b, crop = _Picture(match.whole), _Picture(match.part), match.crop
     residual = _standardised(a.pixels) - _standardised(b.pixels)
     if _length(residual) <= _MAX_UNALIGNED_RESIDUAL * SIDE_PX and _worst(residual) <= _MAX_UNALIGNED_LOCAL_RESIDUAL:
-        return True
+        return _correlation(a.detail, b.detail) >= _MIN_UNALIGNED_CORRELATION  # not only their lighting is equal
     if a.needed_correlation > 1 or b.needed_correlation > 1:
         return False
     whole, needed = _aligned(a, b, crop)[_INNER], max(a.needed_correlation, b.needed_correlation)
@@ -101,10 +102,13 @@ class _Picture:
         coverage = float(np.abs(self.detail).sum() / _length(self.detail) / SIDE_PX) ** 2
         if coverage > 0.7:
             return math.inf
-        if self.rank >= 8 or (self.rank >= 6 and coverage >= 0.36):
+        ground = np.mean(np.abs(self.pixels - np.median(self.pixels[::4, ::4])) < 20)  # the share of one grey level
+        if self.rank >= 8 or (self.rank >= 6 and coverage >= 0.36 and ground < 0.55):
             return 0.8
         two_tone = np.count_nonzero(np.abs(self.pixels - 127.5) > 121) > 0.3 * self.pixels.size
-        return math.inf if two_tone or self.rank < 1.5 else 0.95 if self.rank < 4 else 0.88
+        if two_tone or self.rank < 1.5:
+            return math.inf
+        return 0.98 if ground >= 0.55 else 0.95 if self.rank < 4 else 0.88
 
 
 @cache
@@ -147,8 +151,7 @@ def _match(image: Array, target: Array, needed_correlation: float) -> bool:
     """Give `image` the grey levels of `target`, which undoes brightening. Then no part of them may differ much."""
     toned = np.empty(image.shape, np.float32)
     toned.flat[np.argsort(image, axis=None, kind="stable")] = np.sort(target, axis=None)
-    one, other = _detail(toned), _detail(target)
-    correlation = float(np.vdot(one, other)) / (_length(one) * _length(other))
+    correlation = _correlation(_detail(toned), _detail(target))
     residual = _standardised(toned) - _standardised(target)
     return correlation >= needed_correlation and _worst(residual) <= _MAX_LOCAL_RESIDUAL
 
@@ -165,6 +168,10 @@ def _detail(image: Array) -> Array:
 def _standardised(image: Array) -> Array:
     mean, spread = (value.item() for value in cv2.meanStdDev(image))
     return np.asarray((image - mean) / (spread + 1e-9))
+
+
+def _correlation(one: Array, other: Array) -> float:
+    return float(np.vdot(one, other)) / (_length(one) * _length(other))
 
 
 def _length(values: Array) -> float:

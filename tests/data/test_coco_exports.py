@@ -5,9 +5,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given, settings, strategies as st
 from PIL import ExifTags, Image, ImageOps
 
 from labcapture.data.coco import build_coco_set
+from labcapture.data.coco_paths import Locator
 from labcapture.data.imageset import open_set
 from labcapture_hardware.base.errors import InputError
 
@@ -72,7 +74,7 @@ def test_a_photograph_is_found_where_tools_put_it(file, name, stored):
     ],
 )
 def test_each_file_has_its_own_split_ids_names_and_categories(file, stored):
-    swapped = [{"id": 1, "name": "dog"}, {"id": 2, "name": "cat"}]
+    swapped = [{"id": 1, "name": " dog\u00a0"}, {"id": 2, "name": "cat"}]
     for level, split, categories in [(10, "Train", CATEGORIES), (20, "valid", swapped), (30, "TEST", CATEGORIES)]:
         annotations(file.format(split), ["1.png"], categories)
         photograph(stored.format(split), level)
@@ -172,3 +174,18 @@ def test_the_recorded_size_decides_an_exif_rotation_or_the_box_is_listed(orienta
     crop = Image.fromarray(np.asarray(annotated)[3:11, 2:10])
     expected = ImageOps.exif_transpose(with_exif(crop)) if boxes_on == "stored" else crop
     np.testing.assert_array_equal(open_set("set").raw(0), expected)
+
+
+def test_no_file_name_leads_out_of_the_data_sets_folder():
+    photograph("images/a.png", 10)
+    photograph("../a.png", 20)
+    pieces = ["..", "/", "\\", "%2e%2e", "%2F", "?d=", "C:", "images", "a.png", "\0", "x" * 300, str(Path.cwd())]
+
+    @settings(derandomize=True, max_examples=100, deadline=None)
+    @given(st.lists(st.sampled_from(pieces), max_size=6).map("".join))
+    def check(start):
+        name = f"{start}a.png"
+        found = Locator(Path("in"), [name]).find(name, [Path("in/images"), Path("in")])
+        assert found is None or found.path == Path("in/images/a.png")
+
+    check()
