@@ -13,7 +13,7 @@ def simulate(
     source: Annotated[Path, typer.Argument(metavar="SET", help="An image set, or a folder of images.")],
     out: Out,
     design: Annotated[str | None, typer.Option(help="A design file, or `example`.")] = None,
-    psf: Annotated[Path | None, typer.Option(help="A centred PSF: .npy, TIFF or PNG.")] = None,
+    psf: Annotated[Path | None, typer.Option(help="A PSF: an image, a NumPy or MATLAB array, or text.")] = None,
     twin: Annotated[Path | None, typer.Option(help="A folder that `fit` made.")] = None,
     like: Annotated[Path | None, typer.Option(help="A lab set: apply what was measured on its bench.")] = None,
     psf_scale: Annotated[float, typer.Option(help="The size of the PSF file's pixels, in image pixels.")] = 1.0,
@@ -21,6 +21,10 @@ def simulate(
     psf_upright: Annotated[
         bool, typer.Option("--psf-upright", help="With --like: do not rotate the PSF file.")
     ] = False,
+    psf_centre: Annotated[
+        bool | None,
+        typer.Option("--psf-centre/--psf-keep-shift", help="Centre the PSF's light. Default: only a sensor's picture."),
+    ] = None,
     display_spectra: Annotated[Path | None, typer.Option(help="CSV of the display's three emission spectra.")] = None,
     pillar_spectra: Annotated[Path | None, typer.Option(help="CSV of the pillars' complex conversion.")] = None,
     camera_spectra: Annotated[Path | None, typer.Option(help="CSV of the camera's three sensitivities.")] = None,
@@ -44,6 +48,7 @@ def simulate(
             psf_scale=psf_scale,
             psf_dark=psf_dark,
             psf_upright=psf_upright,
+            psf_centre=psf_centre,
             spectra=lc.SpectraFiles(display=display_spectra, pillars=pillar_spectra, camera=camera_spectra),
             grey=grey,
             noise=noise,

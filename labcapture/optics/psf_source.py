@@ -30,6 +30,7 @@ class PsfOptions(BaseModel):
     scale: float = 1.0
     dark: float | None = None
     upright: bool = False
+    centre: bool | None = None
 
 
 class DesignPsf:
@@ -69,13 +70,16 @@ class FilePsf:
     """The same methods as `DesignPsf`. A file has one size, and the same PSF for every colour."""
 
     def __init__(self, path: Path, options: PsfOptions, lab: LabRecord | None, progress: Progress) -> None:
-        self._psf, self._path, self._progress = read_psf(path, options.scale, options.dark, progress), path, progress
+        is_calibrated = path.with_name(RECORD_FILE).is_file()
+        centre = False if is_calibrated and options.centre is None else options.centre
+        self._psf = read_psf(path, options.scale, options.dark, progress, centre=centre)
+        self._path, self._progress = path, progress
         self.details = {"psf": f"{path}, at a scale of {options.scale:g}"}
-        self.provenance = Provenance(design=f"the PSF in {path.name}")
-        if path.with_name(RECORD_FILE).is_file():
+        self._inherited = Provenance(design=f"the PSF in {path.name}")
+        if is_calibrated:
             calibration = read_settings(path.with_name(RECORD_FILE), Calibration)
             findings = calibration.findings("obscured", lab.dmd_mode if lab else "video")
-            self.provenance = Provenance(
+            self._inherited = Provenance(
                 design="a measured PSF", simulated_bench=calibration.simulated, findings=findings
             )
             options = options.model_copy(update={"upright": True}) if lab else options  # as a calibration stores it
@@ -83,6 +87,10 @@ class FilePsf:
             self.details |= {"psf sha256": self.fingerprint(), "psf options": options.model_dump_json()}
         if lab:
             self._psf = with_red_site_blur(self._psf, lab, True) if options.upright else oriented_psf(self._psf, lab)
+
+    @property
+    def provenance(self) -> Provenance:
+        return self._inherited.model_copy(update={"details": self.details})
 
     def fingerprint(self) -> str:
         return file_fingerprint(self._path)

@@ -9,13 +9,12 @@ import numpy as np
 
 from labcapture.data.images import resize, to_grey
 from labcapture.data.imageset import ImageSet, describe_shape
+from labcapture.data.lab_record import FLAT_FILE
 from labcapture.optics.blur import Blur
 from labcapture.optics.like import illumination_map
 from labcapture.optics.psf_source import DesignPsf, FilePsf
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import InputError
-
-FLAT_FILE = "flat.npz"  # in a lab set: the calibration's `gain` and `hot_spot`, if its images still show them
 
 Render = Callable[[Floats], Floats]
 

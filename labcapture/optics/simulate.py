@@ -38,6 +38,7 @@ def simulate_set(
     psf_scale: float = 1.0,
     psf_dark: float | None = None,
     psf_upright: bool = False,
+    psf_centre: bool | None = None,
     spectra: SpectraFiles | None = None,
     grey: bool = False,
     noise: bool = False,
@@ -51,7 +52,7 @@ def simulate_set(
     Results are linear in the source and scaled so that a large white area gives 1. Colour images use the design's
     broadband model, unless `grey` averages their channels first. `spectra` replaces the design's spectra files.
     `like` names a lab set, whose PSF orientation, shift, crop, sampling and illumination are applied; `psf_upright`
-    skips the first two. `psf_scale` and `psf_dark` are as in `read_psf`. A twin gives captures in the units of the
+    skips the first two. The other `psf_` options are as in `read_psf`. A twin gives captures in the units of the
     lab set that it was fitted on. `noise` adds that of the twin, the lab set or the default sensor, drawn from `seed`.
     """
     progress, out = progress or Progress(), Path(out)
@@ -61,7 +62,7 @@ def simulate_set(
         )
     if seed < 0:
         raise InputError(f"The seed is {seed}, and must not be negative.")
-    options = PsfOptions(scale=psf_scale, dark=psf_dark, upright=psf_upright)
+    options = PsfOptions(scale=psf_scale, dark=psf_dark, upright=psf_upright, centre=psf_centre)
     images = open_set(source)
     lab_set = _open_lab(Path(like), progress) if like is not None else None
     shared = _shared_rows(images, lab_set, progress) if lab_set else None
@@ -125,7 +126,7 @@ def choose_optics(
         remedy = "`--design example` is a shipped placeholder. If you have no design or PSF, fit a twin."
         raise InputError("Give exactly one of --design, --psf and --twin.", remedy, "labcapture fit")
     if psf is None and psf_options != PsfOptions():
-        raise InputError("--psf-scale, --psf-dark and --psf-upright apply only to --psf.")
+        raise InputError("--psf-scale, --psf-dark, --psf-centre and --psf-upright apply only to --psf.")
     if design is None and spectra and any(file for _, file in spectra):
         raise InputError("Spectra apply only to --design.")
     if twin is not None:
