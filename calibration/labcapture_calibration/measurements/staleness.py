@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from labcapture_calibration.fitting.likeness import compare_images
+from labcapture_calibration.fitting.image_change import compare_images
 from labcapture_calibration.fitting.registration import small_shift
 from labcapture_calibration.measurements.response import grey_dn, meter_view
 from labcapture_calibration.measurements.squares import locate_squares
