@@ -37,8 +37,8 @@ class Transcript:
 
     def hide_options(self, config: BenchFile) -> None:
         """Any value of `options` may be a password, or an address with one inside, and a driver may repeat it."""
-        sections = (config.camera, config.display, *config.mounts.values())
-        values = [value for section in sections for value in section.options.values()]
+        options = [config.camera.options, config.display.options, *(each.options for each in config.mounts.values())]
+        values = [value for mapping in options for value in mapping.values()]
         parts = {part for value in values for part in (value, *re.split(r"[\s:/@;,&=?]+", value))}
         spelt = {form for part in parts for form in (part, repr(part)[1:-1], repr(repr(part)[1:-1])[1:-1])}
         self._secrets = sorted((form for form in spelt if len(form) >= _MIN_SECRET), key=len, reverse=True)
