@@ -189,7 +189,8 @@ def _describe_score(result: "TrainingResult") -> str:
     text = f"{name} {value:.3f} on {result['scored_images']} test images "
     text += f"(95% interval {low:.3f} to {high:.3f}, chance {result['chance']:.3f})."
     if left_out := result["test_images"] - result["scored_images"]:
-        text += f"\nThe other {left_out} are of the task class {result['task_class']!r}, which this score leaves out."
+        counts = f"{left_out} of the {result['test_images']} test images"
+        text += f"\nLeft out of this score: the task class {result['task_class']!r} ({counts})."
     return text
 
 

@@ -129,12 +129,13 @@ def train_reconstruction(
         output = TrainingOutput(out, "reconstruction", overwrite, (obscured, source, design, psf, twin), compute)
         pairs = ReconstructionPairs(captures, sources, allow_partial)
         optics = pairs.optics(design, psf, twin, psf_upright)
-        task = ReconstructionTask(pairs, pairs.psf(optics), settings, compute, progress)
+        kernel = pairs.psf(optics)
+        task = ReconstructionTask(pairs, kernel, settings, compute, progress)
         recipe = {**settings.model_dump(), **describe_set(captures), **describe_set(sources, "source")}
         recipe |= {"psf": weights_digest(task.wiener), "noise": ImageReader(captures, noise).describe_noise()}
         with output.checkpoint_folder(recipe) as checkpoints:
             pairs.read_obscured = ImageReader(captures, noise and not output.resumes_version_1)
-            provenance = pairs.provenance(optics)
+            provenance = pairs.provenance(optics, kernel)
             loop = TrainingLoop(out.name, task, pairs.splits["train"], settings, checkpoints, compute, progress)
             loop.run()
             scores = task.scores(pairs.splits["test"])

@@ -41,6 +41,12 @@ def seen(model, path):
     return {finding.status: finding.value for finding in found}
 
 
+def found_in_pairs(obscured, source, psf):
+    pairs = ReconstructionPairs(open_set(obscured), open_set(source))
+    optics = pairs.optics(None, psf, None, False)
+    return codes(pairs.provenance(optics, pairs.psf(optics)))
+
+
 def test_near_copies_are_recognised_from_thumbnails_and_other_pictures_are_not():
     known = pictures(300)
     changes = (
@@ -121,7 +127,7 @@ def test_an_attackers_result_says_what_was_scored(baselines, cli):
     save_set(Path("set"), [row | {"label": row["label"].replace("cat", "lynx")} for row in rows], images)
     printed = cli("train", "evaluate", baselines["attacker"], "set", "--out", "out")[1]
     assert "on 10 test images" in printed
-    assert "The other 4 are of the task class 'person'" in printed
+    assert "the task class 'person' (4 of the 14 test images)" in printed
     assert "6 of the 10 scored images have a label that the attacker has no class for" in printed
 
 
@@ -133,13 +139,25 @@ def test_a_reconstruction_refuses_another_source_and_reports_other_optics_and_sp
     with pytest.raises(InputError, match="different source images"):
         ReconstructionPairs(simulated, open_set(save_set(Path("rebuilt"), rows, images[::-1])))
 
-    def found(source, psf):
-        pairs = ReconstructionPairs(simulated, open_set(source))
-        return codes(pairs.provenance(pairs.optics(None, psf, None, False)))
-
-    assert found(toy_set, "used.npy") == set()
+    assert found_in_pairs(simulated.path, toy_set, "used.npy") == set()
     rows[0]["split"] = "test"
-    assert found(save_set(Path("resplit"), rows, images), "other.npy") == {"other-optics", "manifests-differ"}
+    resplit = save_set(Path("resplit"), rows, images)
+    assert found_in_pairs(simulated.path, resplit, "other.npy") == {"other-optics", "manifests-differ"}
+
+
+def test_wrong_pairs_with_no_recorded_origin_fail_the_top_1_match():
+    rows, images = toy_images(20)[0], pictures(20)
+    np.save("psf.npy", np.ones((9, 9)))
+    captures = (gaussian_filter(images / 255, (0, 3, 3)) * np.linspace(0.2, 1, 64) + 0.1).astype(np.float32)
+    lab = save_set(Path("lab"), rows, captures, kind="lab")
+    assert found_in_pairs(lab, save_set(Path("source"), rows, images), "psf.npy") == set()
+    assert found_in_pairs(lab, save_set(Path("rebuilt"), rows, pictures(20, seed=1)), "psf.npy") == {"top-1-match"}
+
+
+def test_blurred_images_with_no_origin_are_not_taken_for_copies():
+    rows, images = toy_images()
+    blurred = gaussian_filter(images, (0, 6, 6), mode="constant")
+    assert checked_provenance(open_set(save_set(Path("lab"), rows, blurred, kind="lab"))).findings == ()
 
 
 def test_a_dark_set_with_negative_values_is_scored(baselines):

@@ -154,7 +154,7 @@ def test_an_incomplete_capture_is_resumed_and_one_of_another_design_is_not_used(
 
     def capture(sequence, dataset, bench, run, **_):
         runs.append(run)
-        return SimpleNamespace(complete=proved[0] == 70)
+        return SimpleNamespace(complete=proved[0] == 70, counts="")
 
     def process_run(run, out, **_):
         record = LabRecord(run=str(run), sequence="fast", state="obscured", dmd_mode="video", source_px=32)

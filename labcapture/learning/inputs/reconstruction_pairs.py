@@ -10,17 +10,21 @@ from torch.nn import functional
 
 from labcapture.data.imageset import ImageSet, StoredSet, describe_shape, pair_ids
 from labcapture.data.provenance import Provenance
-from labcapture.learning.inputs.batches import split_indices
+from labcapture.learning.inputs.batches import evenly_spaced, split_indices
 from labcapture.learning.inputs.reader import Draw, ImageReader
 from labcapture.learning.inputs.targets import rows_agree
 from labcapture.learning.models.trainable_optics import psf_size
 from labcapture.learning.scoring.seen import checked_provenance, without_overlap
+from labcapture.optics.convolve import convolve
 from labcapture.optics.psf_source import DesignPsf, FilePsf, PsfOptions, recorded_options
 from labcapture.optics.simulate import choose_optics
 from labcapture.twin.model import Twin
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.errors import InputError
-from labcapture_hardware.base.findings import Finding
+from labcapture_hardware.base.findings import Finding, carried
+
+_MATCHED_IMAGES = 32
+_MIN_TOP_1 = 0.5
 
 
 class ReconstructionPairs:
@@ -73,7 +77,7 @@ class ReconstructionPairs:
             raise InputError(f"The twin takes images of {sizes[0]}, and those of {self.source.path} are {sizes[1]}.")
         return torch.tensor(optics.total_psf)
 
-    def provenance(self, optics: DesignPsf | FilePsf | Twin) -> Provenance:
+    def provenance(self, optics: DesignPsf | FilePsf | Twin, psf: Tensor) -> Provenance:
         """That of the reconstructed set."""
         role = "twin" if isinstance(optics, Twin) else "design" if isinstance(optics, DesignPsf) else "psf"
         inputs = {
@@ -82,10 +86,11 @@ class ReconstructionPairs:
             role: optics.fingerprint(),
         }
         obscured = self.obscured.provenance
+        checks = (self._check_manifests(), self._check_optics(role, inputs[role]), self._check_pairing(psf))
         own = Provenance(
             kind="reconstruction",
             stand_in_design=obscured.stand_in_design,
-            findings=(*self.read_obscured.findings, *self._check_manifests(), *self._check_optics(role, inputs[role])),
+            findings=carried(self.read_obscured.findings, *checks),
             inputs=inputs,
             details={"obscured": str(self.obscured.path), "source": str(self.source.path)},
         )
@@ -99,6 +104,32 @@ class ReconstructionPairs:
                 "An attacker with the right one may recover more."
             )
             yield Finding("other-optics", "failed", "Optics", detail, f"Use the {name} of the obscured set.")
+
+    def _check_pairing(self, psf: Tensor) -> Iterator[Finding]:
+        """Wrong pairs cannot be reconstructed, which looks like privacy. With no origin, only the pixels show it."""
+        if self.obscured.is_derived and self.origin:
+            return
+        captures, sources = self.read(evenly_spaced(np.arange(len(self.rows)), _MATCHED_IMAGES)).chunk(2, dim=1)
+        # Without the mean image, which holds the fall-off and the dark level that all captures share.
+        found, expected = ((images - images.mean(0)).flatten(1) for images in (captures, convolve(sources, psf)))
+        likeness = found @ functional.normalize(expected - expected.mean(1, keepdim=True)).T
+        share = float((likeness.diagonal() >= likeness.amax(1)).float().mean())
+        if share < _MIN_TOP_1:
+            detail = (
+                f"Only {share:.0%} of {len(found)} obscured images correlate best with the blurred source image of the "
+                "same id. The pairs or the PSF are wrong, so a poor reconstruction does not show privacy."
+            )
+            remedy = "Check that the source holds the same images under the same ids, and check the PSF."
+            yield Finding(
+                "top-1-match",
+                "failed",
+                "Top-1 match",
+                detail,
+                remedy,
+                value=100 * share,
+                limit=100 * _MIN_TOP_1,
+                unit="%",
+            )
 
     def _check_manifests(self) -> Iterator[Finding]:
         source, obscured = self.source, self.obscured

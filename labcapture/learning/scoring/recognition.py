@@ -7,7 +7,6 @@ from labcapture_hardware.base.arrays import Array
 
 _MAX_SHARE_OF_DETAIL = 0.6
 _MAX_SHARE_OF_SPACING = 0.35
-_SAME = 0.02  # this close, even a picture with many copies is recognised
 _NEIGHBOURS = 5
 _BLOCK = 256
 
@@ -30,7 +29,7 @@ def first_copies(images: Content, known: Content) -> Array:
         close = lines[distance < _MAX_SHARE_OF_DETAIL * _detail(thumbnails)]
         if len(known) >= _NEIGHBOURS:
             spacing = _distance(np.partition(correlations[close], -_NEIGHBOURS, axis=1)[:, -_NEIGHBOURS])
-            close = close[distance[close] <= np.maximum(_MAX_SHARE_OF_SPACING * spacing, _SAME)]
+            close = close[distance[close] <= _MAX_SHARE_OF_SPACING * spacing]
         rows[block[close]] = nearest[close]
     return rows
 

@@ -18,7 +18,7 @@ from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.findings import Finding, carried
 from labcapture_hardware.base.progress import Progress
 
-SEEN = "seen-in-training"
+SEEN, NAME_SEEN = "seen-in-training", "name-seen-in-training"
 _TITLE = "Seen in training"
 
 _last_source_groups: dict[Hashable, Array] = {}  # a study asks for those of one source at every step
@@ -60,7 +60,8 @@ def seen_in_training(model: Classifier, images: ImageSet, rows: Array) -> tuple[
     if model.seen:
         identities, groups = _identities(images), _groups(images)
         copies = np.isin(identities.digests, model.seen.digests)
-        copies[rows] = first_copies(identities[rows], model.seen) >= 0
+        if images.origin:  # else these are thumbnails of blurred images, which look alike
+            copies[rows] = first_copies(images.origin[rows], model.seen) >= 0
         seen = np.isin(groups[rows], groups[copies])
     names = set(model.card.known_by_name_only if images.origin else model.card.photographs)
     named = np.array([images.photograph(row) in names for row in rows], bool) & ~seen
@@ -78,7 +79,7 @@ def seen_in_training(model: Classifier, images: ImageSet, rows: Array) -> tuple[
             "model or the set does not record its source images, so they cannot be compared. If they are the same, "
             "the score is too high."
         )
-        findings.append(Finding("name-seen-in-training", "unclear", _TITLE, detail, value=count, unit="images"))
+        findings.append(Finding(NAME_SEEN, "unclear", _TITLE, detail, value=count, unit="images"))
     return tuple(findings)
 
 
@@ -104,7 +105,7 @@ def _groups(images: ImageSet, progress: Progress | None = None) -> Array:
     rows, splits = np.arange(len(images)), split_indices(images, needed=())
     links = [(rows, _first_rows(photographs)), (rows, _first_rows(identities.digests.tolist()))]
     for later, earlier in (("val", "train"), ("test", "train"), ("test", "val")):
-        if len(splits[later]) and len(splits[earlier]):
+        if images.origin and len(splits[later]) and len(splits[earlier]):
             found = first_copies(identities[splits[later]], identities[splits[earlier]])
             links.append((splits[later][found >= 0], splits[earlier][found[found >= 0]]))
     one, other = np.concatenate(links, axis=1)

@@ -102,7 +102,7 @@ class LabCapture:
         summary = capture(sequence, self.source.path, config, run, **options)
         if not summary.complete:
             remedy = "Its report says why. Start the study again to retake the missing images."
-            raise LabError(f"The capture in {run} is incomplete: {summary}", remedy)
+            raise LabError(f"The capture in {run} is incomplete: {summary.counts}", remedy)
         process_run(run, out, overwrite=True, progress=self.progress)
         check_lab_set(out, sequence.state, self.source, None)
 

@@ -14,7 +14,7 @@ from labcapture.learning.inputs.reader import noise_used
 from labcapture.learning.models.backbones import TINY
 from labcapture.learning.result import TrainingResult, new_result, read_result
 from labcapture.learning.scoring.predictions import Predictions, read_predictions
-from labcapture.learning.scoring.seen import SEEN, checked_provenance, without_overlap
+from labcapture.learning.scoring.seen import NAME_SEEN, SEEN, checked_provenance, without_overlap
 from labcapture.learning.studies.file import Study
 from labcapture.learning.studies.lab import lab_findings
 from labcapture.learning.studies.verdict import Verdict, compare_with_defocus
@@ -106,9 +106,10 @@ class StudyResults:
         sets, lab = self.sets, self.study.lab
         findings: list[Finding] = [*lab_findings(sets["lab"])] if lab and lab.set else []
         findings += [finding for step in self._steps for finding in step.findings]
-        seen = [finding for finding in findings if finding.code == SEEN]
-        findings = [finding for finding in findings if finding.code not in (SEEN, SPLIT_OVERLAP)]
-        findings += sorted(seen, key=lambda finding: finding.value or 0)[-1:]  # every step repeats these two
+        # Every step has its own count of these. The highest stands for all.
+        seen = [finding for finding in findings if finding.code in (SEEN, NAME_SEEN)]
+        findings = [finding for finding in findings if finding.code not in (SEEN, NAME_SEEN, SPLIT_OVERLAP)]
+        findings += sorted(seen, key=lambda finding: (finding.code == SEEN, finding.value or 0))[-1:]
         own = Provenance(
             design=design,
             simulated_bench=any(step["simulated_bench"] for step in self._steps),
