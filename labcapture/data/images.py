@@ -176,7 +176,7 @@ def _read_channels(path: Path, tiff: tifffile.TiffFile, pages: tuple[int, ...]) 
     planes = [_read_tiff_page(path, tiff, page) for page in pages]
     if len(planes) in (1, 3):
         return planes[0] if len(planes) == 1 else np.dstack(planes)
-    mean: Array = np.mean(planes, axis=0, dtype=np.float32)
+    mean: Array = np.asarray(np.mean(planes, axis=0, dtype=np.float32))
     return mean if planes[0].dtype.kind == "f" else np.rint(mean).astype(planes[0].dtype)
 
 
