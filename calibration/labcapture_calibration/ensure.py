@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from labcapture_calibration.measurements.match import design_digest
+from labcapture_calibration.measurements.leak import accept_leak
 from labcapture_calibration.measurements.response import step_name
 from labcapture_calibration.measurements.staleness import check_calibration, check_devices, check_rotation, devices_of
 from labcapture_calibration.probing.probe import PredictedPsf, Probe
@@ -15,6 +15,8 @@ from labcapture_hardware.base.errors import BenchError
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench import Bench
 from labcapture_hardware.devices import BenchState, DmdMode
+
+_Gate = Callable[[str, StepResult], None]
 
 
 class GateFailed(BenchError):
@@ -39,8 +41,11 @@ def ensure_calibrated(
 
     Raise `BenchError` if the bench cannot be measured, or if a gate fails that is not in `accept`: "stale" when the
     bench or its devices have changed, and "leak" when too much of the obscured state's light is sharp.
-    `on_accepted` is called for each failed gate that is in `accept`.
+    `on_accepted` is called for each failed gate that is in `accept`. With no design, sharp light that was accepted
+    once is accepted again for the same metasurface, until it rises.
     """
+
+    unclear: dict[str, StepResult] = {}
 
     def gate(name: str, result: StepResult) -> None:
         if not result.passed:
@@ -49,46 +54,76 @@ def ensure_calibrated(
                 raise GateFailed(finding)
             probe.progress.note(f"Accepted: {result.detail}")
             on_accepted(name, finding)
+        elif result.status == "unclear":
+            probe.progress.note(result.detail)
+            unclear[result.code] = result
 
     stored = stored_or_blank(bench)
     with Probe(bench, stored, progress or Progress(), predicted_psf) as probe:
         session = Session(probe)
         gate("stale", check_devices(stored.devices, devices_of(bench)))
         probe.progress.start("Checking the bench")
+        if bench.config.design is None:  # a match to a former design says nothing now
+            session.forget(["match"])
         if stored.framing:
             found = state_of(probe, session.observed)
             if found and found != state and _missing(session, state, dmd_mode):
                 _check(session, found, dmd_mode, gate)  # new results must not depend on an outdated geometry
             session.enter(state)
             _check(session, state, dmd_mode, gate)
-        session.run(_missing(session, state, dmd_mode))
+        for _ in range(2):  # a new curve of the camera outdates other results
+            session.run(name for name in _missing(session, state, dmd_mode) if name not in _current(session))
         for result in session.done.values():
-            if not result.passed and result.code != "leak":
+            if result.status in ("warning", "failed") and result.code != "leak":
                 probe.progress.note(f"{result.title}: {result.detail} {result.remedy}")
         if session.done:
             session.store()
         if state == "obscured":
-            if "leak" not in session.done:
-                session.run(["leak"])  # a dial may have moved since the last measurement
-            gate("leak", session.calibration.results["leak"])
-        return session.calibration
+            _gate_leak(session, gate, on_accepted)
+        return session.calibration.replace(results=session.calibration.results | unclear)
+
+
+def _gate_leak(session: Session, gate: _Gate, on_accepted: _Gate) -> None:
+    if "leak" not in session.done:
+        session.run(["leak"])  # a dial may have moved since the last measurement
+    result, core = session.calibration.results["leak"], session.calibration.sharp_core
+    if result.status == "warning":
+        session.probe.progress.note(result.detail)
+        if core and not core.tested:
+            on_accepted("leak", replace(result, title="Optics"))
+        return
+    # Light that is sharp for certain stops a capture, even if its cause is unclear.
+    sharp = any(value.status == "failed" for value in result.values)
+    gate("leak", replace(result, status="failed") if sharp else result)
+    if sharp and accept_leak(session.probe):
+        session.store()
+
+
+def _current(session: Session) -> set[str]:
+    return set(session.done).intersection(session.calibration.results)
 
 
 def _missing(session: Session, state: BenchState, dmd_mode: DmdMode) -> list[str]:
-    calibration, predicted_psf = session.calibration, session.probe.predicted_psf
-    wanted = ["dark", "timing", f"exposure-{state}", "linearity", step_name(dmd_mode)]
+    calibration, results = session.calibration, session.calibration.results
+    wanted = ["dark", "timing", f"exposure-{state}", f"flat-{state}", "led-noise", "linearity", step_name(dmd_mode)]
     if state == "obscured":
         wanted += ["halo", "psf", "leak", "superposition"]
-    missing = [name for name in wanted if name not in calibration.results]
+    if calibration.framing and not calibration.framing.manual:
+        wanted.append("illumination")
+    missing = [name for name in wanted if name not in results]
     if state in calibration.light and calibration.light[state].roi != calibration.roi:
         missing.append(f"exposure-{state}")
-    match = calibration.psf_match
-    if state == "obscured" and predicted_psf and (match is None or match.design != design_digest(predicted_psf)):
+    if state == "obscured" and session.match_is_due():
         missing.append("match")
+    if "linearity" in results and not results["linearity"].passed:
+        missing.append("linearity")  # version 1 did not measure the curve
+    triggered = dmd_mode == "video_pattern" and session.probe.bench.config.camera.trigger_line
+    if triggered and ("trigger" not in results or results["trigger"].status != "ok"):
+        missing.append("trigger")  # a cable may have been plugged in since
     return missing
 
 
-def _check(session: Session, state: BenchState, dmd_mode: DmdMode, gate: Callable[[str, StepResult], None]) -> None:
+def _check(session: Session, state: BenchState, dmd_mode: DmdMode, gate: _Gate) -> None:
     if state in session.calibration.light:
         gate("stale", check_calibration(session.probe, session.observed, state, dmd_mode).result)
     elif session.calibration.framing and not session.calibration.framing.manual:

@@ -7,11 +7,13 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Self, TypeVar
 
+import cv2
 import numpy as np
 from pydantic import Field, PlainValidator, TypeAdapter, model_validator
 
 from labcapture_calibration.geometry import Geometry
 from labcapture_calibration.polarisation.record import Polarisation
+from labcapture_calibration.rectify import Rectifier
 from labcapture_calibration.results import StepResult
 from labcapture_hardware.base.arrays import Array, Bytes, Floats
 from labcapture_hardware.base.errors import BenchError, InputError
@@ -21,8 +23,8 @@ from labcapture_hardware.base.settings import Settings, SettingsFile, read_setti
 from labcapture_hardware.devices import BenchState, DmdMode, Roi
 
 RECORD_FILE, ARRAYS_FILE, PSF_FILE = "calibration.yaml", "arrays.npz", "psf.npy"
-_OBSCURED_STEPS = ("centring", "halo", "exposure-obscured", "psf", "match", "handedness", "leak", "superposition")
-_MOMENTARY_STEPS = ("warmup",)  # says nothing about a later day, and a capture follows the light level itself
+_OBSCURED_STEPS = ("centring", "halo", "psf", "match", "handedness", "leak", "superposition")
+_MOMENTARY_STEPS = ("warmup", "leak-source")  # a capture follows the light and measures the leak itself
 
 T = TypeVar("T")
 # Arrays are left out of the YAML and stored beside it, each under its path in the record.
@@ -45,6 +47,7 @@ class Framing(Settings):
     geometry: Geometry
     roi: Roi
     manual: bool = False
+    vibration_px: float | None = None  # standard deviation of the image's position along each axis, in image pixels
 
 
 class Halo(Settings):
@@ -63,6 +66,30 @@ class Light(Settings):
     roi: Roi
     dark: Stored = np.empty(0)  # the mean raw mosaic over `roi` while black is shown, float32
     witness: Stored = np.empty(0)  # the reference image: a fixed pattern, which the "check" step measures again
+
+
+class FlatField(Settings):
+    """What is fixed on the sensor in one state, at each red site of `roi`. An array is empty if it has no effect."""
+
+    roi: Roi
+    gain: Stored = np.empty(0)  # dust and fringes, around 1
+    hot_spot: Stored = np.empty(0)  # added light, in units of the picture's mean
+
+    def gain_over(self, roi: Roi) -> Floats:
+        """The gain at the red sites of another ROI: 1 where it was not measured."""
+        offset = np.array([[1, 0, (self.roi.x - roi.x) / 2], [0, 1, (self.roi.y - roi.y) / 2]])
+        size = roi.width // 2, roi.height // 2
+        return np.asarray(cv2.warpAffine(self.gain, offset, size, flags=cv2.INTER_NEAREST, borderValue=(1,)))
+
+
+class SharpCore(Settings):
+    """Sharp light that the leak gate allows for one metasurface, which `psf` identifies."""
+
+    share: float
+    uncertainty: float
+    tested: bool  # the test with LP2 showed that it is the metasurface's own; otherwise the operator accepted it
+    design: str = ""  # the digest of the design whose own core `share` leaves out
+    psf: Stored = np.empty(0)
 
 
 class Response(Settings):
@@ -113,11 +140,15 @@ class Calibration(SettingsFile):
     light: dict[BenchState, Light] = Field(default_factory=dict)
     response: dict[DmdMode, Response] = Field(default_factory=dict)
     video_timing: Timing | None = None
-    leak: float | None = None  # the share of sharp light in the obscured state
+    leak: float | None = None  # the share of sharp light in the obscured state, beyond the metasurface's own
+    sharp_core: SharpCore | None = None
+    led_noise: float | None = None  # the relative standard deviation of the light from frame to frame
+    flat: dict[BenchState, FlatField] = Field(default_factory=dict)
     psf_match: PsfMatch | None = None
     superposition_error: float | None = None  # two complementary patterns minus white, RMS, as a share of white
     polarisation: Polarisation | None = None
     hot_pixels: Stored = np.empty((0, 2), int)  # full-sensor (x, y)
+    camera_curve: Stored = np.empty(0)  # the linear DN for each raw DN; empty if the camera is linear
     illumination: Stored = np.empty(0)  # over the image on a coarse grid, with a mean of 1
     psf: Stored = np.empty(0)  # in image pixels, upright, centred, summing to 1
     results: dict[str, StepResult] = Field(default_factory=dict)
@@ -154,18 +185,41 @@ class Calibration(SettingsFile):
         return _measured(self.video_timing, "timing")
 
     @property
+    def misplaced(self) -> bool:
+        """A manual ROI does not match the image."""
+        return self.framing is not None and self.framing.manual and not self.results["geometry"].passed
+
+    @property
     def superposition_passed(self) -> bool | None:
         return self.results["superposition"].passed if "superposition" in self.results else None
 
     def findings(self, state: BenchState, dmd_mode: DmdMode) -> tuple[Finding, ...]:
         """The results that are not ok and that bear on a capture in this state and DMD mode."""
-        other_states = _OBSCURED_STEPS if state == "reference" else ("exposure-reference",)
-        response = f"response-{dmd_mode.replace('_', '-')}"
+        left_out = _MOMENTARY_STEPS + (_OBSCURED_STEPS if state == "reference" else ())
+        left_out += ("trigger",) * (dmd_mode != "video_pattern")
+        own = f"exposure-{state}", f"flat-{state}", f"response-{dmd_mode.replace('_', '-')}"
         return carried(
             result
             for name, result in self.results.items()
-            if name not in (*other_states, *_MOMENTARY_STEPS) and (name == response or not name.startswith("response"))
+            if name in own or not (name in left_out or name.startswith(("exposure-", "flat-", "response-")))
         )
+
+    def linear(self, raw_dn: Array) -> Array:
+        """Raw values, or means of them, with the camera's curve undone."""
+        if not self.camera_curve.size:
+            return raw_dn
+        if raw_dn.dtype.kind == "u":
+            return self.camera_curve.take(raw_dn, mode="clip")
+        return np.interp(raw_dn, np.arange(len(self.camera_curve)), self.camera_curve).astype(np.float32)
+
+    def upright_flat(self, state: BenchState, size_px: int, halo_px: int = 0) -> tuple[Floats | None, Floats | None]:
+        """The gain and the hot spot on a lab set's crop, each None if there is none."""
+        flat = self.flat.get(state)
+        if flat is None:
+            return None, None
+        upright = Rectifier(self.geometry, flat.roi, np.empty((0, 2)), size_px, halo_px)
+        gain = 1 + upright(flat.gain - 1) if flat.gain.size else None
+        return gain, upright(flat.hot_spot) if flat.hot_spot.size else None
 
     def illumination_map(self) -> Floats:
         """The illumination at each image pixel, or ones if it is not measured."""
@@ -200,7 +254,7 @@ def load_calibration(folder: Path | str) -> Calibration:
     calibration = read_settings(folder / RECORD_FILE, Calibration)
     try:
         with (folder / ARRAYS_FILE).open("rb") as file, np.load(file) as stored:
-            arrays = {**stored, "psf": np.load(folder / PSF_FILE)}
+            arrays = {"camera_curve": np.empty(0), **stored, "psf": np.load(folder / PSF_FILE)}
         complete: Calibration = _map_arrays(calibration, "", lambda name, _: arrays[name])
         return complete
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:

@@ -21,8 +21,11 @@ STEP_TITLES = {
     "focus": "Focus",
     "geometry": "Geometry and ROI",
     "dark": "Hot pixels",
+    "led-noise": "LED noise",
+    "linearity": "Camera linearity",
     "illumination": "Illumination",
     "exposure-reference": "Exposure, reference state",
+    "flat-reference": "Flat field, reference state",
     "centring": "Centring the metasurface",
     "halo": "Halo and shift",
     "exposure-obscured": "Exposure, obscured state",
@@ -30,11 +33,13 @@ STEP_TITLES = {
     "psf": "Point-spread function",
     "match": "Match to the design",
     "handedness": "Handedness",
+    "leak-source": "Leak test with LP2",
     "leak": "Sharp leak",
+    "flat-obscured": "Flat field, obscured state",
     "superposition": "Superposition",
-    "linearity": "Camera linearity",
     "response-video": "Response, video mode",
     "response-video-pattern": "Response, video pattern mode",
+    "trigger": "Triggered exposure",
     "state": "Bench state",
     "check": "Calibration check",
 }
@@ -169,6 +174,8 @@ class StepResult(Finding):
         checks = [item for item in values if isinstance(item, Check)]
         worst = max(checks, key=lambda check: _SEVERITY.index(check.status))
         measured, limit, status, remedy, command = main if main and worst.status == "ok" else worst
+        if status == "warning" and not command:  # each names a fault of its own
+            remedy = " ".join(dict.fromkeys(check.remedy for check in (worst, *checks) if check.exceeded))
         if status == "unclear":
             detail += f" The measurement cannot tell on which side of its limit this is: {measured.name}, {measured}."
             remedy = f"Measure again. If it is beyond its limit: {remedy}"

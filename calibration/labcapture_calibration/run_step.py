@@ -21,10 +21,11 @@ TITLES = STEP_TITLES | {
     "all": "The whole guided calibration",
     "auto": "Every step that needs no manual adjustment",
     "exposure": "Exposure in the present state",
+    "flat": "Flat field in the present state",
     "response": "Response in each DMD mode",
     "roi": "Manual ROI",
 }
-_VERDICTS = {"ok": "pass", "failed": "FAIL"}
+_VERDICTS = {"ok": "pass", "failed": "FAIL", "skipped": "skip"}
 
 
 @dataclass(frozen=True)
@@ -84,19 +85,24 @@ def run_step(
             session.adopt(geometry)
         else:
             _run(session, _steps_of(name, session))
+        if name == "auto" and "handedness" in earlier.results:
+            session.review_handedness()
         return Outcome(tuple(session.done.values()), session.store(), stored=True)
 
 
 def _steps_of(name: str, session: Session) -> list[str]:
     responses = [step_name(mode) for mode in session.probe.bench.dmd.modes]
-    if name == "exposure":
+    if name in ("exposure", "flat"):
         session.observed.require_light()
-        return [f"exposure-{'reference' if session.observed.sharp else 'obscured'}"]
+        return [f"{name}-{'reference' if session.observed.sharp else 'obscured'}"]
     if name == "response":
         return responses
     if name not in ("all", "auto"):
         return [name]
     left_out = {step for step in STEPS if step.startswith("response")} - set(responses)
+    left_out.add("leak-source")  # it is offered when it is needed
+    if not (session.probe.bench.config.camera.trigger_line and "video_pattern" in session.probe.bench.dmd.modes):
+        left_out.add("trigger")
     if session.probe.predicted_psf is None:
         left_out.add("match")
     if session.probe.bench.config.metasurface_fixed:

@@ -4,8 +4,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 
+import numpy as np
+
 from labcapture_calibration.geometry import Geometry
 from labcapture_calibration.measurements.image_position import adopt_geometry
+from labcapture_calibration.measurements.match import design_digest
 from labcapture_calibration.measurements.polarisation_steps import swap_plates
 from labcapture_calibration.measurements.staleness import devices_of
 from labcapture_calibration.probing.observation import Observation
@@ -13,10 +16,13 @@ from labcapture_calibration.probing.probe import Probe
 from labcapture_calibration.probing.states import NotSharp, bring_into, observe, state_of
 from labcapture_calibration.record import Calibration
 from labcapture_calibration.results import StepResult, StepStarted
-from labcapture_calibration.steps import STEPS, forget, with_needs
+from labcapture_calibration.steps import PHOTOMETRIC, STEPS, forget, with_needs
 from labcapture_calibration.store import latest_calibration, store_calibration
+from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.bench import Bench
 from labcapture_hardware.devices import BenchState
+
+_MAX_CURVE_CHANGE_DN = 40
 
 
 class Session:
@@ -58,7 +64,9 @@ class Session:
 
     def run(self, names: Iterable[str]) -> None:
         """Run these steps, even if they have results, and any missing steps that they need."""
-        names = list(names)
+        names, curve = list(names), self.calibration.camera_curve
+        if {"leak", "leak-source"}.intersection(names) and self.match_is_due():
+            names.append("match")  # only light beyond the design's counts as a leak
         self.forget(names + [invalidated for name in names for invalidated in STEPS[name].invalidates])
         plan = with_needs(names, self.calibration)
         passing_through = any(STEPS[name].state == "obscured" for name in plan)
@@ -67,11 +75,21 @@ class Session:
                 self.probe.progress.note("The light saturates a reference capture, but may suit an obscured one.")
             elif name not in self.calibration.results:
                 self._run_one(name)
+                if name == "linearity":
+                    self._follow_curve(curve)
+
+    def match_is_due(self) -> bool:
+        predicted_psf, match = self.probe.predicted_psf, self.calibration.psf_match
+        return predicted_psf is not None and (match is None or match.design != design_digest(predicted_psf))
 
     def adopt(self, geometry: Geometry) -> None:
         self.forget(["geometry"])
         self.observed.require_light()
         self._keep(adopt_geometry(self.probe, self.observed, geometry))
+
+    def review_handedness(self) -> None:
+        """Report what the latest match says of it, without asking for any turn."""
+        self._keep(STEPS["handedness"].measure(self.probe, self.observed))
 
     def store(self) -> Calibration:
         self.probe.calibration = store_calibration(self.probe.bench.folder, self.calibration)
@@ -97,6 +115,14 @@ class Session:
             self._between_states = True
             self.store()
 
+    def _follow_curve(self, before: Array) -> None:
+        """Light that was measured through another curve of the camera must be measured again."""
+        now = self.calibration.camera_curve
+        if now.size:
+            self.discard_observation()
+        if now.size != before.size or np.abs(now - before).max(initial=0) > _MAX_CURVE_CHANGE_DN:
+            self.forget(PHOTOMETRIC)
+
     def _correct_handedness(self) -> None:
         if self.probe.predicted_psf is None:
             return
@@ -105,7 +131,7 @@ class Session:
         if self.calibration.psf_match and self.calibration.psf_match.handedness == -1:
             measured = set(self.calibration.results)
             self.forget(["halo"])
-            invalidated = measured - set(self.calibration.results)
+            invalidated = measured - {*self.calibration.results, "leak-source"}
             swap_plates(self.probe)
             if self.calibration.polarisation:  # the dial settings that were reported are now 90° off
                 self._keep(self.calibration.results["polarisation"])
@@ -128,9 +154,15 @@ def stored_or_blank(bench: Bench) -> Calibration:
 
 
 def blank_calibration(bench: Bench, earlier: Calibration | None = None) -> Calibration:
-    """An empty calibration that keeps only the dial settings of an `earlier` one."""
+    """An empty calibration that keeps what only the operator could renew.
+
+    That is the dial settings and any accepted sharp light, and with the same devices the results of the guided steps.
+    """
     now = datetime.now(UTC)
     blank = Calibration(bench=bench.config.name, created=now, simulated=bench.simulated, devices=devices_of(bench))
-    if earlier is None or earlier.polarisation is None:
+    if earlier is None:
         return blank
-    return blank.replace(polarisation=earlier.polarisation, results={"polarisation": earlier.results["polarisation"]})
+    guided = [name for name, step in STEPS.items() if step.manual and not step.needs]
+    kept = guided if earlier.devices == blank.devices else ["polarisation"]
+    results = {name: earlier.results[name] for name in kept if name in earlier.results}
+    return blank.replace(polarisation=earlier.polarisation, sharp_core=earlier.sharp_core, results=results)

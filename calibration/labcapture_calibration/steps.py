@@ -4,11 +4,16 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from labcapture_calibration.measurements import match, psf, response, sensor, timing
-from labcapture_calibration.measurements.flat_field import measure_halo, measure_illumination, measure_superposition
+from labcapture_calibration.measurements import leak, match, psf, response, sensor, timing, trigger
+from labcapture_calibration.measurements.flat_field import measure_flat_field, measure_illumination
+from labcapture_calibration.measurements.halo import measure_halo
 from labcapture_calibration.measurements.image_position import measure_geometry
-from labcapture_calibration.measurements.live_adjustment import adjust_centring, adjust_focus, wait_for_warm_up
+from labcapture_calibration.measurements.linearity import measure_linearity
+from labcapture_calibration.measurements.live_adjustment import adjust_centring, adjust_focus
 from labcapture_calibration.measurements.polarisation_steps import align_dials, check_handedness
+from labcapture_calibration.measurements.steadiness import measure_led_noise
+from labcapture_calibration.measurements.superposition import measure_superposition
+from labcapture_calibration.measurements.warm_up import wait_for_warm_up
 from labcapture_calibration.probing.observation import Observation
 from labcapture_calibration.probing.probe import Probe
 from labcapture_calibration.record import Calibration
@@ -16,6 +21,8 @@ from labcapture_calibration.results import STEP_TITLES, StepResult
 from labcapture_hardware.devices import BenchState, DmdMode
 
 _LOCATED = ("geometry",)
+# These compare amounts of light, so they and their dependants come after the camera's curve, and are outdated by it.
+PHOTOMETRIC = ("illumination", "exposure-reference", "halo", "response-video", "response-video-pattern")
 
 
 @dataclass(frozen=True)
@@ -36,6 +43,11 @@ class Step:
 def _exposure_step(state: BenchState, needs: tuple[str, ...]) -> Step:
     guidance = "The exposure is set in whole DMD periods, for white near 80% of full scale. A dark frame is taken too."
     return Step(guidance, partial(sensor.measure_exposure, state=state), state, needs, fills=f"light.{state}")
+
+
+def _flat_step(state: BenchState, needs: tuple[str, ...]) -> Step:
+    guidance = "Half-lit patterns tell the sensor's gain, which is divided out, from added light, which is not."
+    return Step(guidance, partial(measure_flat_field, state=state), state, needs, fills=f"flat.{state}")
 
 
 def _response_step(mode: DmdMode) -> Step:
@@ -65,7 +77,7 @@ _STEPS = {
         manual=True,
     ),
     "geometry": Step(
-        "Squares and fringes locate the image on the sensor, at any rotation, mirrored or not.",
+        "Squares and fringes locate the image on the sensor, with its rotation, mirroring, keystone and vibration.",
         measure_geometry,
         state="reference",
         fills="framing",
@@ -76,6 +88,18 @@ _STEPS = {
         sensor.find_hot_pixels,
         fills="hot_pixels",
     ),
+    "led-noise": Step(
+        "Successive frames of white show how steady the LED is. Later steps allow for its noise.",
+        measure_led_noise,
+        needs=_LOCATED,
+        fills="led_noise",
+    ),
+    "linearity": Step(
+        "The signal must grow in proportion to the exposure. If it does not, the camera's curve is corrected.",
+        measure_linearity,
+        needs=_LOCATED,
+        fills="camera_curve",
+    ),
     "illumination": Step(
         "A sharp white image shows how evenly the LED illuminates the DMD.",
         measure_illumination,
@@ -84,6 +108,7 @@ _STEPS = {
         fills="illumination",
     ),
     "exposure-reference": _exposure_step("reference", needs=_LOCATED),
+    "flat-reference": _flat_step("reference", needs=("illumination",)),
     "centring": Step(
         "Slide the metasurface across the beam until the most light gets through.",
         adjust_centring,
@@ -125,13 +150,23 @@ _STEPS = {
         state="obscured",
         needs=("psf",),
     ),
+    "leak-source": Step(
+        "You are asked to turn LP2 by 90° and back. That tells a leak from the metasurface's own core.",
+        leak.measure_leak_source,
+        state="obscured",
+        needs=("psf",),
+        followed_by=("leak",),
+        invalidates=("leak",),
+        manual=True,
+    ),
     "leak": Step(
         "Light that passes the metasurface unconverted is a sharp point in the PSF, and shows the scene.",
-        psf.measure_leak,
+        leak.measure_leak,
         state="obscured",
         needs=("halo",),
         fills="leak",
     ),
+    "flat-obscured": _flat_step("obscured", needs=("psf",)),
     "superposition": Step(
         "A checkerboard and its complement add up to white unless the light is partly coherent.",
         measure_superposition,
@@ -139,9 +174,13 @@ _STEPS = {
         needs=("halo",),
         fills="superposition_error",
     ),
-    "linearity": Step("The signal must grow in proportion to the exposure.", sensor.measure_linearity, needs=_LOCATED),
     "response-video": _response_step("video"),
     "response-video-pattern": _response_step("video_pattern"),
+    "trigger": Step(
+        "The dark time between two patterns is exposed, to check that a triggered exposure misses no light.",
+        trigger.measure_trigger,
+        needs=_LOCATED,
+    ),
 }
 STEPS = {name: replace(step, title=STEP_TITLES[name]) for name, step in _STEPS.items()}
 
@@ -153,6 +192,8 @@ def with_needs(names: Iterable[str], calibration: Calibration) -> list[str]:
         if name in wanted:
             wanted |= set(STEPS[name].needs) - set(calibration.results)
     wanted.update(*(STEPS[name].followed_by for name in wanted))
+    if wanted.intersection(("linearity", *PHOTOMETRIC)):
+        wanted |= {"led-noise", "linearity"} - set(calibration.results)
     return [name for name in STEPS if name in wanted]
 
 

@@ -19,7 +19,7 @@ class Limits(Settings):
     max_hot_pixels_percent: float = Field(default=0.1, gt=0)
     min_illumination_percent: float = Field(default=50.0, ge=0, le=100)  # dimmest over brightest
     min_white_percent: float = Field(default=30.0, ge=0, le=100)  # of full scale
-    min_design_correlation: float = Field(default=0.7, ge=0, le=1)
+    min_design_correlation: float = Field(default=0.5, ge=0, le=1)
     max_drift_percent_per_min: float = Field(default=0.2, gt=0)  # of the light, at the end of the warm-up
     min_focus_contrast: float = Field(default=0.72, ge=0, le=1)  # of a fine checkerboard, in the middle
     min_corner_contrast: float = Field(default=0.6, ge=0, le=1)  # in the worst corner

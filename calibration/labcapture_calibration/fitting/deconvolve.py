@@ -5,66 +5,83 @@ Red sites are coarser than image pixels, but each falls on another part of its p
 
 from collections.abc import Iterable
 
-import cv2
 import numpy as np
 from scipy import fft, sparse
 
-from labcapture_calibration.fitting.noise import robust_sigma
+from labcapture_calibration.fitting.noise import bands, blur, robust_sigma, significant
 from labcapture_hardware.base.arrays import Array, Floats
 
 
-def solve_psf(scenes: Floats, points: Floats, samples: Floats, radius_px: int, iterations: int) -> Floats:
-    """The centred kernel whose convolution with each of (K, S, S) `scenes`, at (N, 2) image `points`, is `samples`."""
-    from scipy.sparse.linalg import LinearOperator, cg  # slow to import
+class PsfSolver:
+    """Finds the centred kernel whose convolution with each of (K, S, S) `scenes` is known at (N, 2) image `points`."""
 
-    size = fft.next_fast_len(scenes.shape[-1] + 2 * radius_px, real=True)
-    shape, span = (size, size), 2 * radius_px + 1
-    # A kernel that starts at [0, 0] shifts the image by its radius.
-    at = points + radius_px
-    within = ((at >= 0) & (at < scenes.shape[-1] + 2 * radius_px - 1)).all(axis=1)
-    sample = _bilinear(at[within], size)
-    adjoint = sample.T.tocsr()
-    spectra = fft.rfft2(scenes.astype(np.float32), shape)
-    power = (np.abs(spectra) ** 2).sum(axis=0)
-    weight = 1 / (power + 0.1 * np.median(power))
+    def __init__(self, scenes: Floats, points: Floats, radius_px: int) -> None:
+        size = fft.next_fast_len(scenes.shape[-1] + 2 * radius_px, real=True)
+        self._shape, self._span = (size, size), 2 * radius_px + 1
+        # A kernel that starts at [0, 0] shifts the image by its radius.
+        at = points + radius_px
+        self._within = ((at >= 0) & (at < scenes.shape[-1] + 2 * radius_px - 1)).all(axis=1)
+        self._sample = _bilinear(at[self._within], size)
+        self._adjoint = self._sample.T.tocsr()
+        self._spectra = fft.rfft2(scenes.astype(np.float32), self._shape)
+        # A kernel of finite size cannot resolve a narrow dip in the scenes' power, such as that of balanced ones at 0.
+        lags = np.minimum(np.arange(size), size - np.arange(size)) / self._span
+        window = np.maximum(1 - lags, 0).astype(np.float32)
+        correlation = fft.irfft2((np.abs(self._spectra) ** 2).sum(axis=0), self._shape)
+        power = fft.rfft2(correlation * window * window[:, None]).real
+        self._weight = 1 / (np.abs(power) + 0.1 * np.median(power))
+        middle = np.abs(points - (scenes.shape[-1] - 1) / 2).max(axis=1) < scenes.shape[-1] / 2
+        self._density = middle.sum() / scenes.shape[-1] ** 2
 
-    def kernel_of(spectrum: Array) -> Floats:
-        return np.asarray(fft.irfft2(spectrum, shape)[:span, :span], np.float32).ravel()
+    def solve(self, samples: Floats, iterations: int) -> Floats:
+        """From (K, N) samples. Stopping after a fixed number of iterations keeps noise out of the finest detail."""
+        from scipy.sparse.linalg import LinearOperator, cg  # slow to import
 
-    def correlate(frames: Iterable[Floats]) -> Floats:
-        total = np.zeros_like(spectra[0])
-        for spectrum, frame in zip(spectra, frames, strict=True):
-            total += spectrum.conj() * fft.rfft2((adjoint @ frame).reshape(shape))
-        return kernel_of(total)
+        matrix, preconditioner = (
+            LinearOperator((self._span**2,) * 2, product, dtype=np.float32)
+            for product in (self._normal, self._precondition)
+        )
+        kernel, _ = cg(matrix, self._target(samples), rtol=0, maxiter=iterations, M=preconditioner)
+        return np.asarray(kernel.reshape(self._span, self._span))
 
-    def normal(kernel: Floats) -> Floats:
-        transfer = fft.rfft2(kernel.reshape(span, span), shape)
-        return correlate(sample @ fft.irfft2(spectrum * transfer, shape).ravel() for spectrum in spectra)
+    def estimate(self, samples: Floats) -> Floats:
+        """A rough solution in one step, which is enough to find the size of the noise."""
+        return np.asarray(self._precondition(self._target(samples)).reshape(self._span, -1) / float(self._density))
 
-    def precondition(residual: Floats) -> Floats:
-        return kernel_of(weight * fft.rfft2(residual.reshape(span, span), shape))
+    def _target(self, samples: Floats) -> Floats:
+        return self._correlate(frame[self._within] for frame in samples.astype(np.float32))
 
-    target = correlate(frame[within] for frame in samples.astype(np.float32))
-    matrix, preconditioner = (LinearOperator((span**2, span**2), f, dtype=np.float32) for f in (normal, precondition))
-    # Stopping after a fixed number of iterations keeps noise out of the finest detail.
-    kernel, _ = cg(matrix, target, rtol=0, maxiter=iterations, M=preconditioner)
-    return np.asarray(kernel.reshape(span, span))
+    def _kernel_of(self, spectrum: Array) -> Floats:
+        return np.asarray(fft.irfft2(spectrum, self._shape)[: self._span, : self._span], np.float32).ravel()
+
+    def _transfer_of(self, kernel: Floats) -> Array:
+        return np.asarray(fft.rfft2(kernel.reshape(self._span, self._span), self._shape))
+
+    def _correlate(self, frames: Iterable[Floats]) -> Floats:
+        total = np.zeros_like(self._spectra[0])
+        for spectrum, frame in zip(self._spectra, frames, strict=True):
+            total += spectrum.conj() * fft.rfft2((self._adjoint @ frame).reshape(self._shape))
+        return self._kernel_of(total)
+
+    def _normal(self, kernel: Floats) -> Floats:
+        transfer = self._transfer_of(kernel)
+        return self._correlate(self._sample @ fft.irfft2(one * transfer, self._shape).ravel() for one in self._spectra)
+
+    def _precondition(self, residual: Floats) -> Floats:
+        return self._kernel_of(self._weight * self._transfer_of(residual))
 
 
 def denoise_psf(psf: Floats) -> Floats:
     """Non-negative and summing to 1. Clipping alone would turn the noise of the wide, empty surround into an offset."""
     rim = np.ones(psf.shape, bool)
     rim[len(psf) // 8 : -len(psf) // 8, len(psf) // 8 : -len(psf) // 8] = False
-    kept = np.zeros_like(psf)
-    rest: Array = psf
-    for sigma_px in (0.7, 1.4, 2.8):
-        smoother = cv2.GaussianBlur(rest, (0, 0), sigma_px)
-        detail = rest - smoother
-        noise = robust_sigma(detail[rim])
-        energy = cv2.GaussianBlur(detail**2, (0, 0), 2 * sigma_px)
-        kept += detail * np.maximum(1 - 2 * noise**2 / np.maximum(energy, 1e-30), 0)
-        rest = smoother
-    clean: Floats = np.maximum(kept + rest, 0)
+    clean = np.zeros_like(psf)
+    for sigma_px, detail in bands(psf, 3 + (len(psf) > 200)):
+        clean += significant(detail, sigma_px, robust_sigma(detail[rim]) ** 2) if sigma_px < np.inf else detail
+    # Negative light is taken from ever wider surroundings, so that the sum over any large area stays as it was.
+    for sigma_px in np.repeat(np.geomspace(1, len(psf) / 8, 8), 4):
+        clean = np.maximum(clean, 0) + blur(np.minimum(clean, 0), sigma_px)
+    clean = np.maximum(clean, 0)
     return np.asarray(clean / clean.sum(), np.float32)
 
 

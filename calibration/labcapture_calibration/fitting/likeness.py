@@ -1,63 +1,79 @@
-"""Comparing a stored image with several new ones, whose differences from each other show the noise."""
+"""Whether two PSFs come from the same metasurface, whatever its rotation, mirroring and shift."""
 
-import math
+from dataclasses import replace
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from labcapture_calibration.fitting.registration import register
+from labcapture_calibration.fitting.noise import blur
+from labcapture_calibration.fitting.psf_shape import distance_px, encircled_radius_px, transform_psf
+from labcapture_calibration.fitting.registration import Pose, best_pose, pose_uncertainty
 from labcapture_hardware.base.arrays import Floats
 
-_GROUPS = 6
+MAX_SIZE_FACTOR = 1.3
+_LENS_BLUR_PX = 0.7
+_PATTERN_RADIUS_PX, _OUTLINE_RADIUS_PX = 28, 7  # a PSF is compared at no more than this radius
+_MIN_PATTERN = 0.05  # of a PSF's amplitude: with less detail that depends on the direction, it is round and smooth
 
 
 class Likeness(NamedTuple):
-    """Each error is a standard uncertainty, for a stored image that is as noisy as the mean of the new ones."""
+    pose: Pose  # from the expected PSF to the measured one
+    size: float  # of the measured one, relative to the expected one
+    size_uncertainty: float
+    patterned: bool  # the expected PSF shows its rotation
+    compared: tuple[Floats, Floats, float]  # the two images, and their pixels per pixel of a PSF
 
-    correlation: float  # once the movement is undone, and as it would be with no noise
-    correlation_error: float
-    moved_px: float  # of the corner that moved most
-    shape_error_px: float  # of one corner against the others, along each axis
-    contrast: float  # of the fine detail, relative to the stored image's
-    contrast_error: float
-
-
-def compare_images(then: Floats, images: Floats, size_px: int) -> Likeness:
-    """`images` are two or more. All are square, and span `size_px` of the pixels in which movement is given."""
-    count, now = min(len(images), _GROUPS), images.mean(axis=0)
-    groups = np.array([images[start::count].mean(axis=0) for start in range(count)])
-    to_error = math.sqrt(2 / count)
-    correlation, corners_px = _movement(then, now, size_px)
-    shapes_px = np.array([_movement(now, group, size_px)[1] for group in groups])
-    shape_error_px = (shapes_px - shapes_px.mean(axis=1, keepdims=True)).std(axis=0, ddof=1).max() * to_error
-
-    blurred = np.array([_blurred(group, 1.1) for group in groups])  # as `register` blurs
-    noise_share = min(blurred.var(axis=0, ddof=1).mean() / count / max(blurred.mean(axis=0).var(), 1e-30), 0.9)
-
-    # Products of different images are free of the noise that a square would add.
-    stored, *details = ((_blurred(image, 0.6) - _blurred(image, 1.2)).ravel() for image in (then, *groups))
-    own = np.array([detail @ (sum(details) - detail) / (count - 1) for detail in details])
-    shared = np.array([detail @ stored for detail in details])
-    scale = max(shared.mean(), 1e-3 * abs(own.mean()), 1e-30)
-    contrast = own.mean() / scale
-    contrast_error = np.std(2 * own - contrast * shared, ddof=1) / scale * to_error
-    return Likeness(
-        min(correlation / (1 - noise_share), 1.0),
-        correlation * noise_share / 2,
-        float(np.hypot(*corners_px.T).max()),
-        float(shape_error_px),
-        float(contrast),
-        float(contrast_error),
-    )
+    def uncertainties(self) -> Floats:
+        """Of the rotation and of the shift in x and y."""
+        measured, expected, scale = self.compared
+        pose = replace(self.pose, shift_px=(self.pose.shift_px[0] * scale, self.pose.shift_px[1] * scale))
+        return pose_uncertainty(measured, expected, pose)[:3] / (1, scale, scale)
 
 
-def _blurred(image: Floats, sigma_px: float) -> Floats:
-    return np.asarray(cv2.GaussianBlur(image, (0, 0), sigma_px), float)
+def compare_psfs(measured: Floats, expected: Floats) -> Likeness:
+    """Amplitudes are compared, so that a few bright speckles cannot decide the result.
+
+    Any two blurs of one size share their outline, so the correlation is that of what depends on the direction.
+    """
+    expected = blur(expected.astype(np.float32), _LENS_BLUR_PX)
+    radius_px, measured_px = _radius_px(expected), _radius_px(measured)
+    scale = min(_PATTERN_RADIUS_PX / radius_px, 1.0)
+    design = _amplitude(expected, scale)
+    patterned = bool(np.linalg.norm(_pattern(design, _centroid(design**2))) > _MIN_PATTERN * np.linalg.norm(design))
+    if not patterned:
+        scale = min(max(_OUTLINE_RADIUS_PX / radius_px, 32 / len(measured)), 1.0)
+        design = _amplitude(expected, scale)
+    seen = _amplitude(measured, scale)
+    pose = best_pose(seen, design)
+    correlation = pose.correlation
+    if patterned:
+        placed = pose.apply(design, len(seen))
+        first, second = (_pattern(one, _centroid(placed**2)).ravel() for one in (seen, placed))
+        correlation = min(correlation, float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-30)))
+    shift_px = pose.shift_px[0] / scale, pose.shift_px[1] / scale
+    size, pose = measured_px / radius_px, replace(pose, correlation=correlation, shift_px=shift_px)
+    return Likeness(pose, size, float(np.hypot(0.02 * size, 1 / radius_px)), patterned, (seen, design, scale))
 
 
-def _movement(then: Floats, now: Floats, size_px: int) -> tuple[float, Floats]:
-    """The correlation once a movement is undone, and that movement at each corner."""
-    correlation, warp = register(then.astype(np.float32), now.astype(np.float32), cv2.MOTION_AFFINE, search_px=12)
-    corners = np.array([[0, 1, 0, 1], [0, 0, 1, 1], [1 / len(then)] * 4])
-    return float(correlation), ((warp - np.eye(2, 3)) @ corners).T * size_px
+def _centroid(psf: Floats) -> tuple[float, float]:
+    at = np.arange(len(psf)) - len(psf) // 2
+    return float(psf.sum(axis=0) @ at / psf.sum()), float(psf.sum(axis=1) @ at / psf.sum())
+
+
+def _radius_px(psf: Floats) -> float:
+    """That holds 70% of the light, around its centroid."""
+    centred = transform_psf(psf, 0.0, False, np.negative(np.rint(_centroid(psf))), len(psf))
+    return max(float(encircled_radius_px(centred, [0.7])[0]), 1.0)
+
+
+def _amplitude(psf: Floats, scale: float) -> Floats:
+    small = transform_psf(blur(psf, 0.6 / scale), 0.0, False, (0, 0), round(len(psf) * scale) | 1, scale)
+    return np.sqrt(np.maximum(small, 0))
+
+
+def _pattern(image: Floats, centre_px: tuple[float, float]) -> Floats:
+    """The fine detail, less its mean on each circle."""
+    detail, distance = blur(image, 1.0) - blur(image, 3.9), distance_px(len(image), centre_px)
+    rings = np.rint(2 * distance).astype(int).ravel()
+    means = np.bincount(rings, detail.ravel()) / np.maximum(np.bincount(rings), 1)
+    return np.asarray(detail - means[rings].reshape(image.shape))

@@ -7,10 +7,12 @@ from numpy.typing import ArrayLike
 from labcapture_hardware.base.arrays import Floats
 
 
-def transform_psf(psf: Floats, turn_deg: float, mirrored: bool, shift_px: ArrayLike, size_px: int) -> Floats:
+def transform_psf(
+    psf: Floats, turn_deg: float, mirrored: bool, shift_px: ArrayLike, size_px: int, scale: float = 1.0
+) -> Floats:
     """Mirror in x if `mirrored`, rotate from x towards y, then shift, onto a centred square of `size_px`."""
     cos, sin = np.cos(np.radians(turn_deg)), np.sin(np.radians(turn_deg))
-    linear = np.array([[cos, -sin], [sin, cos]]) * (-1 if mirrored else 1, 1)
+    linear = np.array([[cos, -sin], [sin, cos]]) * (-scale if mirrored else scale, scale)
     offset = (size_px - 1) / 2 + np.asarray(shift_px) - linear @ (np.array(psf.shape[::-1]) - 1) / 2
     return np.asarray(cv2.warpAffine(psf, np.column_stack([linear, offset]), (size_px, size_px)), np.float32)
 

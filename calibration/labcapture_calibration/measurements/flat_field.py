@@ -1,127 +1,180 @@
-"""How light is distributed over the image: the illumination, the blur's halo, and the superposition test."""
+"""Why white is uneven: the beam's profile on the DMD, the gain of the sensor, and a hot spot of added light."""
+
+import math
+from typing import NamedTuple
 
 import cv2
 import numpy as np
+from scipy import fft
 
-from labcapture_calibration.measurements.image_position import DRIFT_MARGIN_PX
+from labcapture_calibration.fitting.flat import added_light, fit_beam, hot_spots, refine_white, without_noise
+from labcapture_calibration.fitting.noise import blur, root
+from labcapture_calibration.fitting.psf_shape import transform_psf
+from labcapture_calibration.geometry import red_sites
 from labcapture_calibration.probing.observation import Observation
-from labcapture_calibration.probing.patterns import checkerboard
-from labcapture_calibration.probing.probe import Probe
-from labcapture_calibration.record import Halo
-from labcapture_calibration.results import Picture, Plot, Series, StepResult, Value
-from labcapture_hardware.base.arrays import Floats
+from labcapture_calibration.probing.patterns import balanced, checkerboard
+from labcapture_calibration.probing.probe import Probe, View
+from labcapture_calibration.record import FlatField
+from labcapture_calibration.results import Picture, StepResult, Value
+from labcapture_hardware.base.arrays import Array, Floats
+from labcapture_hardware.devices import BenchState
 
 _GRID = 32
-_MIN_UNIFORMITY = 0.5
-_HALO_EDGE = 0.01  # of white
-_HALO_CUTS = (0.02, 0.01, 0.04)  # fainter light is ignored; the first gives the result, the others its uncertainty
-_MAX_SUPERPOSITION_ERROR = 0.02
+_WHITES = {"reference": 5, "obscured": 2}  # in each round; blurred patterns add up to further whites
+_EDGE_ERROR = 0.3  # red sites: how far the edge of a modelled pattern may be out
+_SPOT_ERROR = 0.02  # of a hot spot's light
+_MIN_LIGHT = 0.05  # of white: the gain is not measured in a fainter halo
+
+
+class _Parts(NamedTuple):
+    """At each red site, in units of the picture's mean white."""
+
+    whites: Floats  # of two rounds
+    expected: Floats  # white with a gain of 1 and no added light
+    added: Floats  # of two rounds
+    spot: Floats  # their mean, without noise
+    contrast: float  # of the half-lit patterns, squared and summed: the less, the less certain the spot is
+    valid: Array
+    points: Floats  # on the image
 
 
 def measure_illumination(probe: Probe, observed: Observation) -> StepResult:
-    """Slow variation is taken as illumination, before the blur. Variation from site to site is sensor gain."""
-    view = observed.over(probe.calibration.roi)
-    first, second = (probe.difference(view, probe.white) for _ in range(2))
-    grid = min(_GRID, probe.size_px // 4)
-    inner = probe.upright(view, first + second, grid)[1:-1, 1:-1].astype(float)
-    # The outermost cells are dimmed by the image's own edge, so they are extrapolated.
-    illumination = cv2.blur(np.pad(inner, 2, mode="reflect", reflect_type="odd"), (3, 3))[1:-1, 1:-1]
-    illumination = (illumination / illumination.mean()).astype(np.float32)
-    probe.record(illumination=illumination)
+    """The smooth part of a sharp white image, without added light."""
+    probe.record(illumination=np.empty(0))
+    parts = _measure(probe, observed.over(probe.calibration.roi), "reference", whites=1)
+    inside = parts.valid & (parts.expected > 0)
+    points, grid = (parts.points[inside] + 0.5) * 2 / probe.size_px - 1, min(_GRID, probe.size_px // 4)
+    light = (parts.whites.mean(axis=0) - parts.spot)[inside]
+    beam = fit_beam(points, light, grid)
+    probe.record(illumination=beam / beam.mean())
+    dimmest = float(beam.min() / beam.max())
 
-    bright = cv2.erode((first > 0.3 * observed.white_dn).astype(np.uint8), np.ones((9, 9), np.uint8)) > 0
-    grain = [frame[bright] / cv2.blur(frame, (5, 5))[bright] - 1 for frame in (first, second)]
-    gain_spread = float(np.sqrt(max(np.mean(grain[0] * grain[1]), 0.0)))
-    noise = float(np.std(grain[0] - grain[1])) / 2 * grid / probe.calibration.geometry.red_samples_across
-    dimmest = float(illumination.min() / illumination.max())
-    return StepResult.of(
-        "illumination",
-        f"The dimmest part of the image gets {dimmest:.0%} of the light of the brightest.",
-        Value(name="dimmest over brightest", value=100 * dimmest, uncertainty=141 * noise, unit="%").check(
-            "Centre the LED's beam on the DMD, or widen it.", low=100 * _MIN_UNIFORMITY
-        ),
-        Value(name="spread of sensor gain", value=100 * gain_spread, unit="%"),
-        plots=(Picture.of("Illumination", probe.calibration.illumination_map()),),
+    # Dust and fringes limit the fit more than noise does, so its uncertainty is from leaving out parts of the image.
+    tiles = (np.floor((points + 1) * 4) @ (1, 2)).astype(int) % 5
+    others = [fit_beam(points[tiles != tile], light[tiles != tile], grid) for tile in range(5)]
+    uncertainty = 2 * float(np.std([other.min() / other.max() for other in others]))
+    check = Value(name="dimmest over brightest", value=100 * dimmest, uncertainty=100 * uncertainty, unit="%").check(
+        "Centre the LED's beam on the DMD, or widen it.", low=probe.limits.min_illumination_percent, beyond="warning"
     )
+    detail = f"The dimmest part of the image gets {dimmest:.0%} of the light of the brightest."
+    if check.exceeded:
+        detail = f"The beam is uneven. {detail} Captures keep that, and a simulation like them applies it."
+    plots = (Picture.of("Illumination", probe.calibration.illumination_map()),)
+    return StepResult.of("illumination", detail, check, plots=plots)
 
 
-def measure_halo(probe: Probe, observed: Observation) -> StepResult:
-    """Enlarge the ROI to where the blurred edge of a white image has fallen to 1%."""
-    calibration, size_px, reach_px = probe.calibration, probe.size_px, probe.size_px // 2
-    assert calibration.framing is not None
-    view = observed.over(calibration.geometry.roi(reach_px, probe.sensor_px))
-    white = probe.upright(view, probe.difference(view, probe.white, 2), size_px + 2 * reach_px, reach_px)
-    frame = slice(reach_px, reach_px + size_px)
-    across, down = white[frame].mean(axis=0), white[:, frame].mean(axis=1)
-    sides = np.array([across[reach_px - 1 :: -1], across[-reach_px:], down[reach_px - 1 :: -1], down[-reach_px:]])
-    stray = float(np.median(sides[:, -max(reach_px // 8, 1) :]))  # stray light over the whole sensor
-    sides = (sides - stray) / max(across.max(), down.max())
-    width_px = int(np.flatnonzero(np.r_[True, sides.max(axis=0) > _HALO_EDGE])[-1])
-    lights = (np.where(white > stray + cut * white.max(), white - stray, 0) for cut in _HALO_CUTS)
-    found = np.array([(*_centre(light), 1 - light[frame, frame].sum() / light.sum()) for light in lights])
-    shift_x, shift_y = found[0, :2] - _centre(calibration.illumination_map())
-    outside, (x_error, y_error, outside_error) = float(found[0, 2]), found.std(axis=0, ddof=1)
+def measure_flat_field(probe: Probe, observed: Observation, state: BenchState) -> StepResult:
+    if probe.calibration.misplaced:
+        return StepResult(f"flat-{state}", "skipped", detail="The manual ROI does not match the image.")
+    view, limits = observed.over(probe.calibration.roi), probe.limits
+    parts = _measure(probe, view, state, _WHITES[state])
+    lit = parts.valid & (parts.expected > _MIN_LIGHT)
+    expected = np.where(lit, parts.expected, np.inf)
+    deviations = (parts.whites - parts.spot - parts.expected) / expected
+    spot_error = _SPOT_ERROR / min(parts.contrast, 1)
+    # The model's edges may be slightly out of place, and that is not gain.
+    edges = np.gradient(parts.expected) if state == "obscured" else ()
+    errors = [_EDGE_ERROR * edge / expected for edge in edges] + [spot_error * parts.spot / expected]
+    gain = 1 + without_noise(deviations, errors) * lit * np.clip(parts.expected / _MIN_LIGHT - 1, 0, 1)
+    gain = np.clip(gain, 0.2, 5).astype(np.float32)
 
-    margin_px = width_px + DRIFT_MARGIN_PX
-    probe.record(
-        halo=Halo(width_px=width_px, shift_px=(shift_x, shift_y), outside_share=outside),
-        framing=calibration.framing.model_copy(update={"roi": calibration.geometry.roi(margin_px, probe.sensor_px)}),
+    # The product of the two rounds is not biased by their noise.
+    inside = lit & (np.abs(parts.points - (probe.size_px - 1) / 2) < probe.size_px / 2).all(axis=-1)
+    first, second = (one[inside] - one[inside].mean() for one in deviations)
+    spread, scatter = root(float(np.mean(first * second)), float(np.std(first * second)) / math.sqrt(inside.sum()))
+    spread_error = math.hypot(scatter, 0.05 * spread)  # its coarsest part may be the beam's
+    uneven = Value(name="uneven gain", value=100 * spread, uncertainty=100 * spread_error, unit="% RMS").check(
+        "Clean the camera's window, and tilt any filter in front of it.",
+        high=limits.max_gain_error_percent,
+        beyond="warning",
     )
-    corners = calibration.geometry.corners
-    halo = Value(name="halo", value=width_px, uncertainty=1, unit="px").check(
-        "Move the camera to centre the image, then run the automatic calibration steps.",
-        "labcapture calibrate auto",
-        high=np.minimum(corners, probe.sensor_px - corners).min() / calibration.geometry.scale,
+    spot = parts.spot / gain
+    light = spot if spot.any() else blur(parts.added.mean(axis=0), 3.0)
+    at = np.unravel_index(blur(light, 1.0).argmax(), light.shape)
+    peak = max(float(light[at]), 0.0)
+    noise = float(np.sqrt(blur(blur(parts.added[0] - parts.added[1], 1.0) ** 2, 2.0)[at])) / 2
+    peak_error = math.hypot(
+        noise, peak * math.hypot(spread / 2, _SPOT_ERROR / parts.contrast**0.5) if spot.any() else peak
     )
-    names = ("left", "right", "top", "bottom")
-    series = tuple(Series.of(name, 1 + np.arange(reach_px), side) for name, side in zip(names, sides, strict=True))
-    return StepResult.of(
-        "halo",
-        f"The blur reaches {width_px} px beyond the image's border, and {outside:.1%} of the light is there."
-        + ("" if halo.passed else " Some of it is off the sensor."),
-        halo,
-        Value(name="shift in x", value=shift_x, uncertainty=x_error, unit="px"),
-        Value(name="shift in y", value=shift_y, uncertainty=y_error, unit="px"),
-        Value(name="light outside the crop", value=100 * outside, uncertainty=100 * outside_error, unit="%"),
-        plots=(Plot(title="Halo", x_label="distance from the border (px)", y_label="share of white", series=series),),
+    hot = Value(name="hot spot", value=100 * peak, uncertainty=100 * peak_error, unit="% of the picture's mean").check(
+        "Look for a reflection from a lens, a filter or the DMD's window, and tilt or block it.",
+        high=limits.max_hot_spot_percent,
+        beyond="warning",
     )
+    has_spot, has_gain, empty = hot.status != "ok", uneven.status != "ok", np.empty(0)
+    flat = FlatField(roi=view.roi, gain=gain if has_gain else empty, hot_spot=spot if has_spot else empty)
+    probe.record(flat=probe.calibration.flat | {state: flat})
+
+    x, y = parts.points[at]
+    sentences = [
+        f"A hot spot at ({x:.0f}, {y:.0f}) in the image adds up to {peak:.2g} times the picture's mean. It is added"
+        " light, so captures keep it, and it shortens their exposure." * hot.exceeded,
+        f"Dust or fringes change the sensor's gain by {spread:.1%} RMS, down to {gain[inside].min():.0%}. That is"
+        " corrected by the red recipe, but not by the paper recipe." * uneven.exceeded,
+    ]
+    detail = " ".join(filter(None, sentences)) or f"The gain varies by {spread:.1%} RMS. Added light is {peak:.0%}."
+    plots = (Picture.of("Gain on the sensor", gain**2), Picture.of("Added light", np.append(spot, spot[:1] * 0 + 1, 0)))
+    return StepResult.of(f"flat-{state}", detail, hot, uneven, plots=plots)
 
 
-def measure_superposition(probe: Probe, observed: Observation) -> StepResult:
-    """With incoherent light, a checkerboard and its complement add up to white (Eq. 1)."""
-    view = observed.over(probe.calibration.roi)
-    cells_px = [max(probe.fine_px // 4, 1), probe.fine_px, 2 * probe.fine_px]
-    passes = []
+def _measure(probe: Probe, view: View, state: BenchState, whites: int) -> _Parts:
+    points = probe.calibration.geometry.camera_to_image(red_sites(view.roi)).astype(np.float32)
+    cell_px = probe.size_px // (4 if state == "reference" or probe.calibration.halo_px < probe.size_px // 8 else 2)
+    board = checkerboard(2 * probe.size_px, cell_px)
+    starts = (0, cell_px // 2)
+    patterns = [board[y : y + probe.size_px, x : x + probe.size_px] for y in starts for x in starts]
+    if state == "obscured":
+        patterns = [balanced(pattern, probe.calibration.illumination_map()) for pattern in patterns]
+        images = _blurred(probe, probe.calibration.psf, [probe.white, *(2 * one - 1 for one in patterns)], points)
+        white, expected, valid = images[0], images[1:], np.ones(points.shape[:2], bool)
+    else:
+        white, expected, valid = _sharp_model(probe, patterns, points)
+
+    blacks, seen, pairs = [], [], []
     for _ in range(2):
-        black, white = probe.red(view, probe.black), probe.red(view, probe.white)
-        boards = [checkerboard(probe.size_px, cell_px) for cell_px in cells_px]
-        excess = [probe.red(view, board) + probe.red(view, 1 - board) - white - black for board in boards]
-        passes.append(np.array([probe.upright(view, red, probe.size_px // 2) for red in excess]))
-    level = probe.upright(view, white - black, probe.size_px // 2).mean()
-    # The product of the two passes is not biased by their noise.
-    errors = np.sqrt(np.maximum((passes[0] * passes[1]).mean(axis=(1, 2)), 0)) / level
-    noise = float(np.std(passes[0] - passes[1]) / level / np.sqrt(probe.calibration.geometry.red_samples_across))
-    error = float(errors.max())
-    probe.record(superposition_error=error)
-    check = Value(name="error", value=100 * error, uncertainty=100 * noise, unit="% of white").check(
-        "Put a diffuser between the LED and the DMD, so that the light fills the pupil.",
-        high=100 * (_MAX_SUPERPOSITION_ERROR + noise),
-    )
-    series = (
-        Series.of("measured", cells_px, 100 * errors, "points"),
-        Series.of("limit", [0, cells_px[-1]], [100 * _MAX_SUPERPOSITION_ERROR] * 2),
-    )
-    conclusion = ", so intensities add." if check.passed else ": the light is partly coherent, so no convolution fits."
-    return StepResult.of(
-        "superposition",
-        f"The sum of complementary checkerboards differs from white by {error:.1%}{conclusion}",
-        check,
-        plots=(Plot(title="Superposition", x_label="cell (px)", y_label="RMS error (% of white)", series=series),),
-    )
+        blacks.append(probe.red(view, probe.black, 2))
+        seen.append(probe.red(view, probe.white, whites) - blacks[-1])
+        pairs.append([[probe.red(view, one) - blacks[-1] for one in (half, 1 - half)] for half in patterns])
+    mean, bright = np.mean(seen, axis=0), valid & (white > 0.5 * white.max())
+    level = max(float(np.median(mean[bright] / white[bright])), 1e-3)
+    seen = [_matching([one], mean, level)[0] for one in seen]
+    halves = np.array([[_matching(pair, mean, level) for pair in one] for one in pairs]) / level
+    measured = np.array(seen) / level
+    if state == "obscured":
+        measured = (whites * measured + halves.sum(axis=(1, 2))) / (whites + len(patterns))
+
+    added = added_light(measured, halves[:, :, 0] - halves[:, :, 1], expected, white) * valid
+    spot = hot_spots(added, bright)
+    contrast = max(float(np.median((expected**2).sum(axis=0)[bright] / white[bright] ** 2)), 0.01)
+    picture = measured.mean(axis=0) - spot
+    scale = float(np.median(picture[bright] / white[bright]))
+    if state == "obscured":
+        # Moved, enlarged or widened.
+        enlarged = transform_psf(probe.calibration.psf, 0.0, False, (0, 0), len(probe.calibration.psf), 1.05) / 1.05**2
+        changes = *np.gradient(white), _blurred(probe, enlarged, [probe.white], points)[0] - white
+        white = refine_white(white, changes, points / probe.size_px * 2 - 1, picture / scale, white > _MIN_LIGHT / 2)
+    return _Parts(measured / scale, white, added / scale, spot / scale, contrast, valid, points)
 
 
-def _centre(light: Floats) -> Floats:
-    """The centroid's (x, y), from the middle of a square array."""
-    at = np.arange(len(light)) - (len(light) - 1) / 2
-    centre: Floats = np.array([light.sum(axis=0) @ at, light.sum(axis=1) @ at]) / light.sum()
-    return centre
+def _matching(frames: list[Floats], white: Floats, level: float) -> list[Floats]:
+    """Frames that add up to white, each scaled so that they do. That removes the LED's noise and drift."""
+    weights = 1 / np.maximum(blur(white, 2.0), level)  # a hot spot must not outweigh the rest
+    *columns, target = (blur(frame * weights, 2.0)[::4, ::4].ravel() for frame in (*frames, white))
+    scales = np.linalg.lstsq(np.column_stack(columns), target, rcond=None)[0]
+    return [scale * frame for scale, frame in zip(scales, frames, strict=True)]
+
+
+def _sharp_model(probe: Probe, patterns: list[Floats], points: Floats) -> tuple[Floats, Floats, Array]:
+    """White and each pattern minus its complement, and where they hold. Sites near an edge do not count."""
+    illumination, window = probe.calibration.illumination_map(), (probe.size_px // 12 | 1,) * 2
+    cells = [np.trunc(1.001 * cv2.blur(2 * pattern - 1, window)) * illumination for pattern in patterns]
+    beyond_px = np.abs(points - (probe.size_px - 1) / 2).max(axis=-1) - probe.size_px / 2
+    images = np.array([cv2.remap(one, points, None, cv2.INTER_NEAREST) for one in (illumination, *cells)])
+    return images[0], images[1:], np.abs(beyond_px) > probe.fine_px / 6
+
+
+def _blurred(probe: Probe, psf: Floats, patterns: list[Floats], points: Floats) -> Floats:
+    shape = (fft.next_fast_len(probe.size_px + len(psf), real=True),) * 2
+    spectra = fft.rfft2(np.array(patterns) * probe.calibration.illumination_map(), shape) * fft.rfft2(psf, shape)
+    at = points + len(psf) // 2
+    return np.array([cv2.remap(one, at, None, cv2.INTER_LINEAR) for one in fft.irfft2(spectra, shape)])

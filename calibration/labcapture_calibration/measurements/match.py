@@ -4,15 +4,20 @@ import hashlib
 
 import numpy as np
 
-from labcapture_calibration.fitting.registration import MIN_CORRELATION, best_pose, pose_uncertainty
-from labcapture_calibration.measurements.psf import without_leak
+from labcapture_calibration.fitting.likeness import MAX_SIZE_FACTOR, Likeness, compare_psfs
+from labcapture_calibration.fitting.psf_shape import transform_psf
+from labcapture_calibration.fitting.sharp_point import without_leak
 from labcapture_calibration.probing.observation import Observation
 from labcapture_calibration.probing.probe import PredictedPsf, Probe
 from labcapture_calibration.record import PsfMatch
 from labcapture_calibration.results import Picture, StepResult, Value
+from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import InputError
 
 _MIN_LEAD = 0.12
+_MEASURED = "Until then, simulate with the measured psf.npy."
+_OTHER = f"Check which metasurface is in the beam, and the design that the bench file names. {_MEASURED}"
+_SCALE = f"Check the design's pixel size, focal length and wavelength, and the mirrors per pixel. {_MEASURED}"
 
 
 def design_digest(predicted_psf: PredictedPsf) -> str:
@@ -24,20 +29,24 @@ def design_digest(predicted_psf: PredictedPsf) -> str:
 def measure_match(probe: Probe, _: Observation) -> StepResult:
     if probe.predicted_psf is None:
         raise InputError("This step needs the metasurface's design.", "Name it under `design` in the bench file.")
-    psf, halo = probe.calibration.psf, probe.calibration.halo
+    psf, halo, least = probe.calibration.psf, probe.calibration.halo, probe.limits.min_design_correlation
     assert halo is not None
     designs = [probe.predicted_psf(hand) for hand in (1, -1)]
     blurs = [without_leak(psf, halo.shift_px, design) for design in designs]
-    pose, opposite = map(best_pose, blurs, designs)
-    handedness = choose_handedness(pose.correlation, opposite.correlation)
+    found, opposite = map(compare_psfs, blurs, designs)
+    pose = found.pose
+    handedness = choose_handedness(pose.correlation, opposite.pose.correlation, least)
     match = PsfMatch(**vars(pose), handedness=handedness, design=design_digest(probe.predicted_psf))
     probe.record(psf_match=match)
 
-    rotation_error, x_error, y_error, correlation_error = pose_uncertainty(blurs[0], designs[0], pose)
-    designed = Value(name="correlation", value=pose.correlation, uncertainty=correlation_error).check(
-        "Check the bench file's design and the centring, or simulate with the measured psf.npy.", low=MIN_CORRELATION
-    )
-    swapped = Value(name="correlation, opposite handedness", value=opposite.correlation).check(
+    noise = (probe.calibration.results["psf"].value or 0.0) / 100  # it lowers any correlation
+    correlation = Value(name="correlation", value=pose.correlation, uncertainty=0.02 + 2 * noise)
+    size = Value(name="size", value=found.size, uncertainty=found.size_uncertainty, unit="of the design's")
+    rescaled = abs(np.log(found.size)) > 0.05 and pose.correlation < least + _MIN_LEAD
+    rescaled = rescaled and _matches_rescaled(blurs[0], designs[0], found, max(least, pose.correlation + _MIN_LEAD))
+    designed = correlation.check(_SCALE if rescaled else _OTHER, low=least)
+    sized = size.check(_SCALE if rescaled else _OTHER, low=1 / MAX_SIZE_FACTOR, high=MAX_SIZE_FACTOR)
+    swapped = Value(name="correlation, opposite handedness", value=opposite.pose.correlation).check(
         "Run the handedness calibration step, which turns both wave plates by 90°.",
         "labcapture calibrate handedness",
         high=pose.correlation + _MIN_LEAD,
@@ -45,15 +54,24 @@ def measure_match(probe: Probe, _: Observation) -> StepResult:
     summary = f"The PSF matches the design, {'mirrored and ' if pose.mirrored else ''}rotated by {pose.turn_deg:.1f}°."
     if handedness == -1:
         summary = "The PSF is that of the opposite handedness, so the metasurface does not act as designed."
-    elif not designed.passed:
-        summary = "The PSF differs from the design's at every rotation, so a simulation of that design will not match."
+    elif designed.exceeded or sized.exceeded:
+        cause = "Most likely another metasurface is in the beam, or the bench file names the wrong design."
+        if rescaled:
+            cause = f"It has the design's shape at {found.size:.2f} times the size, so most likely a scale is wrong."
+        summary = f"The PSF differs from the design's, so a simulation of that design will not match. {cause}"
+    elif (designed.status, sized.status) != ("ok", "ok"):
+        summary = "The PSF only partly resembles the design's."
+    elif not found.patterned:
+        summary = "The PSF has the design's size and outline. That is round, so its rotation does not matter."
+    rotation_error, x_error, y_error = found.uncertainties()
     return StepResult.of(
         "match",
         summary,
         Value(name="rotation", value=pose.turn_deg, uncertainty=rotation_error, unit="°"),
         Value(name="shift in x", value=pose.shift_px[0], uncertainty=x_error, unit="px"),
         Value(name="shift in y", value=pose.shift_px[1], uncertainty=y_error, unit="px"),
-        *((designed.measured, swapped) if handedness == -1 else (designed, swapped.measured)),
+        *((correlation, size, swapped) if handedness == -1 else (designed, sized)),
+        *([] if handedness == -1 else [Value(name=swapped.measured.name, value=swapped.measured.value)]),
         plots=(
             Picture.of("Measured", np.sqrt(psf)),
             Picture.of("Design, aligned with it", np.sqrt(np.abs(pose.apply(designs[0], len(psf))))),
@@ -61,7 +79,12 @@ def measure_match(probe: Probe, _: Observation) -> StepResult:
     )
 
 
-def choose_handedness(as_designed: float, opposite: float) -> int | None:
-    if max(as_designed, opposite) < MIN_CORRELATION or abs(as_designed - opposite) < _MIN_LEAD:
+def choose_handedness(as_designed: float, opposite: float, least: float) -> int | None:
+    if max(as_designed, opposite) < least or abs(as_designed - opposite) < _MIN_LEAD:
         return None
     return 1 if as_designed > opposite else -1
+
+
+def _matches_rescaled(psf: Floats, design: Floats, found: Likeness, least: float) -> bool:
+    rescaled = transform_psf(design.astype(np.float32), 0.0, False, (0, 0), len(design), found.size)
+    return found.patterned and compare_psfs(psf, rescaled).pose.correlation > least

@@ -1,116 +1,157 @@
 """The display path's response: how much light each of the 256 shown levels gives."""
 
-from dataclasses import replace
+import math
+from collections.abc import Callable
 
+import cv2
 import numpy as np
 
+from labcapture_calibration.fitting.curves import nearest_gamma, rising_response
+from labcapture_calibration.measurements.steadiness import fluctuation, grey_dn as grey_dn, meter_view as meter_view
 from labcapture_calibration.probing.observation import Observation
-from labcapture_calibration.probing.patterns import flat
 from labcapture_calibration.probing.probe import Probe, View
 from labcapture_calibration.record import Response
 from labcapture_calibration.results import Check, Plot, Series, StepResult, Value
-from labcapture_hardware.base.arrays import Floats
+from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import BenchError
 from labcapture_hardware.devices import DmdMode
 
 _LEVELS = np.arange(256)
+_REPEATED = np.arange(134, 256, 8)
 _BETWEEN_WHITES = 16
-_MAX_FLICKER = 0.005
-_MAX_FLAT_SHARE = 0.08
-_FLICKER_FRAMES = 10
-_GAMMA_STEP = 0.005
-_METER_SITES = 600  # at a full exposure, the mean of this many has 0.04% noise
+_MAX_STEADY_NOISE = 0.0007  # above this LED noise, white is measured in the same frame as each level
+_MAX_DARK_LIGHT = 0.08  # below this share of white, the LED's noise is too small to matter
+_MAX_FLAT_PERCENT = 8.0
+_FLAT_STEP = 0.4  # of the expected step
+_BINS = 16
+_MAX_ROUNDS = 4
+
+Meter = Callable[[Array], Floats]  # the light of some levels, as shares of white
 
 
 def step_name(mode: DmdMode) -> str:
     return f"response-{mode.replace('_', '-')}"
 
 
-def meter_view(probe: Probe, observed: Observation) -> View:
-    """The middle of the image as a power meter. Averaging many sites allows a shorter exposure."""
-    roi = probe.calibration.geometry.roi(-probe.size_px * 0.3, probe.sensor_px)
-    share = min(_METER_SITES / (roi.width * roi.height / 4), 1.0)
-    return replace(observed.over(roi), periods=max(int(observed.view.periods * share), 1))
-
-
-def grey_dn(probe: Probe, view: View, level: int) -> float:
-    return float(probe.red(view, flat(probe.size_px, level / 255)).mean())
-
-
 def measure_response(probe: Probe, observed: Observation, mode: DmdMode) -> StepResult:
     observed.require_unsaturated()
     if mode not in probe.bench.dmd.modes:
         raise BenchError(f"This DMD has no {mode} mode.", "Connect its USB, or use a sequence in video mode.")
-    view = meter_view(probe, observed)
+    view, limit = meter_view(probe, observed), probe.limits.max_flicker_percent
     probe.set_mode(mode)
-    light, white_dn = _sweep(probe, view)
-    flicker, noise = _flicker(probe, view, white_dn)
+    flicker, flicker_error, _ = fluctuation(probe, view, 0.85, limit / 100)
+    readings, noise = _sweep(probe, observed, max(flicker, probe.calibration.led_noise or 0) > _MAX_STEADY_NOISE)
     probe.set_mode("video")
 
-    gamma, gamma_error = _nearest_gamma(light)
-    response = Response(light=light, gamma=gamma)
+    gamma, gamma_error = nearest_gamma(readings)
+    response = Response(light=rising_response(readings, noise), gamma=gamma)
     probe.record(response=probe.calibration.response | {mode: response})
-    steady = Value(name="flicker", value=100 * flicker, uncertainty=100 * noise, unit="% of white").check(
-        "Drive the LED with a steady current, and turn off dithering in the graphics card.", high=100 * _MAX_FLICKER
+    steady = Value(name="flicker of a grey", value=100 * flicker, uncertainty=100 * flicker_error, unit="%").check(
+        "Drive the LED with a steady current, and turn off dithering in the graphics card.", high=limit
     )
-    full_range = _check_range(light, noise)
+    full_range = _range_check(readings, noise)
     shape = "is linear" if abs(gamma - 1) < 0.05 else f"has a gamma of {gamma:.2f}"
     detail = f"The response {shape}. After the inverse curve, {response.levels_left} of 256 grey levels are left."
-    if not steady.passed:
-        detail = f"The light flickers by {flicker:.1%} from frame to frame. {detail}"
-    elif full_range and not full_range.passed:
+    if full_range.exceeded:
         detail = f"The video has a limited range (16 to 235), which merges grey levels. {detail}"
+    if steady.exceeded:
+        detail = f"The light flickers by {flicker:.1%} from frame to frame. {detail}"
     return StepResult.of(
         step_name(mode),
         detail,
         Value(name="gamma", value=gamma, uncertainty=gamma_error),
         Value(name="grey levels left", value=response.levels_left),
-        *filter(None, (steady, full_range)),
-        plots=(_plot(light, light[response.inverse]),),
+        Value(name="noise of one reading", value=100 * noise, unit="% of white"),
+        steady,
+        full_range,
+        plots=(_plot(readings, response.light[response.inverse]),),
     )
 
 
-def _sweep(probe: Probe, view: View) -> tuple[Floats, float]:
-    """Black and white are measured before and after each group of levels, to correct for drift."""
-    light = np.zeros(256)
-    before = np.array([grey_dn(probe, view, 0), grey_dn(probe, view, 255)])
-    for levels in _LEVELS.reshape(-1, _BETWEEN_WHITES):
-        readings = np.array([grey_dn(probe, view, level) for level in levels])
-        after = np.array([grey_dn(probe, view, 0), grey_dn(probe, view, 255)])
-        black, white = np.linspace(before, after, _BETWEEN_WHITES).T
-        light[levels] = (readings - black) / np.maximum(white - black, 1e-3)
-        before = after
-        probe.progress.show(_plot(light[: levels[-1] + 1]))
-    light[0], light[-1] = 0, 1
-    return np.clip(light, 0, 1), float(before[1] - before[0])
-
-
-def _nearest_gamma(light: Floats) -> tuple[float, float]:
-    """The exponent of the nearest power law, and its uncertainty from the residual and from the search's step."""
-    gammas, shown = np.arange(0.2, 4, _GAMMA_STEP), _LEVELS[1:] / 255
-    errors = ((shown ** gammas[:, None] - light[1:]) ** 2).mean(axis=1)
-    gamma = float(gammas[errors.argmin()])
-    slope = shown**gamma * np.log(shown)
-    return gamma, float(np.sqrt(errors.min() / (slope @ slope) + _GAMMA_STEP**2 / 12))
-
-
-def _flicker(probe: Probe, view: View, white_dn: float) -> tuple[float, float]:
-    """The spread of a light grey's brightness beyond shot noise, and that noise, as shares of white."""
-    reds = np.array(probe.mosaics(view, flat(probe.size_px, 0.85), _FLICKER_FRAMES), float)[:, 0::2, 0::2]
-    means = reds.mean(axis=(1, 2))
-    noise = float(np.std(reds - means[:, None, None], axis=0, ddof=1).mean() / np.sqrt(reds[0].size))
-    return float(np.sqrt(max(means.var(ddof=1) - noise**2, 0))) / white_dn, noise / white_dn
-
-
-def _check_range(light: Floats, noise: float) -> Check | None:
-    """None if noise hides single steps.
+def _range_check(light: Floats, noise: float) -> Check:
+    """The share of steps above mid-grey that add no light, less those that only noise has made flat.
 
     Compressing to 220 levels makes every seventh step flat. Expanding from them makes the last twenty flat.
     """
-    steps = np.diff(light[128:])
-    flat_steps = Value(name="flat steps above mid-grey", value=100 * (steps < 0.3 * np.median(steps)).mean(), unit="%")
-    check = flat_steps.check("Set the graphics card's output to full-range RGB.", high=100 * _MAX_FLAT_SHARE)
-    return check if np.median(steps) > 4 * noise else None
+    steps, expected = np.diff(light[128:]), np.diff((_LEVELS[128:] / 255) ** nearest_gamma(light)[0])
+    seen = float((steps < _FLAT_STEP * expected).mean())
+
+    def corrected(noise: float) -> tuple[float, float]:
+        false, missed = (
+            float(np.mean([math.erfc(gap * step / (2 * max(noise, 1e-9))) / 2 for step in expected]))
+            for gap in (1 - _FLAT_STEP, _FLAT_STEP)
+        )
+        told_apart = max(1 - false - missed, 0.01)
+        return (seen - false) / told_apart, math.sqrt((false + missed / 7) / len(steps)) / told_apart
+
+    share, scatter = corrected(noise)
+    uncertainty = math.hypot(scatter, share - corrected(noise * 1.25)[0], 0.5 / len(steps))  # noise is an estimate too
+    percent = 100 * float(np.clip(share, 0, 1))
+    return Value(name="flat steps above mid-grey", value=percent, uncertainty=100 * uncertainty, unit="%").check(
+        "Set the graphics card's output to full-range RGB.", high=_MAX_FLAT_PERCENT
+    )
+
+
+def _sweep(probe: Probe, observed: Observation, unsteady: bool) -> tuple[Floats, float]:
+    """The light of each level, and the noise of one bright reading, from measuring some again."""
+    meter, light = _flat_meter(probe, meter_view(probe, observed)), np.zeros(256)
+    for levels in _LEVELS.reshape(-1, _BETWEEN_WHITES):
+        if unsteady and light.max() > _MAX_DARK_LIGHT:
+            meter, unsteady = _ratio_meter(probe, observed), False
+        light[levels] = meter(levels)
+        probe.progress.show(_plot(light[: levels[-1] + 1]))
+    noise = float(np.sqrt(np.mean((meter(_REPEATED) - light[_REPEATED]) ** 2) / 2))
+    light[0], light[-1] = 0, 1
+    rounds = [light[128:].copy()]
+    while len(rounds) < _MAX_ROUNDS and _range_check(light, noise).status == "unclear":
+        rounds.append(np.concatenate([meter(levels) for levels in _LEVELS[128:].reshape(-1, _BETWEEN_WHITES)]))
+        light[128:-1] = np.mean(rounds, axis=0)[:-1]
+        noise = float(np.sqrt(np.var(rounds, axis=0, ddof=1).mean() / len(rounds)))
+    return light, noise
+
+
+def _flat_meter(probe: Probe, view: View) -> Meter:
+    """Black and white are measured before and after each group of levels, to correct for drift."""
+    ends = [(grey_dn(probe, view, 0), grey_dn(probe, view, 255))]
+
+    def meter(levels: Array) -> Floats:
+        readings = np.array([grey_dn(probe, view, level) for level in levels])
+        ends.append((grey_dn(probe, view, 0), grey_dn(probe, view, 255)))
+        black, white = np.linspace(ends[-2], ends[-1], len(levels)).T
+        return np.asarray((readings - black) / np.maximum(white - black, 1e-3))
+
+    return meter
+
+
+def _ratio_meter(probe: Probe, observed: Observation) -> Meter:
+    """Each level surrounds a white square, so the LED's noise cancels, in any blur and with any hot spot.
+
+    A frame is a mixture of two known ones: white, and the square on black. The square is centred, so that vibration
+    has no effect to first order.
+    """
+    size_px = probe.size_px
+    reach_px = min(size_px // 5 + 2 * probe.calibration.halo_px, size_px // 2)
+    roi = probe.calibration.geometry.roi(reach_px - size_px / 2, probe.sensor_px)
+    view = View(roi, meter_view(probe, observed).periods)
+    inside = np.abs(np.arange(size_px) - (size_px - 1) / 2) < 0.6 * reach_px
+
+    def read(level: int, count: int = 2, square: float = 1.0) -> Floats:
+        red = probe.red(view, np.where(np.outer(inside, inside), square, level / 255), count)
+        return np.asarray(cv2.resize(red, (_BINS, _BINS), interpolation=cv2.INTER_AREA), float).ravel()
+
+    black = read(0, 8, square=0.0)
+    white, square = (read(level, 8) - black for level in (255, 0))
+    weights = 1 / np.maximum(white, np.median(white))  # a hot spot must not outweigh the rest
+    # The two known frames have the LED's noise too. The square is scaled so that, with its surround, it makes white.
+    surround = read(255, 8, square=0.0) - black
+    square *= np.linalg.lstsq(np.column_stack([square, surround]) * weights[:, None], white * weights, None)[0][0]
+    unmix = np.linalg.pinv(np.column_stack([white, square]) * weights[:, None]) * weights
+
+    def meter(levels: Array) -> Floats:
+        of_white, of_square = unmix @ np.array([read(level) - black for level in levels]).T
+        return np.asarray(of_white / (of_white + of_square))
+
+    return meter
 
 
 def _plot(light: Floats, corrected: Floats | None = None) -> Plot:

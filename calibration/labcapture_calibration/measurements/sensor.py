@@ -1,6 +1,4 @@
-"""The camera steps: hot pixels, linearity, and each state's exposure and dark frame."""
-
-from dataclasses import replace
+"""The camera steps: hot pixels, and each state's exposure and dark frame."""
 
 import cv2
 import numpy as np
@@ -14,11 +12,7 @@ from labcapture_calibration.results import Picture, Plot, Series, StepResult, Va
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.devices import FULL_SCALE_DN, BenchState
 
-_MAX_HOT_SHARE = 1e-3
-_MAX_NONLINEARITY = 0.01
-_MIN_WHITE_SHARE = 0.3  # of full scale
 _DARK_FRAMES = 9
-_SWEEP_POINTS = 8
 
 
 def find_hot_pixels(probe: Probe, observed: Observation) -> StepResult:
@@ -39,7 +33,8 @@ def find_hot_pixels(probe: Probe, observed: Observation) -> StepResult:
         "dark",
         f"{len(points):,} hot pixels in {exposure_s:.2g} s. Those on red sites are masked.",
         Value(name="hot pixels", value=len(points)).check(
-            "Let the camera cool, lower its gain, or add light for shorter exposures.", high=_MAX_HOT_SHARE * hot.size
+            "Let the camera cool, lower its gain, or add light for shorter exposures.",
+            high=probe.limits.max_hot_pixels_percent / 100 * hot.size,
         ),
         Value(name="dark level", value=levels_dn.mean(), uncertainty=np.ptp(levels_dn) / 2, unit="DN"),
         plots=(Plot(title="Hot pixels", x_label="x (px)", y_label="y (px)", series=series, on_sensor=True),),
@@ -53,7 +48,7 @@ def measure_exposure(probe: Probe, observed: Observation, state: BenchState) -> 
     levels_dn = frames[:, 0::2, 0::2].mean(axis=(1, 2))
     frames.sort(axis=0)
     dark = frames[1:-1].mean(axis=0, dtype=np.float32)  # without each pixel's extremes: a cosmic ray, a flash
-    white = probe.red(view, probe.white) - probe.mask(view, dark[0::2, 0::2])
+    white = probe.red(view, probe.white) - probe.mask(view, probe.calibration.linear(dark[0::2, 0::2]))
     white_dn, exposure_s = float(smooth(white).max()), view.periods * probe.period_s
     light = Light(
         exposure_periods=view.periods,
@@ -65,52 +60,20 @@ def measure_exposure(probe: Probe, observed: Observation, state: BenchState) -> 
     probe.record(light=probe.calibration.light | {state: light})
     share = white_dn / FULL_SCALE_DN
     noise = robust_sigma((white - smooth(white))[white > white_dn / 2]) / FULL_SCALE_DN
+    white_error = np.hypot(noise / 5, share * (probe.calibration.led_noise or 0))
     black_error_dn = levels_dn.std(ddof=1) / np.sqrt(_DARK_FRAMES)
     periods = "one DMD period" if view.periods == 1 else f"{view.periods} DMD periods"
     return StepResult.of(
         f"exposure-{state}",
         f"White reaches {share:.0%} of full scale in {exposure_s * 1e3:,.1f} ms, {periods}.",
         Value(name="DMD periods exposed", value=view.periods),
-        Value(name="white", value=100 * share, uncertainty=100 * noise / 5, unit="% of full scale").check(
-            "Add light or gain, and block room light, to avoid slow, noisy captures.", low=100 * _MIN_WHITE_SHARE
+        Value(name="white", value=100 * share, uncertainty=100 * white_error, unit="% of full scale").check(
+            "Add light or gain, and block room light, to avoid slow, noisy captures.",
+            low=probe.limits.min_white_percent,
         ),
         Value(name="black", value=levels_dn.mean(), uncertainty=black_error_dn, unit="DN"),
         plots=(Picture.of(f"White, {state}", white),),
     )
-
-
-def measure_linearity(probe: Probe, observed: Observation) -> StepResult:
-    """An exposure sweep in whole periods, of a grey that is dim enough to allow several."""
-    observed.require_unsaturated()
-    view = observed.over(probe.calibration.geometry.roi(-probe.size_px * 0.35, probe.sensor_px))
-    longest = max(view.periods, _SWEEP_POINTS)
-    white_dn = _signal_dn(probe, view)
-    while view.level > 20 and _signal_dn(probe, replace(view, periods=longest)) > 1.05 * white_dn:
-        view = replace(view, level=view.level * 4 // 5)
-    periods = np.unique(np.linspace(0, longest, _SWEEP_POINTS + 1)[1:].round().astype(int))
-    signal = np.array([_signal_dn(probe, replace(view, periods=int(count))) for count in periods])
-    line = periods * (signal @ periods) / (periods @ periods)
-    noise = np.diff(signal - line, 2).std() / np.sqrt(6) / FULL_SCALE_DN  # second differences remove smooth curvature
-    error = float(np.abs(signal - line).max() / FULL_SCALE_DN)
-    (exponent, _), covariance = np.polyfit(np.log(periods), np.log(np.maximum(signal, 1.0)), 1, cov=True)
-    check = Value(name="largest deviation", value=100 * error, uncertainty=100 * noise, unit="% of full scale").check(
-        "The LED may flicker, or the camera's sRGB or gamma may be on. Run the doctor.",
-        "labcapture doctor",
-        high=100 * _MAX_NONLINEARITY,
-    )
-    exposure_ms = periods * probe.period_s * 1e3
-    series = (Series.of("measured", exposure_ms, signal, "points"), Series.of("proportional", exposure_ms, line))
-    return StepResult.of(
-        "linearity",
-        f"The camera is {'' if check.passed else 'not '}linear: it deviates by {error:.2%} of full scale at most.",
-        check,
-        Value(name="exponent", value=exponent, uncertainty=np.sqrt(covariance[0, 0])),
-        plots=(Plot(title="Exposure sweep", x_label="exposure (ms)", y_label="signal (DN)", series=series),),
-    )
-
-
-def _signal_dn(probe: Probe, view: View) -> float:
-    return float(probe.difference(view, probe.white).mean())
 
 
 def _is_hot(first: Floats, second: Floats) -> Array:

@@ -15,6 +15,7 @@ from labcapture_hardware.devices import CLIPPING_DN, FULL_SCALE_DN, WHITE_TARGET
 SHARP_CONTRAST = 0.6
 _MIN_SIGNAL_DN = 25.0
 MIN_LEVEL = 15
+_HOT_SPOT_PEAK = 1.8  # times the typical white; a beam with dark corners stays below this
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Observation:
     saturated: bool  # white clips within one DMD period
     contrast: float = 0.0  # of a fine checkerboard: near 0.9 in focus
     cut_off: bool = False  # the light reaches the edge of the searched area
+    picture_dn: float = 0.0  # typical of white, above black: unlike `white_dn`, a hot spot does not change it
 
     @property
     def has_light(self) -> bool:
@@ -53,6 +55,12 @@ class Observation:
             )
 
     def require_unsaturated(self) -> None:
+        if self.saturated and self.white_dn > _HOT_SPOT_PEAK * self.picture_dn > 0:
+            raise BenchError(
+                f"A hot spot, {self.white_dn / self.picture_dn:.1f} times as bright as white, is saturated at the"
+                " shortest exposure that renders grey levels, one DMD period.",
+                "Dim the LED or add a neutral density filter, or find the reflection that makes the spot.",
+            )
         if self.saturated:
             raise saturation_error()
 
@@ -71,7 +79,8 @@ def observe_roi(probe: Probe, roi: Roi, periods: int = 1) -> Observation:
     found = Observation(view, float(signal.max()), float(smooth(black).max()), saturated=view.level < 255)
     if found.white_dn <= _MIN_SIGNAL_DN:
         return found
-    bright = signal > 0.3 * found.white_dn
+    picture_dn = picture_level(signal)
+    bright = signal > 0.25 * picture_dn
     x, y, width, height = cv2.boundingRect(bright.astype(np.uint8))
     corner = np.array([roi.x + 2 * x, roi.y + 2 * y])
     around = roi_between(
@@ -81,15 +90,29 @@ def observe_roi(probe: Probe, roi: Roi, periods: int = 1) -> Observation:
     )
     view = replace(view, roi=around)
     cut_off = bool(bright[[0, -1]].any() or bright[:, [0, -1]].any())
-    return replace(found, view=view, contrast=checker_contrast(probe, view, probe.fine_px // 2), cut_off=cut_off)
+    contrast = checker_contrast(probe, view, probe.fine_px // 2)
+    return replace(found, view=view, contrast=contrast, cut_off=cut_off, picture_dn=picture_dn)
+
+
+def picture_level(white: Floats) -> float:
+    """The median of a smoothed white image's lit area, with a hot spot of up to 20 times that left out."""
+    lit = np.sort(white[white >= 0.04 * white.max()])
+    return float(lit[np.searchsorted(np.cumsum(np.sqrt(lit, dtype=float)), np.sqrt(lit, dtype=float).sum() / 2)])
 
 
 def checker_contrast(probe: Probe, view: View, cell_px: int) -> float:
     """The RMS modulation of a checkerboard divided by that of white: 1 for a perfect image."""
     board = checkerboard(probe.size_px, cell_px)
     first, second, white = (probe.difference(view, pattern) for pattern in (board, board, probe.white))
+    white = smooth(white)
+    if white.max() <= 0:
+        return 0.0
+    lit = white > 0.5 * picture_level(white)
+    window = (max(round(float(np.sqrt(lit.sum())) / 8), 1),) * 2
     # The product of two measurements is used in place of a square, which noise would bias.
-    return float(np.sqrt(max((first * second).sum(), 0.0) / max((white * smooth(white)).sum(), 1.0)))
+    modulation, level = (cv2.blur(square, window)[lit] for square in (first * second, white**2))
+    # A hot spot adds to white and not to the modulation, so the better parts of the image count.
+    return float(np.sqrt(max(np.percentile(modulation / level, 65), 0.0)))
 
 
 def smooth(red: Floats) -> Floats:

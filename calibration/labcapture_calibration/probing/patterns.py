@@ -33,3 +33,19 @@ def fringes(size_px: int, period_px: int, phase_rad: float, axis: int) -> Floats
     """A cosine along x (axis 0) or y (axis 1)."""
     wave = flat(size_px, 0.5) + 0.5 * np.cos(2 * np.pi * np.arange(size_px) / period_px - phase_rad)
     return wave.T if axis else wave
+
+
+def balanced(pattern: Floats, illumination: Floats, zones: int = 2) -> Floats:
+    """A copy with a few pixels inverted, so that half of the light is on in each of some `zones` of like brightness.
+
+    Light that follows the picture's mean, such as a hot spot, then cancels in the pattern minus its complement.
+    """
+    result, light = pattern.ravel().copy(), illumination.ravel()
+    order = np.random.default_rng(0).permutation(len(light))
+    bounds = np.unique(np.quantile(light, np.arange(1, zones) / zones))
+    for zone in range(zones):
+        pixels = order[np.searchsorted(bounds, light[order]) == zone]
+        excess = float((result[pixels] - 0.5) @ light[pixels])
+        pixels = pixels[result[pixels] == (excess > 0)]
+        result[pixels[np.cumsum(light[pixels]) <= abs(excess)]] = excess < 0
+    return result.reshape(pattern.shape)

@@ -43,7 +43,7 @@ class Probe:
         self, bench: Bench, calibration: Calibration, progress: Progress, predicted_psf: PredictedPsf | None = None
     ) -> None:
         self.bench, self.calibration, self.progress, self.predicted_psf = bench, calibration, progress, predicted_psf
-        self.size_px = bench.config.image_px
+        self.size_px, self.limits = bench.config.image_px, bench.config.limits
         self.white, self.black = flat(self.size_px), flat(self.size_px, 0.0)
         self.sensor_px = bench.camera.info.sensor_px
         self.sensor = Roi(x=0, y=0, width=self.sensor_px[0] // 4 * 4, height=self.sensor_px[1] // 4 * 4)
@@ -95,6 +95,10 @@ class Probe:
             self.bench.camera.start()
             self._running = settings
 
+    def release_camera(self) -> None:
+        """Call after setting the camera directly, so that the next exposure sets it again."""
+        self._running = None
+
     def expose(self, view: View) -> Words:
         """One raw mosaic of the pattern being shown, starting now. The caller handles device faults."""
         self.prepare(view)
@@ -122,9 +126,13 @@ class Probe:
                 self.recover_from(fault)
 
     def red(self, view: View, pattern: Floats, count: int = 1) -> Floats:
-        """The mean red plane in DN, with hot pixels masked."""
-        planes = [mosaic[0::2, 0::2] for mosaic in self.mosaics(view, pattern, count)]
+        """The mean red plane in DN, with the camera's curve undone and hot pixels masked."""
+        planes = [self.calibration.linear(mosaic[0::2, 0::2]) for mosaic in self.mosaics(view, pattern, count)]
         return self.mask(view, np.asarray(np.mean(planes, axis=0, dtype=np.float32)))
+
+    def reds(self, view: View, pattern: Floats, count: int) -> list[Floats]:
+        """As `red`, but each frame by itself."""
+        return [self.mask(view, mosaic[0::2, 0::2]) for mosaic in self.mosaics(view, pattern, count)]
 
     def mask(self, view: View, red: Array) -> Floats:
         return HotPixelMask(view.roi, self.calibration.hot_pixels)(red)
