@@ -25,8 +25,9 @@ def set_(
     dataset: Annotated[Path, typer.Argument(metavar="SET", help="An image set.")],
     out: Out,
     file_format: Annotated[
-        Literal["png", "tiff"], typer.Option("--format", case_sensitive=False, help="TIFF keeps floating point.")
-    ] = "png",
+        Literal["png", "tiff"] | None,
+        typer.Option("--format", case_sensitive=False, help="Default: PNG, or TIFF if PNG would clip the set."),
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write one PNG or TIFF file for each image of a set."""

@@ -27,6 +27,7 @@ _LENS_ROW = re.compile(r"[ \t]*Z(?: +|(?=.*:))(\d+)[ \t]+([^\s:]+)\s*(?::.*)?")
 _CODE_V = re.compile(r"^ *(ZFR|ZRN|ZFE|GRD) +(\d{1,6})\b(.*\bWVL\b.*)$", re.IGNORECASE | re.MULTILINE)
 _INDEX_WORDS = r"j|i|k|z|osa|ansi|noll|fringe|index|idx|term|mode|zernike|no|nr|num|number|polynomial|order|standard"
 _VALUE_WORDS = r"coef\w*|koef\w*|values?|amplitude|weight|magnitude"
+_STATISTICS = r"mean|min|max|average|pv|percent|%|wavelength|ci\d*|lower|upper|delta|diff\w*|r2|residual|snr|contrib\w*"
 _ORDER_NAMES = ("n", "radial order", "radial degree", "radial", "order", "degree", "order n", "radial order n")
 _FREQUENCY_NAMES = (
     "m",
@@ -100,7 +101,7 @@ def _from_array(path: Path, terms_in: TermsIn | None) -> Listing:
     if array.ndim > 2 or abs(array.astype(float)).max() > 1e100:
         raise InputError(f"{path} must hold finite real numbers, shaped (profiles, terms).")
     grid = np.atleast_2d(array).astype(float)
-    wide = "columns" if len(grid) <= grid.shape[1] else None  # the documented shape
+    wide: TermsIn | None = "columns" if len(grid) <= grid.shape[1] else None  # the documented shape
     return replace(_from_grid(path, grid, terms_in, wide), value_names=[name], notes=notes)
 
 
@@ -164,12 +165,15 @@ def _from_table(table: Table, terms_in: TermsIn | None) -> Listing:
     elif labels and (_LABEL.match(labels[0]) or not _is_index(values[0]) or len(values) == 1):
         listing = replace(_labelled(path, values, labels), index_name=" ".join(header[i] for i in texts))
     else:
-        _refuse_decimal_commas(table, values)
+        _refuse_unclear_list(table, values, texts)
+        notes = list(table.notes)
         listing = replace(_from_grid(path, values.T, terms_in or ("rows" if labels else None)), names=labels)
         names = names[-len(listing.values) :] if len(table.rows) == listing.values.shape[1] else names[-1:]
     _refuse_other_quantities(path, names)
+    notes += [header[i] for i in unused]  # an error is in the unit of its value
+    left_out = [header[i] or f"column {i + 1}" for i in (*unused, *texts) if table.texts(i) not in labelled]
     notes += [f"Unit: {unit}" for i in texts if has_word(header[i], "units?") for unit in sorted(set(table.texts(i)))]
-    return replace(listing, value_names=names, notes=notes, left_out=[header[i] for i in unused])
+    return replace(listing, value_names=names, notes=notes, left_out=left_out)
 
 
 def _labelled(path: Path, values: Floats, labels: list[str]) -> Listing:
@@ -234,7 +238,20 @@ def _last_number(name: str) -> int:
     return int([0, *re.findall(r"\d{1,6}", name)][-1])
 
 
-def _refuse_decimal_commas(table: Table, values: Floats) -> None:
+def _refuse_unclear_list(table: Table, values: Floats, texts: list[int]) -> None:
+    """Terms that have no index are counted, so nothing in the table may look like one."""
+    if labels := [i for i in texts if re.search(r"\d", table.rows[0][i]) and not _is_index(values[0])]:
+        raise InputError(f"{table.path}: cannot tell which term `{table.rows[0][labels[0]][:40]}` is.", _REMEDY)
+    numbers = sorted(_last_number(name) for name in table.header if re.search(r"\d$", name))
+    if len(table.rows) == 1 and numbers and (numbers[-1] != len(values) or has_word(table.header[0], "profile")):
+        raise InputError(f"{table.path}: its columns could be terms or profiles.", "Name terms `Z3`, `Z4` and so on.")
+    if table.width == 1:
+        above = table.notes[-1].strip() if table.notes else ""
+        if re.fullmatch(r"nan|-?inf|#?n/a|#\S+[!?]|[^#]{0,8}[.,．]\d+.{0,2}", above, re.IGNORECASE):
+            raise InputError(f"{table.path}: `{above}` could be a title, or the first coefficient.", _REMEDY)
+        if np.ptp(steps := np.diff(table.lines) if table.rows[1:] else [1]):
+            line = table.lines[int(np.argmax(steps))] + 1
+            raise InputError(f"{table.path}, line {line}: this could be a gap, or a term with no value.", _REMEDY)
     whole = not any("." in cell for row in table.rows for cell in row)
     if table.separator == "," and not table.header and len(values) == 2 and whole and not _is_index(values[0]):
         cause = f"{table.path}: `{','.join(table.rows[0])}` could be two numbers, or one with a decimal comma."
@@ -245,7 +262,7 @@ def _refuse_other_quantities(path: Path, names: list[str]) -> None:
     """Several columns are profiles, unless their names set one apart."""
     plain = [name for name in names if has_word(name, _VALUE_WORDS) and not re.search(r"\d", name)]
     others = [name for name in names if not has_word(name, _VALUE_WORDS)]
-    statistics = [name for name in names if has_word(name, r"mean|min|max|average|pv|percent|%|wavelength")]
+    statistics = [name for name in names if has_word(name, _STATISTICS)]
     if len(names) > 1 and ((plain and others) or statistics):
         cause = f"{path}: the columns {', '.join(names)} could be {len(names)} profiles, or one with other quantities."
         raise InputError(cause, "Delete the other columns, or name them `profile 1`, `profile 2` and so on.")

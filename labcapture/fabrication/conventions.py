@@ -83,7 +83,10 @@ def find_terms(listing: Listing, given: Conventions) -> tuple[list[Term], Order 
     if (
         order is None
         and first_j is None
-        and (listing.from_lens_program or has_word(_text(listing), f"{_PROGRAMS}|standard"))
+        and (
+            listing.from_lens_program
+            or has_word(_text(listing), f"{_PROGRAMS}|zernike standard|standard (zern|term|order)\\w*")
+        )
     ):
         raise _order_question(listing, "it has the form of an optics program's export, and names no order")
     if order in (None, "osa") and first_j is None and not (given.order and listing.numbers is not None):
@@ -97,6 +100,8 @@ def find_unit(listing: Listing, given: Conventions) -> tuple[str, str]:
     """A name in `PHASES_RAD` or `LENGTHS_NM`, and where it comes from."""
     path, option = listing.path, "µm" if given.unit == "um" else given.unit
     names = [_WAVELENGTH.sub("", name) for name in listing.value_names]
+    if not option and any(has_word(name, "sag|height|surface|thickness") for name in names):
+        raise _unit_question(listing, "it could give a surface's height, or the optical path that a design needs")
     if listing.terms and (unclear := [name for name in names if re.fullmatch(r"\w_?nm", name)]):
         if option:
             return option, GIVEN
@@ -114,10 +119,15 @@ def find_unit(listing: Listing, given: Conventions) -> tuple[str, str]:
         return unit, STATED
     if option:
         return option, GIVEN
+    suffix = re.fullmatch(r"(?i)(?:coef\w*?|value|rms|phase)(?:_| in )([a-z]{2,})", "|".join(names))
+    if suffix and not has_word(suffix[1], rf"{_NOT_UNITS}|values?|coef\w*"):
+        raise _unit_question(listing, f"`{suffix[1]}` is not a known unit")
     text = _WAVELENGTH.sub("", _text(listing, with_columns=False))
     # A unit after a number belongs to that number.
-    phrases = re.findall(r"(?:\bin |\bunits?\b[^\w\n]*|[(\[])([^\s\d)\],;]+)(?![^\w\n]*\d)", text, re.IGNORECASE)
-    stated = sorted({unit for phrase in phrases for unit in units_in(f"({phrase})", _UNITS)})
+    phrases = re.findall(
+        r"(?i)((?:\bin (?:rms )?|\bunits?\b[^\w\n]*)[^\s\d,;]+|[(\[][^\d)\]\n]+[)\]])(?![ ,;:=\t]*\d)", text
+    )
+    stated = sorted({unit for phrase in phrases for unit in units_in(phrase, _UNITS)})
     if listing.from_lens_program and re.search(r"\d\s+waves", text):
         return "waves", STATED
     if len(stated) == 1:
@@ -172,8 +182,8 @@ def _text(listing: Listing, with_columns: bool = True) -> str:
 
 
 def _stated_orders(listing: Listing) -> list[Order]:
-    """The index column's name decides, since a title may say what the table was converted from."""
-    for text in (listing.index_name, _text(listing)):
+    """The columns' names decide, since a title may say what the table was converted from."""
+    for text in (" ".join([listing.index_name, *listing.value_names]), _text(listing)):
         if found := [order for order, words in _ORDER_WORDS.items() if has_word(text, rf"({words})\d*")]:
             return found
     return []

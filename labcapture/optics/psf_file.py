@@ -84,7 +84,11 @@ def _read_array(path: Path, progress: Progress) -> Array:
 def _from_text(path: Path, progress: Progress) -> Floats:
     """One row of numbers for each row of pixels. A first row and column of coordinates are left out."""
     table = parse_table(read_text(path, MAX_TEXT_BYTES), path)
-    if table.width > 3 and not table.rows[0][0].strip():  # the empty corner between the coordinates
+    if len(table.header) > 2 and all(name.isdigit() for name in table.header[1:]):  # coordinates, or a faulty row
+        table = replace(table, rows=[table.header, *table.rows], lines=[table.lines[0] - 1, *table.lines])
+    top = replace(table, rows=table.rows[:1], lines=table.lines[:1])
+    has_top = table.width > 3 and _is_axis(np.ravel([top.numbers(column) for column in range(1, table.width)]))
+    if has_top:
         table = replace(table, rows=table.rows[1:], lines=table.lines[1:])
     if min(table.width, len(table.rows)) < 2 or (table.width <= 4 and len(table.rows) > 3 * table.width):
         cause = (
@@ -92,15 +96,15 @@ def _from_text(path: Path, progress: Progress) -> Floats:
         )
         raise InputError(cause, "Save the PSF as an image: one row of numbers for each row of pixels.")
     grid = np.column_stack([table.numbers(column) for column in range(table.width)])
-    first_row, first_column = int(_is_axis(grid[0, 1:])), int(_is_axis(grid[1:, 0]))
-    if first_row or first_column:
+    has_left = _is_axis(grid[:, 0])
+    if has_top or has_left:
         progress.note(f"The coordinates at the edge of {path} were left out.")
     for note in table.notes:
         if spacing := re.match(r"\s*Data spacing\D*(.{1,30})", note):
             progress.note(
                 f"{path} has a spacing of {spacing[1].rstrip('. ')}. Check its scale (in the terminal, --psf-scale)."
             )
-    return grid[first_row:, first_column:]
+    return grid[:, int(has_left) :]
 
 
 def _is_axis(values: Floats) -> bool:

@@ -155,8 +155,9 @@ def _read(path: Path) -> tuple[Table, Floats, list[int]]:
     column = found[0] if len(found) == 1 else 0
     if has_word(names[column], r"freq\w*|thz|hz|ev|wave ?number|pixels?|" + TIME):
         raise InputError(f"{path} is not given by wavelength.", "Convert it to values per nanometre.")
-    curves = [i for i, name in enumerate(names) if i != column and not has_word(name, f"{UNCERTAINTY}|units?|notes?")]
-    empty = np.isnan([table.numbers(index, missing_ok=True) for index in curves or [column]]).any(axis=0)
+    curves = [i for i, name in enumerate(names) if i != column and not has_word(name, f"{UNCERTAINTY}|notes?")]
+    curves = [i for i in curves if any(map(str.isdigit, "".join(table.texts(i))))]
+    empty = np.isnan(np.sum([table.numbers(index, missing_ok=True) for index in curves or [column]], axis=0))
     if empty.sum() <= _MAX_EMPTY_SHARE * len(empty):  # with more, reading the curves names the first
         table = replace(table, rows=list(compress(table.rows, ~empty)), lines=list(compress(table.lines, ~empty)))
     values, unit = table.numbers(column), column_unit(path, names[column], LENGTHS_NM, "air|vac\\w*")

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import hcipy
 import numpy as np
 import pytest
 from scipy.io import savemat
@@ -14,7 +15,7 @@ from labcapture_hardware.base.errors import InputError
 WAVE = 2 * np.pi
 NOLL = [0, 0, 0, 1, 0, 0, 0.5, 0, 0, 0, 0.2]
 OSA = {4: 1, 7: 0.5, 12: 0.2}  # the same wavefront
-FRINGE_NAMES = "piston,tilt x,tilt y,power,astig 0,astig 45,coma x,coma y,spherical".split(",")
+FRINGE_NAMES = ["piston", "tilt x", "tilt y", "power", "astig 0", "astig 45", "coma x", "coma y", "spherical"]
 FRINGE = [0, 0, 0, 3**0.5, 0, 0, 0, 0.5 * 8**0.5, 0.2 * 5**0.5]
 
 
@@ -66,6 +67,9 @@ FORMS = {
     "row of units": ("j\tc\n-\tµm\n4\t1\n7\t0,5\n12\t0,2\n", WAVE / 0.6328),
     "column of units": ("j,value,unit\n4,1,waves\n7,0.5,waves\n12,0.2,waves\n", WAVE),
     "unit above": ("Pupil diameter [mm],3\nUnits: microns\nj,c\n4,1\n7,0.5\n12,0.2\nRMS,1.1\n", WAVE / 0.6328),
+    "unit as a name": ("Sample,7\nj,waves\n4,1\n7,0.5\n12,0.2\n", WAVE),
+    "unit of the error": ("j,c,std (waves)\n4,1,0\n7,0.5,0\n12,0.2,0\n", WAVE),
+    "title in brackets": ("Zernike terms (Noll, waves)\nj,c\n" + rows(NOLL), WAVE),
     "metres": ("j,OPD (m)\n4,1\n7,0.5\n12,0.2\n", WAVE / 632.8e-9),
     "wavefront sensor": (
         "*** SETUP ***\nPupil [mm], 3.0\n*** ZERNIKE FIT ***\nIndex, Order, Frequency, Coefficient [µm]\n"
@@ -116,6 +120,13 @@ def test_a_form_that_suggests_another_reading_is_refused_until_it_is_settled(tex
         ("noll,c\n0,0\n4,1\n", "numbered 0"),
         ("name,c\ndefocus,1\ncoma,2\n", "do not fit"),
         ("0,5\n0,25\n0,1\n", "decimal comma"),
+        ("a4,1\na12,0.2\n", "which term `a4`"),
+        ("O.5\n1\n2.5\n", "title, or the first"),
+        ("0.5\n1\n\n2.5\n", "line 3.*gap"),
+        ("c3,c4,c5\n0,1,0\n", "terms or profiles"),
+        ("j,c,ci_low,ci_high\n4,1,0.9,1.1\n", "3 profiles, or one"),
+        ("j,sag (um)\n4,1\n", "height"),
+        ("j,coefficient_furlongs\n4,1\n", "not a known unit"),
         ("time,Z4\n0,1\n1,1.1\n", "log over time"),
         (lens_report("Annular", NOLL), "annular"),
         ("Mirror\nZFR 1 SUR WVL 0.55 SSZ 1\n1\n", "not a wavefront"),
@@ -138,7 +149,6 @@ def test_orders_follow_their_published_tables():
 
 
 def test_noll_order_agrees_with_hcipy():
-    hcipy = pytest.importorskip("hcipy")
     assert all(numbered_term(j, "noll", 253) == hcipy.noll_to_zernike(j) for j in range(1, 254))
 
 

@@ -40,7 +40,7 @@ def test_all_formats_give_one_psf():
     savemat("psf.mat", {"PSF": levels.astype(float), "x": np.arange(41), "pixel": 3.45})
     np.savez("psf.npz", levels)
     np.savetxt("psf.txt", levels, "%d", "\t")
-    title = "Listing of PSF Data\n\n0.5500 µm at 0.0000 (deg).\nData spacing is 0.250 µm.\nCenter point is: row 21, column 21\n"
+    title = "PSF Data\n\n0.55 µm at 0.00 (deg).\nData spacing is 0.250 µm.\nCenter point is: row 21, column 21\n"
     np.savetxt("lens.txt", levels / 6e4, "%14.7E", "\t", header=title, comments="", encoding="utf-16")
     rows = [["", *range(41)], *([index, *row] for index, row in enumerate(levels))]
     Path("frame.csv").write_text("\n".join(",".join(map(str, row)) for row in rows), encoding="utf-8")
@@ -143,3 +143,12 @@ def test_a_list_of_points_is_not_an_image():
     np.savetxt("points.csv", [(x, y, 1 / (1 + x + y)) for x in range(9) for y in range(9)], delimiter=",")
     with pytest.raises(InputError, match="list of points"):
         read_psf("points.csv")
+
+
+@pytest.mark.parametrize("corner", ["", "NaN", "#REF!"])
+@pytest.mark.parametrize("form", ["%d", "%.3f"])
+def test_a_faulty_first_row_is_not_dropped(corner, form):
+    rows = [",".join(form % value for value in row) for row in 900 * spot(9, 2)]
+    Path("psf.csv").write_text(corner + "," + "\n".join(rows).partition(",")[2], encoding="utf-8")
+    with pytest.raises(InputError, match="line 1"):
+        read_psf("psf.csv")

@@ -17,6 +17,7 @@ AngleUnit = Literal["deg", "rad"]
 
 _MAX_RADIANS = 8 * np.pi  # unlabelled angles beyond four turns are degrees
 _MAX_NULL_SHARE = 0.1  # of the peak
+_MIN_POWER = 1e-30  # the squares of far smaller readings underflow
 _POOR_FIT = 0.15  # RMS residual as a share of the readings' range; pure noise gives about 0.25
 
 
@@ -68,7 +69,7 @@ def fit_sweep_file(path: Path | str, element: SweptElement, unit: AngleUnit | No
     path = Path(path)
     readings = read_readings(path, angle_unit_known=unit is not None)
     angles, powers, notes = readings.angles, readings.powers, readings.notes
-    if powers.max() <= 0 or np.ptp(powers) == 0:
+    if powers.max() <= _MIN_POWER or np.ptp(powers) == 0:
         remedy = "Check that light reaches the meter. If the power is in decibels, name its column `power_dbm`."
         raise InputError(f"{path}: the power never changes, or is never above zero.", remedy)
     if unit and readings.angle_unit not in (None, unit):

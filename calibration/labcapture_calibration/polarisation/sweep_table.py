@@ -97,7 +97,8 @@ def _columns(table: Table, names: list[str]) -> tuple[int, int]:
     counters = [i for i in usable if has_word(names[i], "samples?|index|frame|no|nr") and i not in angles + powers]
     if not angles and (times or counters) and len(usable) - len(counters) != 2:
         column = (times or counters)[0]
-        cause = f"{table.path}: the column `{names[column] or column + 1}` is {'time' if times else 'a count'}, not an angle."
+        kind = "time" if times else "a count"
+        cause = f"{table.path}: the column `{names[column] or column + 1}` is {kind}, not an angle."
         raise InputError(cause, "Record the dial's reading with each power, in a column `angle_deg`.")
     if len(usable) == 2 and not counters and (angles or not times):
         first, second = usable
@@ -123,7 +124,8 @@ def _is_unit_column(table: Table, column: int) -> bool:
         return False
     cell = table.rows[0][column]
     is_named = bool(table.header) and has_word(table.header[column], "units?|einheit")
-    return not re.search(r"\d", cell) and (is_named or bool(units_in(cell, {**_POWERS, **ANGLES_DEG})))
+    is_unit = "/" not in cell and bool(units_in(cell, {**_POWERS, **ANGLES_DEG}))  # n/a is not in amperes
+    return not re.search(r"\d", cell) and (is_named or is_unit)
 
 
 def _units(table: Table, column: int, name: str, kept: Array, units: Units, other_words: str) -> list[str]:

@@ -2,12 +2,12 @@
 
 import csv
 import io
-import itertools
 import re
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -23,10 +23,10 @@ _SEPARATORS = ("\t", ";", "|", ",", " ")  # on a tie the earlier wins: commas an
 _NUMBER = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?|[1-9]\d{0,2}([,' \u00a0\u202f]\d{3})+(\.\d+)?)", re.A)
 _AS_POINTS = {".": str.maketrans("\u2212", "-"), ",": str.maketrans("\u2212,.", "-.,")}
 _MISSING = re.compile(r"\s*(-*|nan|#?n/?[av]|none|null)\s*", re.IGNORECASE)
-_UNSPLIT = re.compile(r"^[^:]*\d([,;|\s]+[-+]?\d|,$)[^:]*$")  # numbers in one cell, but not a date and its time
+_UNSPLIT = re.compile(r"^[^:(]*\d([,;|\s]+[-+]?\d|,$)[^:]*$")  # numbers in one cell, but not a time or Z(2,0)
 _COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]|N/?[AV]\b)")  # but not a spreadsheet's #DIV/0! or #N/A
-_FOOTER = re.compile(r"(?!nan|inf)[^\d]*[^\W\d]{3}|[-=*]{3}", re.IGNORECASE)
-_UNIT = re.compile(r"[\[(].*[\])]|[pnuµμm]?([mWVAs]|rad)|deg\w*|rad\w*|waves|[-°%λ]|a\.?u\.?|DN|counts|dBm?")
+_WORDS = re.compile(r"(?!nan|inf)[^\d]*[^\W\d]{3}|[-=*]{3}", re.IGNORECASE)
+_UNIT = re.compile(r"[\[(].*[\])]|[pnuµμm]?([mWVAs]|rad)|deg\w*|rad\w*|waves|[-°%λ]|a\.?u\.?|DN|counts|min|dBm?")
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
 
 Row = tuple[int, list[str]]  # its line, counted from 1, and its cells
@@ -109,7 +109,7 @@ def read_table(path: Path, key_column: str | None = None) -> Table:
 
 def parse_table(text: str, path: Path, key_column: str | None = None) -> Table:
     """Any usual separator is found. Empty rows and columns are left out, and a row of units joins the header."""
-    separator = max(_SEPARATORS, key=lambda one: _score(list(_rows(text[:20_000], one, path)), one, key_column))
+    separator = max(_SEPARATORS, key=lambda one: _score(_rows(text[:200_000], one, path), one, key_column))
     rows = list(_rows(text, separator, path))
     if not key_column:
         header, body = _find_numbers(rows, separator)
@@ -135,7 +135,7 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
     """Write CSV. Text that a spreadsheet would run as a formula gets an apostrophe, which the readers remove."""
     with atomic_file(path) as file:
         text = io.TextIOWrapper(file, encoding="utf-8", newline="")
-        csv.writer(text).writerows([_escaped(cell) for cell in row] for row in itertools.chain([header], rows))
+        csv.writer(text).writerows([_escaped(cell) for cell in row] for row in chain([header], rows))
         text.detach()
 
 
@@ -164,17 +164,18 @@ def _rows(text: str, separator: str, path: Path) -> Iterator[Row]:
         raise InputError(f"{path} is not a table: {error}.") from None
 
 
-def _score(rows: list[Row], separator: str, key_column: str | None) -> tuple[int, ...]:
+def _score(rows: Iterator[Row], separator: str, key_column: str | None) -> tuple[int, ...]:
     """How well a separator splits the first lines; higher is better."""
     if key_column:
-        width = max((len(cells) for _, cells in rows[:200] if _key(key_column) in map(_key, cells)), default=0)
+        width = max((len(cells) for _, cells in islice(rows, 200) if _key(key_column) in map(_key, cells)), default=0)
         return width > 1 and separator != " ", width
-    header, body = _find_numbers(rows[:200], separator)
-    unsplit = [any(_UNSPLIT.search(cell.strip()[:60]) and not _readings(cell) for cell in cells) for _, cells in body]
+    header, body = _find_numbers(list(islice(rows, 200)), separator)
+    unsplit = sum(any(_UNSPLIT.search(one.strip()[:60]) and not _readings(one) for one in cells) for _, cells in body)
+    header = [] if any(_UNSPLIT.search(name[:60]) for name in header) else header
     width = max((_used_width(cells) for _, cells in body), default=0)
     # A column of decimal commas also splits into numbers, but into more cells than names, or into unequal rows.
     regular = _used_width(header) >= width if header else len({len(cells) for _, cells in body}) == 1
-    return len(body) - 2 * sum(unsplit), regular or separator != ",", bool(header), width
+    return len(body) + bool(header) - 3 * unsplit, regular or separator != ",", bool(header), width
 
 
 def _find_numbers(rows: list[Row], separator: str) -> tuple[list[str], list[Row]]:
@@ -189,10 +190,11 @@ def _find_numbers(rows: list[Row], separator: str) -> tuple[list[str], list[Row]
     width, numbered, end = _used_width(plain[start][1]), _readings(firsts[start]), len(plain)
     while start and counts[start - 1]:  # a row with a missing or mistyped number is reported, not taken as a title
         under_header = start > 1 and not counts[start - 2] and _used_width(plain[start - 2][1]) == width
-        if not (under_header or _readings(firsts[start - 1])):
+        fractions = sum(min(_readings(cell).values(), default=0) % 1 > 0 for cell in plain[start - 1][1][:50])
+        if not (under_header or _readings(firsts[start - 1]) or fractions > bool(_WORDS.match(firsts[start - 1]))):
             break
         start -= 1
-    while end > start + 1 and _FOOTER.match(firsts[end - 1]) and (numbered or len(plain[end - 1][1]) < width):
+    while end > start + 1 and _WORDS.match(firsts[end - 1]) and (numbered or len(plain[end - 1][1]) < width):
         end -= 1
     above = [cells for line, cells in rows if line < plain[start][0] and "".join(cells).strip("-=_#* ")]
     return _header(above, width, separator), plain[start:end]
@@ -201,8 +203,10 @@ def _find_numbers(rows: list[Row], separator: str) -> tuple[list[str], list[Row]
 def _header(above: list[list[str]], width: int, separator: str) -> list[str]:
     """The last row with a name for each column, or else a comment directly above the data that has them."""
     units = [unit.strip() for unit in above[-1]] if above else []
-    if 2 * sum(map(bool, map(_UNIT.fullmatch, units))) >= width and (names := _header(above[:-1], width, separator)):
-        pairs = itertools.zip_longest(names, units, fillvalue="")
+    others = [unit for unit in units if unit and not _UNIT.fullmatch(unit)]  # one letter, such as `j`, is a name
+    is_units = units and 2 * len(others) <= sum(map(bool, units)) and 1 not in map(len, others)
+    if is_units and (names := _header(above[-20:-1], width, separator)):
+        pairs = zip_longest(names, units, fillvalue="")
         return [f"{name} ({unit.strip('()[]')})" if unit.strip("-") else name for name, unit in pairs]
     for cells in [*(cells for cells in reversed(above) if not _COMMENT.match(cells[0])), *above[-1:]]:
         names = re.findall(r"[^\s#]+(?: [(\[][^)\]]{0,20}[)\]])?", " ".join(cells)) if separator == " " else cells
