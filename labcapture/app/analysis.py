@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import labcapture.api as lc
 from labcapture.app.inventory import identify_optics, unused_path
+from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.progress import Progress
 
 if TYPE_CHECKING:
     from labcapture.capture.recipes import Recipe
     from labcapture.compare.metrics import Normalize
+    from labcapture.data.coco import BoxesOn
     from labcapture.optics.preview import DesignPreview
 
 SetKind = Literal["sample", "folder", "coco"]
@@ -20,6 +22,7 @@ class Written(NamedTuple):
     path: Path
     summary: str
     has_notes: bool = False
+    findings: tuple[Finding, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -77,21 +80,35 @@ def process_simulate_compare(progress: Progress, inputs: CompareInputs) -> Compa
 
 def fit_twin(progress: Progress, inputs: CompareInputs) -> Written:
     out = unused_path("models", f"{Path(inputs.captured).name}-twin")
-    design, partial = identify_optics(inputs.optics).design, inputs.allow_partial
-    fit = lc.fit_twin(inputs.source, inputs.captured, out, design=design, allow_partial=partial, progress=progress)
+    simulated = inputs.simulated and lc.open_set(inputs.simulated).provenance.kind == "simulation"
+    fit = lc.fit_twin(
+        inputs.source,
+        inputs.captured,
+        out,
+        design=identify_optics(inputs.optics).design,
+        simulation=inputs.simulated if simulated else None,
+        normalize=inputs.normalize,
+        allow_partial=inputs.allow_partial,
+        progress=progress,
+    )
     tested = f"{fit.tested_pairs:,} {'held-out' if fit.held_out else 'fitted'} pairs"
     tested += " from a simulated bench" * fit.simulated_bench
-    return Written(out, f"On {tested}, RMSE goes from {fit.start_rmse:.4f} to {fit.rmse:.4f}; SSIM is {fit.ssim:.3f}.")
+    start = "" if fit.compared_rmse is None else f"The simulation's RMSE is {fit.compared_rmse:.4f}. "
+    change = f"On {tested}, RMSE goes from {fit.start_rmse:.4f} to {fit.rmse:.4f}; SSIM is {fit.ssim:.3f}."
+    return Written(out, start + change, findings=fit.findings)
 
 
-def build_set(progress: Progress, kind: SetKind, folder: Path, size_px: int, resplit: bool = False) -> Written:
+def build_set(
+    progress: Progress, kind: SetKind, folder: Path, size_px: int, resplit: bool, boxes_on: "BoxesOn | None"
+) -> Written:
     """`folder` holds the images or COCO. The sample set needs none."""
     out = unused_path("datasets", "sample" if kind == "sample" else folder.resolve().name)
     if kind == "sample":
         built = lc.build_sample_set(out, size_px=size_px, progress=progress)
+    elif kind == "coco":
+        built = lc.build_coco_set(folder, out, size_px=size_px, resplit=resplit, boxes_on=boxes_on, progress=progress)
     else:
-        build = lc.build_coco_set if kind == "coco" else lc.build_folder_set
-        built = build(folder, out, size_px=size_px, resplit=resplit, progress=progress)
+        built = lc.build_folder_set(folder, out, size_px=size_px, resplit=resplit, progress=progress)
     return Written(out, str(built), bool(built.notes or built.skipped or built.findings))
 
 

@@ -223,8 +223,7 @@ class FolderSet(ImageSet):
         return stack
 
     def check_depth(self) -> None:
-        peaks = (image.max() for image in map(self.raw, self._sample) if image.dtype == np.uint16)
-        if 0 < max(peaks, default=0) <= WHITE_12_BIT:
+        if self.is_12_bit:
             cause = f"The 16-bit images in {self.path} seem to hold 12-bit values, so they would be shown almost black."
             remedy = "Build an image set from the folder, which scales them unless 16 bits are specified."
             raise InputError(cause, remedy, "labcapture dataset folder [--bits 16]")

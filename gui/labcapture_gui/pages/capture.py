@@ -87,7 +87,9 @@ class CapturePage(Page):
 
     def next_step(self) -> NextStep | None:
         if run := self._unfinished():
-            return NextStep(f"Finish the run {run.path.name}: {run.summary}", "Resume", lambda: self._resume(run))
+            return NextStep(
+                f"Finish the run {run.path.name}: {run.summary.counts}", "Resume", lambda: self._resume(run)
+            )
         if not self.app.connection or self._latest():
             return None
         if not self.dataset.picker.value:
@@ -145,7 +147,9 @@ class CapturePage(Page):
         unfinished = next((run for run in runs.values() if run.resumable), None)
         if unfinished and not self._runs_listed:
             heading = f"The run {unfinished.path.name} is unfinished."
-            self.app.notice_posted.emit(heading, str(unfinished.summary), "Resume it", lambda: self._resume(unfinished))
+            self.app.notice_posted.emit(
+                heading, unfinished.summary.counts, "Resume it", lambda: self._resume(unfinished)
+            )
         if runs and not self._runs_listed:
             self._show_history(next(iter(runs)))
         self._runs_listed = True
@@ -199,7 +203,7 @@ class CapturePage(Page):
         self.app.reload_calibration()
 
     def _conclude(self, summary: "lc.RunSummary") -> None:
-        self.app.note_posted.emit(str(summary))
+        self.app.note_posted.emit(summary.counts)
         self.finished.emit(summary.path)
         if summary.complete:
             for box in self.accept.values():  # a gate is accepted for one run

@@ -161,4 +161,5 @@ class ComparePage(Page):
     def _fitted(self, twin: Written) -> None:
         self.optics.choose(twin.path)
         heading, report = "The twin is fitted, and is now chosen as the optics.", twin.path / REPORT_FILE
-        self.app.notice_posted.emit(heading, twin.summary, "Open its report", lambda: self.app.open_file(report))
+        detail = "\n".join([twin.summary, "; ".join(finding.heading for finding in twin.findings)]).strip()
+        self.app.notice_posted.emit(heading, detail, "Open its report", lambda: self.app.open_file(report))

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from PyQt6.QtGui import QAction
+from PyQt6.QtGui import QAction, QActionGroup
 from PyQt6.QtWidgets import QFrame, QMenu
 
 from labcapture.app.analysis import SetKind, Written, build_set
@@ -10,6 +10,12 @@ from labcapture_gui.app_state import AppState
 from labcapture_gui.jobs import Activity, Task
 from labcapture_gui.widgets.basic import button, column, fill, label, row
 from labcapture_gui.widgets.picker import Picker, browse
+
+_BOXES_ON = {
+    "Skip them if ambiguous": None,
+    "Are on the upright image": "upright",
+    "Are on the stored pixels": "stored",
+}
 
 
 class DatasetCard(QFrame):
@@ -25,6 +31,14 @@ class DatasetCard(QFrame):
         self.resplit = QAction("Assign new splits, in place of the source's own", self)
         self.resplit.setCheckable(True)
         menu.addAction(self.resplit)
+        boxes, self._boxes_on = QMenu("COCO boxes on rotated photographs", self), QActionGroup(self)
+        for text, value in _BOXES_ON.items():
+            action = QAction(text, self._boxes_on)
+            action.setCheckable(True)
+            action.setChecked(value is None)
+            action.setData(value)
+            boxes.addAction(action)
+        menu.addMenu(boxes)
         self.build.setMenu(menu)
         fill(self, column(row(label("Data set", "strong"), None, self.build), self.picker, gap_px=6), "card", (12, 9))
         if Path(remembered := app.settings.value("capture/dataset", "", str)).name and Path(remembered).is_dir():
@@ -39,7 +53,8 @@ class DatasetCard(QFrame):
         app = self._app
         if folder := browse(self, dialog_title) if dialog_title else Path():
             size_px = app.connection.config.image_px if app.connection else 256
-            work = app.analysis_call(build_set, kind, folder, size_px, self.resplit.isChecked())
+            boxes_on = next(action.data() for action in self._boxes_on.actions() if action.isChecked())
+            work = app.analysis_call(build_set, kind, folder, size_px, self.resplit.isChecked(), boxes_on)
             app.write_result(Task(work, Activity.BUILD, self._built))
 
     def _built(self, built: Written) -> None:

@@ -10,6 +10,7 @@ from labcapture.app.inventory import holds_stopped_training, unused_path
 from labcapture.app.training import Input, Training, TrainingSettings, train
 from labcapture.learning.history import CurvePoint, curves, is_loss, is_validation
 from labcapture.learning.process import Job, in_training_process
+from labcapture.learning.result import TrainingResult
 from labcapture.learning.settings import ClassifierSettings, CodesignSettings, ReconstructSettings
 from labcapture.runtime.results import REPORT_FILE
 from labcapture.runtime.shipped import shipped_files
@@ -18,6 +19,7 @@ from labcapture_gui.jobs import Activity, Task
 from labcapture_gui.pages.page import SIDE_PX, Page
 from labcapture_gui.widgets.basic import Tile, button, card, choice, column, form, label, row, scrolling, set_text
 from labcapture_gui.widgets.chart import Chart
+from labcapture_gui.widgets.findings import ResultFindings
 from labcapture_gui.widgets.marks import Mark
 from labcapture_gui.widgets.picker import YAML, Picker
 from labcapture_gui.widgets.settings_form import Field, SettingsForm, editable_choice
@@ -36,7 +38,6 @@ _SCORES = {
 _CAVEATS = {
     "rehearsal": "a rehearsal",
     "simulated_bench": "from a simulated bench",
-    "test_images_seen_in_training": "with test photographs that were also used in training",
 }
 
 
@@ -84,6 +85,7 @@ class TrainPage(Page):
         self.report = button("Open the report", self._open_report)
         self.state = label("The curves appear during training.", "muted", wrap=True)
         self.tiles = {key: Tile(name) for key, name in _SCORES.items()}
+        self.findings = ResultFindings()
         self.losses, self.scores = Chart("Loss", "epoch"), Chart("Validation", "epoch")
         self.losses.plot.setLimits(xMin=-0.05)  # otherwise a single point would show negative epochs
         pickers = {name.title(): picker for name, picker in self.pickers.items()}
@@ -119,7 +121,7 @@ class TrainPage(Page):
         controls = row(self.start, self.stop, (self.state, 1), self.report, gap_px=8)
         charts = (card(self.losses), 1), (card(self.scores), 1)
         tiles = row(*((tile, 1) for tile in self.tiles.values()), gap_px=10)
-        self.setLayout(row(self._side, (column(controls, tiles, *charts), 1), gap_px=10))
+        self.setLayout(row(self._side, (column(controls, tiles, self.findings, *charts), 1), gap_px=10))
 
     def _list_options(self) -> None:
         inventory = self.app.inventory
@@ -186,6 +188,7 @@ class TrainPage(Page):
         self._show_result(metrics)
 
     def _show_result(self, metrics: dict[str, Any]) -> None:
+        self.findings.set(TrainingResult(metrics).findings if metrics else ())
         for key, tile in self.tiles.items():
             tile.setVisible(isinstance(metrics.get(key), float))
             tile.set(f"{metrics[key]:.3f}" if isinstance(metrics.get(key), float) else "", "on the test split")
