@@ -169,8 +169,8 @@ def _test_and_write(
         "noise": loader.read.describe_noise(),
         **details,
     }
-    own = {"findings": (*provenance.findings, *seen, *predictions.findings())}
-    own |= {"stand_in_design": images.provenance.stand_in_design}
+    findings = (*provenance.findings, *seen, *predictions.findings())
+    own = {"findings": findings, "stand_in_design": images.provenance.stand_in_design}
     provenance = provenance.model_copy(update=own).inheriting(card.provenance)
     summary = new_result("classifier" if history else "evaluation", provenance, loader.compute, values)
 

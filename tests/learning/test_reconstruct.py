@@ -115,8 +115,9 @@ def test_the_attacker_gets_the_psf_that_a_set_was_simulated_with(rotated_lab, op
 
 
 def test_recorded_options_do_not_apply_to_another_file(rotated_lab):
-    simulated = simulate_set("source", "simulated", psf="upright.npy", like="lab", psf_upright=True)
-    assert is_blurred_by(simulated, attackers_psf("simulated", "psf.npy"))
+    simulate_set("source", "simulated", psf="upright.npy", like="lab", psf_upright=True)
+    oriented = simulate_set("source", "oriented", psf="psf.npy", like="lab")
+    assert is_blurred_by(oriented, attackers_psf("simulated", "psf.npy"))
 
 
 def test_a_missing_psf_and_a_partial_match_are_refused(toy_set, tmp_path):

@@ -22,8 +22,9 @@ def gallery(results: StudyResults) -> Chart:
     for row, name in enumerate(names):
         images = results.sets[name]
         stack = images.read([images.ids.index(test.ids[index]) for index in chosen])
+        white = max(float(np.percentile(stack, 99.9)), 1e-9)
         panels = axes[row * len(chosen) : (row + 1) * len(chosen)]
-        for panel, image in zip(panels, np.clip(stack / max(np.percentile(stack, 99.9), 1e-9), 0, 1), strict=True):
+        for panel, image in zip(panels, np.clip(stack / white, 0, 1), strict=True):
             panel.imshow(image, cmap="gray", vmin=0, vmax=1, interpolation="none")
             panel.set(xticks=[], yticks=[], frame_on=False)
         panels[0].set_ylabel(TITLES[name].replace(", ", ",\n"))

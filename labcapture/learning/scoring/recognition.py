@@ -18,7 +18,7 @@ def first_copies(images: Content, known: Content) -> Array:
     crowded. A near-copy must therefore be much closer than both the size of its detail and its other neighbours.
     """
     order = np.argsort(known.digests)
-    rows = order[np.searchsorted(known.digests, images.digests, sorter=order).clip(max=len(known) - 1)]
+    rows: Array = order[np.searchsorted(known.digests, images.digests, sorter=order).clip(max=len(known) - 1)]
     rows[known.digests[rows] != images.digests] = -1
     unmatched, others = np.flatnonzero(rows < 0), _unit(known.thumbnails)
     for block in np.split(unmatched, range(_BLOCK, len(unmatched), _BLOCK)):

@@ -98,8 +98,15 @@ class LabCapture:
         if config.simulated:
             changes = {"name": bench, "design": str(self.design_file.resolve())}
             config = config.with_simulated(design=None).model_copy(update=changes)
-        options = {"accept": self.lab.accept, "operator": self.operator, "progress": self.progress}
-        summary = capture(sequence, self.source.path, config, run, **options)
+        summary = capture(
+            sequence,
+            self.source.path,
+            config,
+            run,
+            accept=self.lab.accept,
+            operator=self.operator,
+            progress=self.progress,
+        )
         if not summary.complete:
             remedy = "Its report says why. Start the study again to retake the missing images."
             raise LabError(f"The capture in {run} is incomplete: {summary.counts}", remedy)
