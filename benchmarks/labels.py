@@ -28,7 +28,8 @@ def audit(sequence, bench, images, dataset_seed=0, accept=(), **truths):
         f"{sequence} on {bench} {truths}: {found.summary.proved:,} of {images:,} proved, "
         f"{found.summary.missing} missing, {found.wrong} wrong (target 0); at most {found.worst_foreign:.1%} of "
         f"another image (target 35%); {found.corrupted} affected by an image fault; {found.retakes:,} retakes for "
-        f"{found.faulted:,} faulted frames (target under {allowed:,})",
+        f"{found.faulted:,} faulted frames (target under {allowed:,}); the light varies by "
+        f"{found.light_spreads[0]:.2%}, and by {found.light_spreads[1]:.2%} once corrected",
         flush=True,
     )
 
@@ -48,6 +49,9 @@ def main(parts):
                 audit(sequence, "simulated-faulty", IMAGES, seed, seed=seed)
         if "clean" in parts:
             audit(sequence, "simulated", 2_000)
+        if "rough" in parts:
+            for seed in SEEDS:
+                audit(sequence, "simulated-rough", 2_000, seed, seed=seed)
         if "weak" in parts:
             audit(sequence, "simulated-faulty", 150 if sequence == "fast" else 600, accept=["weak-light"], light=0.01)
     if "kills" in parts:
@@ -55,4 +59,4 @@ def main(parts):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["paper", "fast", "stepped", "clean", "weak", "kills"])
+    main(sys.argv[1:] or ["paper", "fast", "stepped", "clean", "rough", "weak", "kills"])

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from labcapture_calibration.fitting.psf_shape import transform_psf
-from labcapture_hardware.base.arrays import Floats
+from labcapture_hardware.base.arrays import Bytes, Floats
 
 MIN_CORRELATION = 0.4  # below this, a PSF does not match its design in any pose
 _SEARCH_PX = 80
@@ -27,14 +27,19 @@ class Pose:
         return transform_psf(psf, self.turn_deg, self.mirrored, self.shift_px, size_px)
 
 
-def register(reference: Floats, image: Floats, motion: int, search_px: int, margin_px: int = 0) -> tuple[float, Floats]:
-    """The correlation, 0 for unrelated images, and the 2 x 3 warp from `reference` without its margin to `image`."""
+def register(
+    reference: Floats, image: Floats, motion: int, search_px: int, margin_px: int = 0, mask: Bytes | None = None
+) -> tuple[float, Floats]:
+    """The correlation, 0 for unrelated images, and the 2 x 3 warp from `reference` without its margin to `image`.
+
+    Pixels of `image` are left out where `mask` is 0.
+    """
     scores = cv2.matchTemplate(image, reference[search_px:-search_px, search_px:-search_px], cv2.TM_CCOEFF_NORMED)
     x, y = np.add(cv2.minMaxLoc(scores)[3], margin_px - search_px)
     inner = reference[margin_px : len(reference) - margin_px, margin_px : len(reference) - margin_px]
     try:
         correlation, warp = cv2.findTransformECC(
-            inner, image, np.array([[1, 0, x], [0, 1, y]], np.float32), motion, _ECC_STOP
+            inner, image, np.array([[1, 0, x], [0, 1, y]], np.float32), motion, _ECC_STOP, mask
         )
     except cv2.error:  # it did not converge
         return 0.0, np.eye(2, 3)

@@ -40,7 +40,7 @@ class CaptureSession:
         self._dark_red = run.dark[0::2, 0::2].copy()
         response = calibration.response[sequence.dmd_mode]
         self._slots = Slots(images, response.light, response.inverse, sequence.inverse_curve)
-        self._aligner = Aligner(calibration, roi, self._dark_red)
+        self._aligner = Aligner(calibration, sequence.state, roi, self._dark_red)
         self._rectify = Rectifier(calibration.geometry, roi, calibration.hot_pixels, calibration.geometry.image_px)
         self._thumbnailer = Thumbnailer(calibration.geometry, roi, self._dark_red)
         self._recorder = Recorder(bench, self._plan, writer, progress)
