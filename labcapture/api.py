@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from labcapture.compare.ssim_torch import ssim as ssim
     from labcapture.data.build import BuildSummary as BuildSummary
     from labcapture.data.coco import build_coco_set as build_coco_set
+    from labcapture.data.content import Content as Content
     from labcapture.data.export import export_set as export_set
     from labcapture.data.folder import build_folder_set as build_folder_set
     from labcapture.data.imageset import (
@@ -54,6 +55,7 @@ if TYPE_CHECKING:
     from labcapture.learning.process import run_in_process as run_in_process
     from labcapture.learning.reconstruct import train_reconstruction as train_reconstruction
     from labcapture.learning.rehearsal import rehearse as rehearse
+    from labcapture.learning.result import TrainingResult as TrainingResult
     from labcapture.learning.settings import (
         Classification as Classification,
         ClassifierSettings as ClassifierSettings,

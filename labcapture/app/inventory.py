@@ -22,6 +22,7 @@ ResultFolder = Literal["datasets", "runs", "sets", "reports", "models"]
 # The file that marks each kind of result. The modules that write them are too slow to import at start-up.
 SET, RUN, COMPARISON, TWIN = "set.yaml", "run.yaml", "shuffled.csv", "twin.yaml"
 DESIGN, STUDY, MODEL = "design.yaml", "study.json", "model.safetensors"
+_NOT_A_RESULT = re.compile(r"\.(unfinished|partial-[0-9a-f]{6})$")
 
 
 class Optics(NamedTuple):
@@ -91,6 +92,7 @@ def identify_optics(optics: str) -> Optics:
 def take_inventory(extra_paths: Iterable[Path] = ()) -> Inventory:
     """List the results up to two folders deep, and at `extra_paths`. Those that cannot be read are left out."""
     folders = {*Path().glob("[!.]*/"), *Path().glob("[!.]*/*/"), *map(short_path, extra_paths)}
+    folders = {folder for folder in folders if not any(_NOT_A_RESULT.search(part) for part in folder.parts)}
     sets, runs, compared_s, designs = (_modified_s(folders, name) for name in (SET, RUN, COMPARISON, DESIGN))
     # Co-designs and studies keep classifiers in sub-folders. A set with a model is a reconstruction.
     folders_of_models = folders.union(

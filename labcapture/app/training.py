@@ -20,25 +20,26 @@ class Training:
     job: Job
     inputs: dict[Input, str]
     settings: TrainingSettings | None = None  # None only for "evaluate" and "study"
+    noise: bool = True  # add sensor noise to a noise-free simulation
 
     @property
     def resume_key(self) -> str:
         """A stopped training resumes in its own folder if it is started again with the same inputs and settings."""
-        described = f"{self.job} {list(self.inputs.values())} {self.settings!r}"
+        described = f"{self.job} {list(self.inputs.values())} {self.settings!r}{'' if self.noise else ' no noise'}"
         return f"train/stopped-{hashlib.sha256(described.encode()).hexdigest()[:16]}"
 
 
 def train(progress: Progress, training: Training, out: Path) -> dict[str, Any]:
-    inputs, dataset, settings = training.inputs, training.inputs["set"], training.settings
+    inputs, dataset, settings, noise = training.inputs, training.inputs["set"], training.settings, training.noise
     if isinstance(settings, ClassifierSettings):
-        return lc.train_classifier(dataset, out, settings, progress=progress)
+        return lc.train_classifier(dataset, out, settings, noise=noise, progress=progress)
     if isinstance(settings, CodesignSettings):
         return lc.train_codesign(dataset, out, settings, progress=progress)
     if isinstance(settings, ReconstructSettings):
         design, psf, twin = identify_optics(inputs["optics"])
         return lc.train_reconstruction(
-            dataset, inputs["source"], out, settings, design=design, psf=psf, twin=twin, progress=progress
+            dataset, inputs["source"], out, settings, design=design, psf=psf, twin=twin, noise=noise, progress=progress
         )
     if training.job == "evaluate":
-        return lc.evaluate_classifier(inputs["model"], dataset, out, progress=progress)
+        return lc.evaluate_classifier(inputs["model"], dataset, out, noise=noise, progress=progress)
     return lc.run_study(inputs["study"], out, dataset=dataset, progress=progress)

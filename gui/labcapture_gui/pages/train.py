@@ -17,7 +17,19 @@ from labcapture.runtime.shipped import shipped_files
 from labcapture_gui.app_state import AppState
 from labcapture_gui.jobs import Activity, Task
 from labcapture_gui.pages.page import SIDE_PX, Page
-from labcapture_gui.widgets.basic import Tile, button, card, choice, column, form, label, row, scrolling, set_text
+from labcapture_gui.widgets.basic import (
+    Tile,
+    button,
+    card,
+    checkbox,
+    choice,
+    column,
+    form,
+    label,
+    row,
+    scrolling,
+    set_text,
+)
 from labcapture_gui.widgets.chart import Chart
 from labcapture_gui.widgets.findings import ResultFindings
 from labcapture_gui.widgets.marks import Mark
@@ -80,6 +92,8 @@ class TrainPage(Page):
             "codesign": _form_of(CodesignSettings(), _NETWORK | _SCHEDULE | optics),
             "reconstruct": _form_of(ReconstructSettings(), _SCHEDULE | {"width": "U-Net width"}),
         }
+        self.noise = checkbox("Add sensor noise to a noise-free simulation", True)
+        self.noise.toggled.connect(app.changed)
         self.start = button("Start", self._start, "primary", "F5")
         self.stop = button("Stop", app.training.stop, tip="Stop at a checkpoint, from which it can be resumed (Esc)")
         self.report = button("Open the report", self._open_report)
@@ -105,6 +119,7 @@ class TrainPage(Page):
             self._inputs.setRowVisible(picker, name in kind.inputs)
         for job, settings in self.forms.items():
             settings.setVisible(job == kind.job)
+        self.noise.setVisible(kind.job in ("classifier", "evaluate", "reconstruct"))
         self._side.setEnabled(not running)
         self.start.setEnabled(not running and all(self.pickers[name].value for name in kind.inputs))
         self.start.setText("Resume" if not running and self._stopped(self._training()) else "Start")
@@ -117,7 +132,7 @@ class TrainPage(Page):
         return ("ok", "Report ready") if self.finished else ("skipped", "Optional")
 
     def _lay_out(self) -> None:
-        self._side = scrolling(column(card(self._inputs, self._about, *self.forms.values(), None)), SIDE_PX)
+        self._side = scrolling(column(card(self._inputs, self._about, *self.forms.values(), self.noise, None)), SIDE_PX)
         controls = row(self.start, self.stop, (self.state, 1), self.report, gap_px=8)
         charts = (card(self.losses), 1), (card(self.scores), 1)
         tiles = row(*((tile, 1) for tile in self.tiles.values()), gap_px=10)
@@ -135,7 +150,8 @@ class TrainPage(Page):
     def _training(self) -> Training:
         kind: _Kind = self.kind.currentData()
         settings = self.forms[kind.job].read() if kind.job in self.forms else None
-        return Training(kind.job, {name: self.pickers[name].value for name in kind.inputs}, settings)
+        inputs = {name: self.pickers[name].value for name in kind.inputs}
+        return Training(kind.job, inputs, settings, self.noise.isChecked())
 
     def _stopped(self, training: Training) -> Path | None:
         out = self.app.settings.value(training.resume_key, "", str)
@@ -182,7 +198,7 @@ class TrainPage(Page):
         self.finished = out
         self.app.settings.remove(training.resume_key)
         caveats = (text for name, text in _CAVEATS.items() if metrics.get(name))
-        set_text(self.state, ", ".join([f"Done: {out}", *caveats]))
+        set_text(self.state, ", ".join([f"Done on {metrics['device']}: {out}", *caveats]))
         if verdict := metrics.get("against_defocus"):
             self.app.notice_posted.emit("The study is done.", verdict["text"], "Open its report", self._open_report)
         self._show_result(metrics)
