@@ -41,7 +41,7 @@ def import_(
     bench: BenchName = None,
     roi: Annotated[
         str | None,
-        typer.Option(metavar="X,Y,W,H", help="The image's box, or the x,y of its four corners, instead of --bench."),
+        typer.Option(metavar="X,Y,W,H", help="Roughly the image's box, or the x,y of its four corners."),
     ] = None,
     dark: Annotated[Path | None, typer.Option(help="A frame of a black screen.")] = None,
     state: Annotated[

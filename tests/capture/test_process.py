@@ -85,3 +85,27 @@ def test_the_halo_crop_holds_the_light_that_the_blur_spreads(finished_run):
     share = frame.read(range(24)).sum() / (halo.read(range(24)).sum() * growth**2)
     assert 0.8 < share < 0.95
     assert halo.read(range(24))[:, 0].mean() < 0.05 * frame.read(range(24)).mean()
+
+
+def test_a_small_dot_keeps_its_light_and_the_recorded_noise_is_that_between_two_captures(
+    photos, calibrated, working_folder
+):
+    dot, white = np.zeros((256, 256), np.uint8), np.full((256, 256), 255, np.uint8)
+    dot[120:136, 120:136] = 255
+    photo = open_set(photos).raw(0)
+    make_set(working_folder / "set", [dot, white, photo] * 2)
+    capture(in_blocks("fast", 8), "set", "simulated", "run")
+    for recipe in ("paper", "red"):
+        process_run("run", recipe, recipe=recipe)
+        lab = open_set(recipe)
+        first, second = lab.read(range(3)), lab.read(range(3, 6))
+        record = lab.provenance.lab
+        predicted = record.shot_variance * first.mean(axis=(1, 2)) + record.read_variance
+        lit = slice(0 if recipe == "red" else 1, None)  # the paper recipe's values include the black level
+        assert predicted[lit] == pytest.approx((first - second).var(axis=(1, 2))[lit] / 2, rel=0.2)
+    assert (lab.images.dtype, first[0].min() < 0) == (np.float16, True)
+    share = (first[0] + second[0]).sum() / 2 / first[1, 96:160, 96:160].mean() / 16**2
+    assert share == pytest.approx(1, abs=0.15)
+    assert np.mean(record.illumination) == pytest.approx(1, abs=0.001)
+    assert (lab.provenance.design, sorted(lab.provenance.inputs)) == ("example", ["design", "source"])
+    assert (working_folder / "red/set.yaml").stat().st_size < 6000

@@ -5,7 +5,9 @@ by division at each spatial frequency, so Gauss-Newton steps are needed only for
 is subtracted, which removes the dark frame.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 import cv2
 import numpy as np
@@ -38,15 +40,23 @@ class BlurFit:
     residual: float = 1.0  # RMS, as a fraction of the frames' variation
     match: float = 0.0  # the correlation of the measured blur with the expected one
 
+    @property
+    def display_gamma(self) -> float:
+        """At middle grey."""
+        return float(self.display @ (1, 0.5, 0.5)) if len(self.display) else 1.0
+
 
 class BlurFitter:
-    """`levels` are the images at twice CELLS. `frames` run from 0 to 1. `psf` is in image pixels, and may be empty.
+    """`frames` run from 0 to 1. `levels` gives the images at twice CELLS, resized in the light of a display gamma.
 
-    A shift of the image cannot be told from a shift of the blur. The blur is placed on `psf`, or else centred.
+    A shift of the image cannot be told from a shift of the blur. The blur is placed on `psf`, which is in image
+    pixels, or centred if that is empty.
     """
 
-    def __init__(self, excerpt: Excerpt, frames: Floats, levels: Floats, psf: Floats, rigid: bool) -> None:
-        self._excerpt, self._frames, self._levels = excerpt, frames, np.maximum(levels, 1e-3)
+    def __init__(
+        self, excerpt: Excerpt, frames: Floats, levels: Callable[[float], Floats], psf: Floats, rigid: bool
+    ) -> None:
+        self._excerpt, self._frames, self._levels = excerpt, frames, cache(levels)
         self._psf, self._warps = psf, _WARPS[:4] if rigid else _WARPS
 
     def fit(self, start: BlurFit, table: Floats | None = None, free_exponent: bool = False) -> BlurFit:
@@ -55,6 +65,10 @@ class BlurFitter:
         for _ in range(_MAX_STEPS):
             frames = self._frames ** np.float32(fit.exponent) if table is None else _looked_up(table, self._frames)
             fit, outside, change = self._step(fit, frames, outside, free_exponent)
+            centre = self._excerpt.from_camera(np.array(fit.geometry.terms[0]))
+            in_frames = (centre > 0).all() and (centre < self._frames.shape[:0:-1]).all()
+            if not (in_frames and 0.5 < fit.geometry.scale / start.geometry.scale < 2):  # it has diverged
+                return replace(start, residual=1.0)
             if change < _SETTLED:
                 break
         return fit
@@ -62,8 +76,9 @@ class BlurFitter:
     def _step(self, fit: BlurFit, frames: Floats, outside: Floats, free: bool) -> tuple[BlurFit, Floats, float]:
         """`outside` is the last prediction, which stands in where the grid is beyond the frames."""
         seen, valid = self._rectified(fit.geometry, frames)
-        bends = np.array([np.log(self._levels), self._levels, self._levels**2])[: len(fit.display)]
-        light = np.exp(np.tensordot(fit.display.astype(np.float32), bends, 1)) if len(bends) else self._levels
+        levels = np.maximum(self._levels(max(round(fit.display_gamma, 1), 0.3)), 1e-3)
+        bends = np.array([np.log(levels), levels, levels**2])[: len(fit.display)]
+        light = np.exp(np.tensordot(fit.display.astype(np.float32), bends, 1)) if len(bends) else levels
         shading = np.exp(np.tensordot(fit.shading.astype(np.float32), _SHADINGS, 1))
         plain = shading * _halved(light)
         shown = _spectra(plain)
@@ -100,7 +115,7 @@ class BlurFitter:
             residual=float(np.square(residual).sum() / scale) ** 0.5,
             match=match,
         )
-        return improved, outside, max(float(np.abs(moves[_INNER]).max()), abs(curve.sum()) / 5)
+        return improved, outside, float(np.abs([*moves[_INNER].flat, *curve, *bend / 20]).max())
 
     def _rectified(self, geometry: Geometry, frames: Floats) -> tuple[Floats, Array]:
         points = geometry.crop_points(_SIZE, geometry.image_px * _HALO_CELLS / CELLS)  # type: ignore[arg-type]

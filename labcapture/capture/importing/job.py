@@ -32,6 +32,7 @@ from labcapture_hardware.devices import CLIPPING_DN, BenchState
 _FRAME_S = 0.1  # only for the report's time axis: pairing needs no frame rate
 _BLOCK_IMAGES = 300
 _CHECK_IMAGES = 50
+_MAX_ERROR = 0.2
 _MAX_SATURATED = 0.002  # of a frame's red sites, which allows for hot pixels
 
 
@@ -103,7 +104,7 @@ def _pair(
             break
     progress.start("Fitting the proof model to the recording")
     fit = fit_recording(fitter, thumbnails, region.pairs, shown, progress)
-    if fit is None:
+    if fit is None or fit.relative_error > _MAX_ERROR:
         raise no_match(recording, shown)
     return region, pair_all(fitter, fit, thumbnails, shown, progress), fit.gamma
 

@@ -73,19 +73,25 @@ def bit_depth(reds: Array, peak: int, black_dn: float | None) -> tuple[int, tupl
     return bits, (Finding("import-depth", "unclear", "Bit depth", detail, value=bits, unit="bits"),)
 
 
-def camera_curve(fitter: BlurFitter, linear: BlurFit, bench_table: Floats | None) -> Curve:
+def camera_curve(fitter: BlurFitter, start: BlurFit, linear: BlurFit, bench_table: Floats | None) -> Curve:
     """A display's curve acts before the blur and a camera's after it, which tells them apart."""
-    power = fitter.fit(linear, free_exponent=True)
+    # A linear fit to frames that are far from linear ends at a wrong geometry.
+    power = fitter.fit(linear if linear.residual < 0.1 else start, free_exponent=True)
     tables = {"the calibrated curve": bench_table} if bench_table is not None else {}
     tables |= {"the sRGB curve": SRGB} if 1.6 < power.exponent < 2.8 else {}
     known = [(fitter.fit(power, table), name, table) for name, table in tables.items()]
     # A known curve is preferred, since it has no fitted parameter.
-    known = [option for option in known if option[0].residual < 1.05 * power.residual]
+    known = [option for option in known if option[0].residual < 1.02 * power.residual]
     fitted = power, f"a gamma of {1 / power.exponent:.2f}", LINEAR ** np.float32(power.exponent)
     fit, name, table = min(known, key=lambda option: option[0].residual, default=fitted)
     clear = fit.residual < _MAX_CURVE_RESIDUAL * linear.residual and abs(np.log(power.exponent)) > _MIN_LOG_EXPONENT
     if not clear and table is not bench_table:
-        return Curve(LINEAR, linear)
+        detail = (
+            f"The camera may have applied {fitted[1]}, but a blur explains the frames too poorly to tell, as with a "
+            "reflection or dust. Nothing was corrected."
+        )
+        doubt = Finding("import-curve", "unclear", "Camera curve", detail, _CAMERA_REMEDY, value=1 / power.exponent)
+        return Curve(LINEAR, linear, (doubt,) if abs(np.log(power.exponent)) > 2 * _MIN_LOG_EXPONENT else ())
     detail = f"The recording was not linear in intensity: the camera applied {name}. That was undone on import."
     finding = Finding("import-curve", "warning", "Camera curve", detail, _CAMERA_REMEDY, value=1 / power.exponent)
     return Curve(table, fit, (finding,))

@@ -24,7 +24,6 @@ _GAMMAS = (1.0, 1.4, 1.8, 2.0, 2.2, 2.4, 2.8)
 _LEAD_FRAMES = 20
 _CHUNK = 500
 _MAX_ROUNDS = 10
-_MAX_ERROR = 0.2  # as a fraction of the difference between two images
 
 
 class Shown:
@@ -67,6 +66,11 @@ class PairFit:
     pairs: Pairs
     thumbnails: Floats  # one for each pair
 
+    @property
+    def relative_error(self) -> float:
+        """As a fraction of the difference between two images."""
+        return self.error / max(self.spread, 1e-12)
+
 
 @dataclass(frozen=True)
 class Pair:
@@ -79,7 +83,9 @@ class Pair:
 
 def pair_by_brightness(brightness: Floats, shown: Shown) -> Pairs:
     """A first guess, of which many pairs may be wrong."""
-    guesses = [_by_brightness(brightness, shown.components(gamma)[:, 0]) for gamma in _GAMMAS[::2]]
+    totals = [shown.components(gamma)[:, 0] for gamma in _GAMMAS[::2]]
+    totals += [np.abs(totals[index]) ** 0.45 for index in (0, 2)]  # through a camera's sRGB curve
+    guesses = [_by_brightness(brightness, total) for total in totals]
     return _best_frames(*min(guesses, key=lambda guess: guess[0])[1:])
 
 
@@ -104,7 +110,7 @@ def fit_recording(
         if abs(fit.error / error_before - 1) < 0.02 and len(images) <= count_before:
             break
         error_before = max(fit.error, 1e-12)
-    return fit if fit.error < _MAX_ERROR * fit.spread else None
+    return fit
 
 
 def pair_all(fitter: MapFitter, fit: PairFit, thumbnails: Floats, shown: Shown, progress: Progress) -> list[Pair]:

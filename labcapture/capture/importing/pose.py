@@ -1,7 +1,8 @@
 """The image's rough place, size, rotation and mirroring in a recording, and the first pairs of frames and images."""
 
-import itertools
 import math
+from collections.abc import Iterator
+from operator import itemgetter
 from typing import NamedTuple
 
 import cv2
@@ -19,14 +20,14 @@ from labcapture_hardware.devices import Roi
 _CAMERA_GAMMAS = (1.0, 2.2)
 _SEARCH_PAIRS = 24
 _MIN_SIDE_PX = 24
-_SCALES = (0.85, 1.0, 1.18)
+_MAX_ERROR = 0.5  # a rough pose leaves a large one
+_SCALES = (0.8, 0.9, 1.0, 1.12, 1.25)
 
 
 class RoughPose(NamedTuple):
     geometry: Geometry
     pairs: Pairs  # the frames are numbered within the excerpt
     display_gamma: float
-    camera_gamma: float
 
 
 def rough_pose(
@@ -46,9 +47,10 @@ def rough_pose(
     if side_px < _MIN_SIDE_PX:
         return None
     centre = excerpt.to_camera(found.centre)
-    trials = itertools.product(found.angle_deg + np.arange(0, 90, 15), _SCALES)
-    candidates = [_square(centre, side_px * scale, angle_deg, image_px) for angle_deg, scale in trials]
-    candidates += [expected, expected.shifted(centre - expected.corners.mean(axis=0))] if expected else []
+    candidates = [_square(centre, side_px, found.angle_deg + turn, image_px) for turn in range(0, 90, 15)]
+    if expected:
+        offset = centre - expected.corners.mean(axis=0)
+        candidates += [expected.shifted(offset), *([expected] if np.hypot(*offset) < side_px / 2 else [])]
 
     def thumbnails(geometry: Geometry, frames: Floats) -> Floats:
         """The excerpt's pixels serve as the red sites of a coarser camera."""
@@ -56,26 +58,25 @@ def rough_pose(
         roi = Roi(x=0, y=0, width=2 * frames.shape[2], height=2 * frames.shape[1])
         return np.array(list(map(Thumbnailer(coarse, roi, np.zeros_like(frames[0])), frames)))
 
-    lights, chosen, scores = shown.components(1.8)[images], excerpt.frames[frames], []
-    for geometry in candidates:
+    lights, chosen = shown.components(1.8)[images], excerpt.frames[frames]
+
+    def trials(geometry: Geometry, ways: int) -> Iterator[tuple[float, Geometry]]:
         progress.check()
         seen = thumbnails(geometry, chosen)
         spread = max(float(np.abs(seen - seen.mean(axis=0)).mean()), 1e-9)
-        scores += [
-            (fitter.fit_blur(lights, seen[:, cells])[1] / spread, geometry, order) for order, cells in orientations()
-        ]
-    _, geometry, order = min(scores, key=lambda score: score[0])
-    geometry = Geometry.from_corners(geometry.corners[order], image_px)
-    top = max(float(excerpt.frames.max()), 1.0)
-    fits = {
-        gamma: fit
-        for gamma in _CAMERA_GAMMAS
-        if (fit := fit_recording(fitter, thumbnails(geometry, (excerpt.frames / top) ** gamma), pairs, shown, progress))
-    }
-    if not fits:
-        return None
-    gamma = min(fits, key=lambda gamma: fits[gamma].error / fits[gamma].spread)
-    return RoughPose(geometry, fits[gamma].pairs, fits[gamma].gamma, gamma)
+        for order, cells in orientations()[:ways]:
+            error = fitter.fit_blur(lights, seen[:, cells])[1] / spread
+            yield error, Geometry.from_corners(geometry.corners[order], image_px)
+
+    best = min((trial for geometry in candidates for trial in trials(geometry, 8)), key=itemgetter(0))[1]
+    resized = (Geometry.from_corners(centre + scale * (best.corners - centre), image_px) for scale in _SCALES)
+    best = min((trial for geometry in resized for trial in trials(geometry, 1)), key=itemgetter(0))[1]
+    unit = excerpt.frames / max(float(excerpt.frames.max()), 1.0)
+    for camera_gamma in _CAMERA_GAMMAS:
+        fit = fit_recording(fitter, thumbnails(best, unit**camera_gamma), pairs, shown, progress)
+        if fit and fit.relative_error < _MAX_ERROR:
+            return RoughPose(best, fit.pairs, fit.gamma)
+    return None
 
 
 def _square(centre: Array, side_px: float, angle_deg: float, image_px: int) -> Geometry:

@@ -44,9 +44,8 @@ class Region:
 
 def no_match(recording: Recording, shown: Shown) -> LabError:
     cause = f"The frames of {recording.path} do not match the images of {shown.images.path}."
-    return LabError(
-        cause, "Check the set, that it was played in order from near its start, and that all of it is in view."
-    )
+    remedy = "Check the set, that it was played in order from near its start, and that it is in view and not saturated."
+    return LabError(cause, remedy)
 
 
 def measure_region(
@@ -62,8 +61,7 @@ def measure_region(
     bits, findings = levels.bit_depth(reds, recording.peak, float(np.median(light.dark[::2, ::2])) if light else None)
     curve, placed = _fit(excerpt, pose, given, shown, bits)
     if curve.fit.residual > _MAX_RESIDUAL:
-        cause = f"The image cannot be located in {recording.path}: no blur of the set's images explains its frames."
-        raise LabError(cause, "Record without saturation, compression or editing, with the whole image in view.")
+        raise no_match(recording, shown)
     geometry, moved = _choose_geometry(given, curve.fit.geometry, placed)
     findings += (*curve.findings, *moved, *_doubts(given, curve, placed), *_check_in_view(recording, geometry))
     counts_dn = np.arange(2 ** (8 * reds.itemsize)) * 2.0 ** (12 - bits)
@@ -100,7 +98,10 @@ def _fit(excerpt: Excerpt, pose: RoughPose, given: Given, shown: Shown, bits: in
     sharp, response = given.state == "reference", calibration.response.get("video")
     # Without a blur, only the calibrated response of the display can tell its curve from the camera's.
     light = response.light if sharp and response else None
-    pictures = np.array([shown.levels(image, 2 * CELLS, light, pose.display_gamma) for image in images])
+
+    def pictures(gamma: float) -> Floats:
+        return np.array([shown.levels(image, 2 * CELLS, light, gamma) for image in images])
+
     geometry = pose.geometry
     if given.from_bench:
         corners = geometry.camera_to_image(geometry.corners)
@@ -111,11 +112,12 @@ def _fit(excerpt: Excerpt, pose: RoughPose, given: Given, shown: Shown, bits: in
     for expected in (psf, np.empty(0)):
         fitter = BlurFitter(excerpt, frames, pictures, expected, rigid=given.from_bench)
         linear = fitter.fit(start)
-        if not expected.size or linear.match > _MIN_MATCH - 0.1:
-            untold = sharp and not response
-            curve = levels.Curve(levels.LINEAR, linear) if untold else levels.camera_curve(fitter, linear, bench_table)
-            if not expected.size or curve.fit.match > _MIN_MATCH:
-                break
+        untold = sharp and not response
+        curve = (
+            levels.Curve(levels.LINEAR, linear) if untold else levels.camera_curve(fitter, start, linear, bench_table)
+        )
+        if not expected.size or curve.fit.match > _MIN_MATCH:
+            break
     return curve, bool(expected.size)
 
 
@@ -156,7 +158,7 @@ def _doubts(given: Given, curve: levels.Curve, placed: bool) -> tuple[Finding, .
         detail = f"The recording's blur is not that of the {'calibrated ' * given.from_bench}{given.state} state."
         remedy = "Check the state that the bench was in, and calibrate again if the optics have changed."
         return (Finding("import-blur", "failed", "Blur", detail, remedy, command="--state"),)
-    if given.state == "reference" and len(curve.fit.display) and curve.fit.display @ (1, 0.5, 0.5) < 1.5:
+    if given.state == "reference" and len(curve.fit.display) and curve.fit.display_gamma < 1.5:
         detail = (
             "The frames are nearly proportional to the images' values. Without a blur or a calibration, a linear "
             "display cannot be told from a camera's sRGB curve, so nothing was corrected."
