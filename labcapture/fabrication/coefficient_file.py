@@ -130,8 +130,8 @@ def _from_table(table: Table, terms_in: TermsIn | None) -> Listing:
     path, header = table.path, table.header or [""] * table.width
     unused = [i for i, name in enumerate(header) if has_word(name, UNCERTAINTY) and not _is_wavefront_error(name)]
     notes = [note for note in table.notes if not table.header or table.separator.join(header) != note]
-    if _names_terms(header):
-        columns = [i for i, name in enumerate(header) if _names_terms([name]) and i not in unused]
+    columns = [i for i, name in enumerate(header) if _names_terms([name]) and i not in unused]
+    if columns and _names_terms(header):
         if table.rows[1:] and any(has_word(name, TIME) for name in header):
             raise InputError(
                 f"{path} is a log over time, and a design needs one row for each profile.", "Keep one row."

@@ -173,7 +173,8 @@ def _dark_offset(psf: Floats) -> float:
     levels = np.sort([np.median(patch) for patch in _border_patches(psf)])
     floor = float(np.median(levels))
     uniform = levels[1] >= 0.6 * floor and levels[-2] <= 1.4 * floor
-    stands_out = floor < 0.3 * psf.max() or levels[-2] - levels[1] < 0.02 * (np.percentile(psf, 99.99) - floor)
+    unevenness = levels[-2] - levels[1] + np.median([patch.std() for patch in _border_patches(psf)])
+    stands_out = floor < 0.3 * psf.max() or unevenness < 0.05 * (psf.max() - floor)
     is_offset = min(psf.shape) >= 16 and uniform and stands_out and floor > 0.01 * psf.mean()
     return floor if is_offset else 0.0
 

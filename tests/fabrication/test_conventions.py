@@ -127,6 +127,7 @@ def test_a_form_that_suggests_another_reading_is_refused_until_it_is_settled(tex
         ("j,c,ci_low,ci_high\n4,1,0.9,1.1\n", "3 profiles, or one"),
         ("j,sag (um)\n4,1\n", "height"),
         ("j,coefficient_furlongs\n4,1\n", "not a known unit"),
+        ("Z4 std\n0.1\n", "0 profiles"),
         ("time,Z4\n0,1\n1,1.1\n", "log over time"),
         (lens_report("Annular", NOLL), "annular"),
         ("Mirror\nZFR 1 SUR WVL 0.55 SSZ 1\n1\n", "not a wavefront"),

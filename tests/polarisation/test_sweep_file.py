@@ -110,6 +110,7 @@ def test_clipped_and_mistyped_readings_are_left_out_and_listed():
     ("angles", "powers", "element", "cause"),
     [
         (ANGLES, np.ones(24), "polarizer", "never changes"),
+        (ANGLES, np.eye(24)[3], "polarizer", "does not follow"),
         (ANGLES, noisy(np.ones(24)), "polarizer", "does not follow"),
         (ANGLES, malus(ANGLES, 10, per_turn=4), "polarizer", "does not follow"),
         (ANGLES[::8], malus(ANGLES[::8], 10), "polarizer", "cannot determine"),

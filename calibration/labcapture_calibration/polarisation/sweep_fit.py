@@ -35,7 +35,11 @@ class SweepFit:
 def fit_sweep(angles_deg: Floats, powers: Floats, element: SweptElement) -> SweepFit:
     """Fit an element's curve, leaving out a clipped top and readings that are far off the rest."""
     top = powers == powers.max()
-    if top.sum() > 1 and _MODELS[element][0] in _possible_models(angles_deg[~top], element):
+    if (
+        top.sum() > 1
+        and _varies(powers[~top], powers)
+        and _MODELS[element][0] in _possible_models(angles_deg[~top], element)
+    ):
         # Points that share the highest reading are clipped if the fit of the others predicts more light.
         rest = _fit_without_outliers(angles_deg, powers, np.flatnonzero(~top), element)
         highest = rest.curve.at(angles_deg[top][np.argmax(rest.curve(angles_deg[top]))])
@@ -66,6 +70,8 @@ def _fit_without_outliers(angles_deg: Floats, powers: Floats, kept: Array, eleme
     while len(kept) >= 10 and len(outliers) < min(len(powers) // 10, 20):
         worst = kept[np.argmax(np.abs(powers[kept] - fit.curve(angles_deg[kept])))]
         others = kept[kept != worst]
+        if not _varies(powers[others], powers):
+            break
         without = _best_model(angles_deg[others], powers[others], element)
         expected = without.curve.at(angles_deg[worst])
         noise = np.hypot(without.errors.max(), expected.uncertainty)
@@ -74,6 +80,10 @@ def _fit_without_outliers(angles_deg: Floats, powers: Floats, kept: Array, eleme
         fit, kept = without, others
         outliers.append(int(worst))
     return replace(fit, outliers=tuple(sorted(outliers)))
+
+
+def _varies(some: Floats, powers: Floats) -> bool:
+    return len(some) > 1 and bool(np.ptp(some) > _RESOLUTION * np.abs(powers).max())
 
 
 def _possible_models(angles_deg: Floats, element: SweptElement) -> list[tuple[int, ...]]:

@@ -17,7 +17,6 @@ from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.files import atomic_file
 
 MAX_BYTES = 1_000_000_000
-
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
 _SEPARATORS = ("\t", ";", "|", ",", " ")  # on a tie the earlier wins: commas and spaces also occur inside cells
 _NUMBER = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?|[1-9]\d{0,2}([,' \u00a0\u202f]\d{3})+(\.\d+)?)", re.A)
@@ -154,11 +153,12 @@ def _read_bytes(path: Path, max_bytes: int) -> bytes:
 
 def _rows(text: str, separator: str, path: Path) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=separator == " ")
+    has_apostrophes = "'" in text
     try:
         for cells in reader:
-            if "'" in (joined := "".join(cells)):
+            if has_apostrophes and "'" in "".join(cells):
                 cells = [cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell for cell in cells]
-            if joined.strip():
+            if cells and (cells[0].strip() or "".join(cells).strip()):
                 yield reader.line_num, cells
     except csv.Error as error:
         raise InputError(f"{path} is not a table: {error}.") from None
