@@ -43,10 +43,15 @@ def result_folder(
     out = out.resolve()
     with scratch_beside(out) as scratch:
         yield scratch
-        refuse_existing_folder(out, marker, overwrite)  # another command may have finished meanwhile
         new = sorted({*files_in(scratch), WRITTEN}, key=lambda name: (name == marker, name))
         (scratch / WRITTEN).write_text(json.dumps(new), encoding="utf-8")
-        old = {path.relative_to(out).as_posix() for path in (*written_files(out), *map(Path.resolve, also_replaces))}
+        try:
+            refuse_existing_folder(out, marker, overwrite)
+        except InputError as error:
+            raise _kept_beside(out, scratch, f"Another program has written to {out} meanwhile.") from error
+        # A link is removed, and never the file behind it.
+        paths = [*written_files(out), *(path.parent.resolve() / path.name for path in also_replaces)]
+        old = {path.relative_to(out).as_posix() for path in paths if path.is_relative_to(out)}
         taken = {name for name in new if (out / name).exists()}
         if (out / WRITTEN).exists() and (users := taken - old):
             raise _kept_beside(

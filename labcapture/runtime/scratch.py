@@ -58,7 +58,7 @@ def clear_abandoned(parent: Path) -> None:
         for name in filter(None, map(_NAME.fullmatch, os.listdir(parent))):  # noqa: PTH208 (no Path for each entry)
             holder = parent / name[0]
             with suppress(OSError, LabError):
-                if any(entry.name != _LOCK for entry in holder.iterdir()):  # or its command has only just begun
+                if _is_scratch(holder):
                     with take_lock(holder / _LOCK, LabError("In use.")):
                         _undo_unless_complete(holder, parent / name[1])
                     shutil.rmtree(holder)
@@ -68,6 +68,12 @@ def files_in(folder: Path) -> list[str]:
     """Relative paths, with forward slashes."""
     found = (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
     return [path.relative_to(folder).as_posix() for path in found]
+
+
+def _is_scratch(holder: Path) -> bool:
+    """A user's `run.partial-270102` has such a name too. A command that has only just begun has only its lock."""
+    found = {entry.name.partition(".partial-")[0] for entry in holder.iterdir()}
+    return len(found) > 1 and bool(found & {_LOCK, _MOVES}) and found <= {_NEW, _OLD, _LOCK, _MOVES}
 
 
 def _undo_unless_complete(holder: Path, out: Path) -> None:

@@ -131,3 +131,41 @@ def test_the_next_command_undoes_a_killed_swap_and_clears_its_folder(moves):
         (running / "done.txt").touch()
         make("another", "")
     assert (names(), texts()) == (["another", "out", "running"], OLD)
+
+
+@pytest.mark.parametrize("name", ["frames.npy", "new/frames.npy"])
+def test_a_users_folder_with_the_name_of_a_scratch_folder_is_kept(name):
+    mine = Path("run.partial-270102", name)
+    mine.parent.mkdir(parents=True)
+    mine.touch()
+    make("out", "")
+    assert names("run.partial-270102") == [mine.parts[1]]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need an administrator")
+def test_a_link_is_replaced_and_not_the_file_behind_it():
+    make_files(OLD)
+    for name, target in {"inside": "out/mine.txt", "outside": "mine.txt"}.items():
+        Path(target).write_text("mine")
+        Path("out", name).symlink_to(Path(target).resolve())
+    make_files(NEW, overwrite=True, also_replaces=[Path("out/inside"), Path("out/outside")])
+    assert (texts(), Path("mine.txt").read_text()) == (NEW | {"mine.txt": "mine"}, "mine")
+
+
+@pytest.mark.parametrize("during", [1, 6])
+def test_two_commands_that_finish_at_once_do_not_mix_their_files(monkeypatch, during):
+    make_files(OLD)
+    moves, rename = iter(range(100)), scratch_module.rename
+    second = result_folder(Path("out"), "done.txt", overwrite=True)
+    (second.__enter__() / "done.txt").write_text("second")
+
+    def interrupted(source, target):
+        if next(moves) == during:
+            with pytest.raises(LabError, match="the new one is in"):
+                second.__exit__(None, None, None)
+        rename(source, target)
+
+    monkeypatch.setattr(scratch_module, "rename", interrupted)
+    make_files(NEW, overwrite=True)
+    (kept,) = Path().glob("out.*")
+    assert (texts(), texts(kept)) == (NEW, {"done.txt": "second"})
