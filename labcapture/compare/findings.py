@@ -49,7 +49,7 @@ def check_pairing(pairs: PairedSets, baseline: Baseline) -> Finding:
         if a.origin[pairs.in_a].same_as(b.origin[pairs.in_b]).all():
             status, remedy = "warning" if status == "failed" else "ok", "Check the design and its orientation."
             detail += " Both sets stem from the same source, so the optics differ or the images are alike."
-        elif status == "failed":
+        elif status == "failed" and not any(map(_may_hold_captures, (a, b))):
             refuse_other_source(a, b, pairs.in_a, pairs.in_b)
     for one in (a, b):
         if share < _GOOD_TOP_1 and any(finding.code == UNVERIFIED for finding in one.provenance.findings):
@@ -57,6 +57,11 @@ def check_pairing(pairs: PairedSets, baseline: Baseline) -> Finding:
     error = math.sqrt(share * (1 - share) / len(baseline.ssim))
     numbers: dict[str, Any] = {"value": 100 * share, "uncertainty": 100 * error, "limit": 100 * _MIN_TOP_1, "unit": "%"}
     return Finding("top-1-match", status, "Top-1 match", detail, remedy, **numbers)
+
+
+def _may_hold_captures(one: ImageSet) -> bool:
+    """Another program's captures or simulations are of the kind `source` too, and may be upside down."""
+    return not one.is_derived and one.provenance.details.get("made by") not in ("dataset coco", "dataset sample")
 
 
 def provenance_findings(a: ImageSet, b: ImageSet) -> Iterator[Finding]:

@@ -81,19 +81,25 @@ def normalized_pair(a: Array, b: Array, how: Normalize) -> tuple[Floats, Floats]
 def scales_of(a: Array, b: Array, how: Normalize) -> tuple[Scale, Scale]:
     """Small bright features are far above a local mean. If both images have them, both are dimmed by one factor."""
     scale_a, scale_b = scale_of(a, how), scale_of(b, how)
-    if how != "robust" or min(scale_a.high, scale_b.high) <= 0:
+    if how != "robust":
         return scale_a, scale_b
+    if min(scale_a.high, scale_b.high) <= 0:  # the capture of a black image is only noise, which must not be magnified
+        return scale_of(a, "peak"), scale_of(b, "peak")
     excess = peak_of(a) / scale_a.high / MAX_PEAK
     excess = max(min(excess, peak_of(b) / scale_b.high / MAX_PEAK), 1) if excess > 1 else 1
     return Scale(0, scale_a.high * excess), Scale(0, scale_b.high * excess)
 
 
 def scale_of(image: Array, how: Normalize) -> Scale:
-    """`robust` takes the brightest local mean, since noise raises the maximum of a dim image by a quarter."""
+    """`robust` takes the brightest local mean, since noise raises the maximum of a dim image by a quarter.
+
+    It is at least the RMS, since an image that is almost all noise has a local mean near 0.
+    """
     if how == "none":
         return Scale()
     if how == "robust":
-        return Scale(0, _brightest_local_mean(image))
+        power = sum(cv2.norm(to_unit(image[rows]), cv2.NORM_L2SQR) for rows in strips(image))
+        return Scale(0, max(_brightest_local_mean(image), math.sqrt(power / image.size)))
     return Scale(float(to_unit(image.min(keepdims=True)).item()) if how == "minmax" else 0, peak_of(image))
 
 

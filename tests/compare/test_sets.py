@@ -266,3 +266,32 @@ def test_a_pair_is_not_shown_once_its_set_has_changed():
     np.save("b/images.npy", scenes() ** 3)
     with pytest.raises(InputError, match="changed since"):
         open_comparison("out").images(0)
+
+
+@pytest.mark.parametrize(("level", "offset", "limit"), [(0, 0, 0.3), (1e-4, 0, 1.5), (0.5, -1, 2.1)])
+def test_the_default_scale_does_not_magnify_a_capture_without_light(level, offset, limit):
+    simulated = np.full((256, 256), level, np.float32)
+    captured = simulated + np.random.default_rng(0).normal(offset, 0.01, simulated.shape).astype(np.float32)
+    a, b = metrics.normalized_pair(simulated, captured, "robust")
+    assert b.any()
+    assert metrics.ssim_rmse(a, b)[1] < limit
+
+
+def test_a_low_top_1_match_is_refused_only_if_neither_set_can_be_another_programs_captures():
+    images = np.array([cv2.resize(one, (32, 32)) for one in np.random.default_rng(0).random((12, 6, 6), np.float32)])
+    rows = [{"id": f"{index:02}"} for index in range(len(images))]
+
+    def store(name, pixels, origin=None, **provenance):
+        with create_set(name, rows, (32, 32), np.float32, Provenance(**provenance), origin=origin) as target:
+            target[:] = pixels
+        return name
+
+    store("sim", images, open_set(store("source", images)).origin, kind="simulation")
+    Path("folder").mkdir()
+    for row, image in zip(rows, images, strict=True):
+        cv2.imwrite(f"folder/{row['id']}.tif", image[::-1])
+    for upside_down in ("folder", store("captures", images[:, ::-1], details={"made by": "dataset folder"})):
+        findings = compare_sets("sim", upside_down, "out", overwrite=True).findings
+        assert {finding.code: finding.status for finding in findings}["top-1-match"] == "failed"
+    with pytest.raises(InputError, match="different source images"):
+        compare_sets("sim", store("rebuilt", images[::-1], details={"made by": "dataset sample"}), "refused")
