@@ -44,7 +44,9 @@ def measure_geometry(probe: Probe, observed: Observation) -> StepResult:
     _store_framing(probe, geometry, False, vibration_px)
 
     def uncertainty(quantity: Callable[[Geometry], Floats | float]) -> Floats:
-        spread: Floats = np.std([quantity(part) for part in shape.parts], axis=0, ddof=1) / math.sqrt(len(shape.parts))
+        spread: Floats = np.array([quantity(part) for part in shape.parts]).std(axis=0, ddof=1) / math.sqrt(
+            len(shape.parts)
+        )
         return spread
 
     half_px, across, limits = probe.size_px / 2, geometry.red_samples_across, probe.bench.config.limits
@@ -92,7 +94,7 @@ def adopt_geometry(probe: Probe, observed: Observation, geometry: Geometry) -> S
 
     def read() -> Floats:
         passes.append(locate_squares(probe, view))
-        return passes[-1].camera_points[0] / geometry.scale
+        return np.asarray(passes[-1].camera_points[0] / geometry.scale, float)
 
     # Tracking one square shows how much each of them moves between frames.
     position = track(read, probe.bench.clock, probe.progress, limit_px / 16, interval_s=2.0)
@@ -147,7 +149,7 @@ def _describe(geometry: Geometry, vibration_px: float = 0.0) -> str:
     if geometry.keystone >= _NOTABLE_KEYSTONE:
         text += f" It has {geometry.keystone:.1%} keystone, from a tilted DMD or camera, which is corrected."
     if vibration_px >= _NOTABLE_VIBRATION_PX:
-        text += f" It has {vibration_px:.2f} px of vibration. Its mean position is used, and later checks allow for it."
+        text += f" It has {vibration_px:.2f} px of vibration: checks allow for it, but each capture is off by as much."
     return text
 
 

@@ -76,4 +76,4 @@ def _main_spot(frame: Floats) -> Floats:
     gap = np.ones((max(len(frame) // 20, 3),) * 2, np.uint8)  # a ring-shaped blur may be broken
     labels = np.asarray(cv2.connectedComponents(cv2.dilate((above > 1e-20).astype(np.uint8), gap))[1], np.intp)
     weights: Floats = above * (labels == np.bincount(labels.ravel(), above.ravel()).argmax())
-    return weights / weights.sum()
+    return np.asarray(weights / weights.sum(), float)

@@ -53,7 +53,7 @@ def track(
     """
     started_s, pauses = clock.now_s(), np.random.default_rng(0)
     readings = [read(), read()]
-    found = Track(np.reshape(readings, (-1, 2)))
+    found = Track(np.array(readings, float).reshape(-1, 2))
     if max(found.spread_px, vibration_px or 0.0) <= wanted_px:
         return found
     progress.note("The image's position varies from frame to frame, so it is averaged for a minute or two.")
@@ -61,7 +61,7 @@ def track(
         progress.check()
         clock.sleep(pauses.uniform(0, interval_s))  # even pauses could meet a steady vibration always in one phase
         readings.append(read())
-        found, elapsed_s = Track(np.reshape(readings, (-1, 2))), clock.now_s() - started_s
+        found, elapsed_s = Track(np.array(readings, float).reshape(-1, 2)), clock.now_s() - started_s
         known = elapsed_s >= _SWAY_S and found.uncertainty_px <= wanted_px
         if len(readings) >= _MIN_READINGS and (known or elapsed_s >= _MAX_S):
             return found

@@ -68,13 +68,14 @@ def draw_roughness(settings: SimulatedSettings) -> Roughness:
         low, high = setting if isinstance(setting, tuple) else (setting, setting)
         return low + (high - low) * rng.random()
 
+    log_shortest, log_longest = np.log(SWAY_PERIODS_S)
     spot = rng.uniform(0, 0.3) * np.exp(2j * np.pi * rng.random())
     return Roughness(
         seed=settings.seed,
         led_noise=drawn(settings.led_noise),
         vibration_px=drawn(settings.vibration_px),
         sway_share=drawn(settings.sway_share),
-        sway_periods_s=np.exp(rng.uniform(*np.log(SWAY_PERIODS_S), (2, SWAY_MODES))),
+        sway_periods_s=np.exp(rng.uniform(log_shortest, log_longest, (2, SWAY_MODES))),
         sway_phases_rad=rng.uniform(0, 2 * np.pi, (2, SWAY_MODES)),
         keystone=drawn(settings.keystone),
         keystone_deg=drawn(settings.keystone_deg),

@@ -125,7 +125,8 @@ def match_frames(
 def follow_light(gains: Floats, light_noise: float, short_frames: int = _SHORT_FRAMES) -> Floats:
     """A running median: a short one where the light has really changed, and a long one through mere noise."""
     short, long = (median_filter(gains, count, mode="mirror") for count in (short_frames, _LONG_FRAMES))
-    return np.where(np.abs(short - long) < 2.5 * light_noise * long, long, short)
+    levels: Floats = np.where(np.abs(short - long) < 2.5 * light_noise * long, long, short)
+    return levels
 
 
 def _around(slots: Array, radius: int, count: int) -> Array:
