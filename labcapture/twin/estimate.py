@@ -18,16 +18,28 @@ from labcapture.twin.leak import Leak, find_leak
 from labcapture.twin.model import Placement, Twin, TwinFile
 from labcapture.twin.pairs import CapturePairs
 from labcapture.twin.psf_analysis import Point, centred, centroid_px, find_placement, noise_share, placed
-from labcapture.twin.readings import Reading, Readings, read_fit, steady_spot
-from labcapture_calibration.fitting.registration import MIN_CORRELATION
+from labcapture.twin.readings import Reading, Readings, read_fit
+from labcapture_calibration.fitting.likeness import MAX_SIZE_FACTOR
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
+from labcapture_hardware.limits import Limits
 
 _SMOOTH_PAIRS = 64  # more hardly improve the smooth parts
 _HOT_PIXEL_PAIRS = 32
 _DEFAULT_PITCH_PX = 1.5
 _MIN_SATURATED_PIXELS = 20
+
+
+@dataclass(frozen=True)
+class DesignMatch:
+    correlation: Reading  # of the fitted PSF's detail with the design's, corrected for the fit's noise
+    size: Reading  # of the fitted PSF, relative to the design's
+    is_placed: bool  # whether the two are alike enough for the placement to hold
+
+    @property
+    def has_other_size(self) -> bool:
+        return abs(math.log(self.size.value)) - 2 * self.size.uncertainty / self.size.value > math.log(MAX_SIZE_FACTOR)
 
 
 @dataclass(frozen=True)
@@ -38,17 +50,13 @@ class Estimate:
     design_psf: Floats | None  # as designed, on the twin's grid
     recorded_psf: Floats | None  # as `simulate --like` orients it
     placed_psf: Floats | None  # as the fit found it on the bench
-    correlation: Reading | None  # of the two PSFs' detail, corrected for the fit's noise
+    match: DesignMatch | None
     leak: Leak
     readings: Readings
     pattern: Floats  # the factor of `twin.vignetting` that is dust and fringes
     steady_spot: Floats  # the part of `twin.black` that is a hot spot
     mean_capture: Floats
     saturated: float  # the share of the captures' pixels that are at their common maximum
-
-    @property
-    def matches_design(self) -> bool:
-        return (self.twin.metadata.placement.correlation or 0) >= MIN_CORRELATION
 
 
 def fixed_gamma(lab: LabRecord | None) -> float | None:
@@ -73,33 +81,32 @@ def estimate_twin(pairs: CapturePairs, design: Design | None, progress: Progress
     hot, saturated = hot_pixels(captures[:_HOT_PIXEL_PAIRS]), _saturated_share(captures[first])
     captures -= hot
     captures /= level
-    placement, on_bench = Placement(), None
+    placement, on_bench, likeness = Placement(), None, None
 
-    def prior_for(kernel: Floats) -> Floats:
+    def design_for(kernel: Floats) -> Floats:
         """The design, scaled by its projection on the free fit, so that a wrong design adds no bias."""
-        nonlocal placement, on_bench
+        nonlocal placement, on_bench, likeness
         if not design_psfs:
             return np.zeros_like(kernel)
-        placement = find_placement(kernel, design_psfs, lab)
+        placement, likeness = find_placement(kernel, design_psfs, lab)
         on_bench = placed(design_psfs[placement.handedness], placement, lab, kernel.shape)
         return on_bench * np.float32(np.vdot(kernel, on_bench) / max(np.vdot(on_bench, on_bench), 1e-30))
 
     problem, small = fit_thumbnails(sources[first], captures[first], fixed_gamma(lab), progress)
-    fit = fit_full_size(problem, small, sources, captures, prior_for, progress)
-    state, readings = fit.state, read_fit(fit, float(small.outcome.blurred.mean() / small.level.mask.mean()))
+    fit = fit_full_size(problem, small, sources, captures, design_for, progress)
+    state, readings = fit.state, read_fit(fit)
     # Few pixels depend on a PSF's far wings, so their sum is uncertain. Normalise to white at the frame's centre.
     total = _light_at_centre(state.kernel, sources.shape[1:])
 
     pitch_px = max(lab.source_px / lab.red_samples_across if lab and lab.red_samples_across else _DEFAULT_PITCH_PX, 1)
-    correlation, unshrunk = None, fit.unshrunk_kernel / total
-    if placement.correlation is not None:
-        correlation = _without_noise(placement.correlation, noise_share(state.kernel, fit.kernel_noise, design_psfs[1]))
-    if correlation and on_bench is not None and (placement.correlation or 0) >= MIN_CORRELATION:
-        expected, mismatch = (
-            on_bench / _light_at_centre(on_bench, sources.shape[1:]),
-            math.sqrt(1 - correlation.value**2),
-        )
-        leak = find_leak(unshrunk, expected, placement.shift_px, mismatch, pitch_px)
+    match, unshrunk = None, fit.unshrunk_kernel / total
+    if likeness:
+        found, noise = likeness.pose.correlation, noise_share(state.kernel, fit.kernel_noise, likeness)
+        size = Reading(likeness.size, likeness.size_uncertainty)
+        match = DesignMatch(_without_noise(found, noise), size, found >= Limits().min_design_correlation)
+    if match and match.is_placed and not match.has_other_size and on_bench is not None:
+        expected = on_bench / _light_at_centre(on_bench, sources.shape[1:])
+        leak = find_leak(unshrunk, expected, placement.shift_px, math.sqrt(1 - match.correlation.value**2), pitch_px)
     else:
         leak = find_leak(unshrunk, None, None, 0, pitch_px)
     if design is None:
@@ -110,11 +117,11 @@ def estimate_twin(pairs: CapturePairs, design: Design | None, progress: Progress
         design_psf=centred(design_psfs[1], state.kernel.shape) if design else None,
         recorded_psf=oriented_psf(design_psfs[lab.psf_handedness or 1], lab) if design and lab else None,
         placed_psf=on_bench,
-        correlation=correlation,
+        match=match,
         leak=leak,
         readings=readings,
         pattern=1 + state.pattern[0],
-        steady_spot=steady_spot(state) * np.float32(level),
+        steady_spot=state.fields.steady_spot * np.float32(level),
         mean_capture=mean_capture,
         saturated=saturated,
     )

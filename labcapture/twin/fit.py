@@ -17,7 +17,7 @@ from labcapture.runtime.parallel import map_in_threads
 from labcapture.runtime.results import REPORT_FILE, result_folder
 from labcapture.twin.estimate import Estimate, estimate_twin, fixed_gamma
 from labcapture.twin.evaluation import Evaluation, Scores, ideal_start
-from labcapture.twin.model import MARKER, SUMMARY, save_twin
+from labcapture.twin.model import MARKER, SUMMARY, apply_response, save_twin
 from labcapture.twin.pairing import refuse_wrong_pairs
 from labcapture.twin.pairs import FEW_PAIRS, MIN_PAIRS, CapturePairs, ChosenPairs, choose_pairs
 from labcapture.twin.randomness import Pair, measure_randomness
@@ -141,7 +141,8 @@ def _updated(estimate: Estimate, **changes: object) -> Estimate:
 def _predictions(estimate: Estimate, pairs: CapturePairs, progress: Progress) -> list[Pair]:
     def predict(index: int) -> Pair:
         source, capture = pairs.read(index)
-        return estimate.twin(source), capture
+        brightness = (apply_response(source, estimate.twin.response) * estimate.twin.spot_weights).sum()
+        return Pair(estimate.twin(source), capture, float(brightness))
 
     count = min(len(pairs), _MAX_RANDOMNESS_PAIRS, _MAX_COMPARED_PIXELS // estimate.mean_capture.size)
     return list(progress.track(map_in_threads(predict, range(count)), "Measuring noise and vibration", count))

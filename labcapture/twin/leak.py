@@ -16,6 +16,7 @@ _SPOT_REACH_PX = 7
 _SEARCH_PX = 12
 _BLUR_WIDTHS = (1.05, 1.4, 1.9, 2.5)  # in the camera's samples: a peak as wide as these is blur, not leak
 _NEIGHBOURS = (2, 6)  # the distances, in samples, at which the spot's filter meets only speckle and noise
+_MIN_UNCERTAINTY = 5e-4  # noise alone gives a spot this strong, once its place and width are fitted
 _SHAPE_ERROR = 0.04  # relative, since a real spot is not quite Gaussian
 
 
@@ -25,7 +26,7 @@ class Leak:
 
     share: float
     uncertainty: float
-    core: float  # the sharp light that the design predicts, which `share` leaves out
+    core: float | None  # the sharp light that a matching design predicts, which `share` leaves out
     spot: Floats  # the leak's part of the PSF
     position_px: Point | None  # None if it is too weak to have one
 
@@ -45,7 +46,7 @@ def find_leak(psf: Floats, design: Floats | None, near: Point | None, mismatch: 
     """
     start_px = near or _sharpest_spot(psf)
     if abs(start_px[0]) >= psf.shape[1] // 2 or abs(start_px[1]) >= psf.shape[0] // 2:
-        return Leak(0.0, 1.0, 0.0, np.zeros_like(psf), None)
+        return Leak(0.0, 1.0, None, np.zeros_like(psf), None)
     core, rest = 0.0, None
     if design is not None:
         own = _fit_spot(design, None, start_px, pitch_px)
@@ -53,9 +54,11 @@ def find_leak(psf: Floats, design: Floats | None, near: Point | None, mismatch: 
     found = _fit_spot(psf, rest, start_px, pitch_px)
     share = float(np.clip((found.light - core) / (1 - core), 0, 1))
     # Fabrication errors change the core as they change the other details, and a leak may hide in what it has lost.
-    uncertainty = math.hypot(found.uncertainty, _SHAPE_ERROR * found.light, min(core * mismatch, found.light / 2))
-    spot = np.asarray(share * found.profile, np.float32)
-    return Leak(share, uncertainty, core, spot, found.position_px if share > _MIN_LEAK else None)
+    uncertainty = math.hypot(
+        found.uncertainty, _SHAPE_ERROR * found.light, _MIN_UNCERTAINTY, min(core * mismatch, found.light / 2)
+    )
+    spot, position_px = share * found.profile, found.position_px if share > _MIN_LEAK else None
+    return Leak(share, uncertainty, None if design is None else core, spot, position_px)
 
 
 def _fit_spot(psf: Floats, design: Floats | None, start_px: Point, pitch_px: float) -> _Spot:

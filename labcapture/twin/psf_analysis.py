@@ -10,12 +10,13 @@ from labcapture.data.images import resize
 from labcapture.data.lab_record import LabRecord
 from labcapture.optics.like import rotated_psf, with_red_site_blur
 from labcapture.twin.model import Placement
+from labcapture_calibration.fitting.likeness import Likeness, compare_psfs
 from labcapture_calibration.fitting.psf_shape import encircled_radius_px
-from labcapture_calibration.fitting.registration import Pose, best_pose
+from labcapture_calibration.fitting.registration import Pose
 from labcapture_hardware.base.arrays import Floats
 
-_MATCH_PX = 191
-_DETAIL_PX = (0.8, 3.2)
+_MIN_MATCH_PX = 95
+_DETAIL_PX = (1.2, 4.0)
 
 Point = tuple[float, float]  # x and y from the centre, in pixels
 
@@ -32,26 +33,28 @@ def placed(design_psf: Floats, placement: Placement, lab: LabRecord | None, shap
     return centred(with_red_site_blur(rotated, lab), shape)
 
 
-def find_placement(psf: Floats, design_psfs: dict[int, Floats], lab: LabRecord | None) -> Placement:
+def find_placement(psf: Floats, design_psfs: dict[int, Floats], lab: LabRecord | None) -> tuple[Placement, Likeness]:
     """`design_psfs` has the PSF of each handedness. A tie goes to the calibrated rotation, or else to none."""
-    scale = _match_scale(design_psfs[1])
-    fitted, options = _for_match(psf, scale), []
+    shape = _match_shape(design_psfs[1])
+    fitted, options = centred(psf, shape), []
+    if not fitted.sum() > 0:  # captures that no blur explains
+        fitted = abs(fitted) + np.float32(1e-12)
     for handedness, design in design_psfs.items():
-        pose = best_pose(fitted, _for_match(design, scale))
+        likeness = compare_psfs(fitted, centred(design, shape))
+        pose = likeness.pose
         expected = replace(pose, turn_deg=(lab and lab.psf_turn_deg) or 0.0, mirrored=bool(lab and lab.psf_mirrored))
-        found, default = (_placement(one, scale, handedness) for one in (pose, expected))
-        candidates = (_for_match(placed(design, one, lab, design.shape), scale) for one in (found, default))
-        scores = [_correlation(fitted, one) for one in candidates]
-        options.append(default if scores[1] > scores[0] - 0.005 else found)
-    return max(options, key=lambda option: (option.correlation or 0) + 0.05 * option.handedness)
+        found, default = (_placement(one, handedness) for one in (pose, expected))
+        scores = [_correlation(fitted, placed(design, one, lab, shape)) for one in (found, default)]
+        options.append((default if scores[1] > scores[0] - 0.005 else found, likeness))
+    return max(options, key=lambda option: (option[0].correlation or 0) + 0.05 * option[0].handedness)
 
 
-def noise_share(psf: Floats, noise: Floats, design: Floats) -> float:
-    """The share of noise in the power of the detail that `find_placement` compares."""
-    scale = _match_scale(design)
-    of_noise, total = (
-        cv2.norm(*(cv2.GaussianBlur(_for_match(one, scale), (0, 0), px) for px in _DETAIL_PX)) for one in (noise, psf)
-    )
+def noise_share(psf: Floats, noise: Floats, likeness: Likeness) -> float:
+    """The share of noise in the power of the detail that `find_placement` compared."""
+    seen, _, scale = likeness.compared
+    shape = (min(round(len(seen) / scale), max(psf.shape)) | 1,) * 2
+    small = (resize(centred(one, shape), *(round(shape[0] * scale),) * 2) for one in (noise, psf))
+    of_noise, total = (cv2.norm(*(cv2.GaussianBlur(one, (0, 0), px) for px in _DETAIL_PX)) for one in small)
     return min(of_noise / max(total, 1e-30), 1) ** 2
 
 
@@ -63,17 +66,14 @@ def centroid_px(psf: Floats) -> Point:
     return moments["m10"] / total - psf.shape[1] // 2, moments["m01"] / total - psf.shape[0] // 2
 
 
-def _match_scale(design: Floats) -> int:
-    """The odd factor by which a wide PSF is shrunk to be matched."""
-    return math.ceil(2.5 * float(encircled_radius_px(design, 0.9)) / _MATCH_PX) | 1
+def _match_shape(design: Floats) -> tuple[int, int]:
+    """Not much more than the design's light needs, since the rest of a fitted PSF is noise."""
+    side = min(max(math.ceil(3 * float(encircled_radius_px(design, 0.9))), _MIN_MATCH_PX), len(design)) | 1
+    return side, side
 
 
-def _for_match(psf: Floats, scale: int) -> Floats:
-    return resize(centred(psf, (scale * _MATCH_PX,) * 2), _MATCH_PX, _MATCH_PX)
-
-
-def _placement(pose: Pose, scale: int, handedness: int) -> Placement:
-    x, y = (round(scale * float(one), 3) for one in pose.shift_px)
+def _placement(pose: Pose, handedness: int) -> Placement:
+    x, y = (round(float(one), 3) for one in pose.shift_px)
     return Placement(
         turn_deg=round(pose.turn_deg, 2),
         mirrored=pose.mirrored,

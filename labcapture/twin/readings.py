@@ -15,12 +15,18 @@ from labcapture_hardware.base.arrays import Array, Floats
 _DRAWS = 200
 _GAMMAS = np.geomspace(0.1, 10, 2001)
 _FIELD_GRID = (24, 24)
-_SPOT_PEAK_ERROR = 0.02  # relative, since the shape of a real spot is not known
+_FORM_ERROR = 0.02  # relative: no real curve, beam or spot has quite the form that is fitted
+_PATTERN_ERROR = 0.05  # relative: dim areas are left out
+_PATTERN_AS_BLACK = 0.15  # of its RMS: the broad part of a pattern trades off against the black level
+_MIN_PATTERN = 3e-4  # the PSF's own error leaves this much
 
 
 class Reading(NamedTuple):
     value: float
     uncertainty: float
+
+    def widened(self, relative: float = _FORM_ERROR, absolute: float = 0.0) -> "Reading":
+        return Reading(self.value, math.hypot(self.uncertainty, relative * self.value, absolute))
 
 
 @dataclass(frozen=True)
@@ -41,9 +47,8 @@ def root_of(square: float, uncertainty: float) -> Reading:
     return Reading(root, (math.sqrt(root**2 + 2 * uncertainty) - math.sqrt(max(root**2 - 2 * uncertainty, 0))) / 3.6)
 
 
-def read_fit(fit: FullSizeFit, mean_light: float) -> Readings:
-    """`mean_light` is that of the blurred pictures, without black level and hot spot."""
-    state, parts = fit.state, fit.state.parts
+def read_fit(fit: FullSizeFit) -> Readings:
+    state, parts, mean_light = fit.state, fit.state.parts, fit.mean_light
     spreads, axes = np.linalg.eigh(fit.covariance)
     offsets = np.random.default_rng(0).standard_normal((_DRAWS // 2, len(axes))) * np.sqrt(spreads.clip(0)) @ axes.T
     draws = state.values + np.r_[np.zeros_like(offsets[:1]), offsets, -offsets]  # the first is the fit itself
@@ -53,24 +58,22 @@ def read_fit(fit: FullSizeFit, mean_light: float) -> Readings:
 
     profile_peak = float(state.fields.spot_profile.max())
     steady, total = (profile_peak * draws[:, PART["spot"]] @ share / mean_light for share in ([0, 1, 0], [1, 1, 0]))
-    peak = float(cv2.GaussianBlur(state.fields.spot + steady_spot(state), (0, 0), 0.7).max()) / mean_light
+    fine = 0 if state.pattern is None else cv2.GaussianBlur(state.pattern[1] + state.pattern[2], (0, 0), 1.0)
+    peak = float((state.smooth.spot + state.smooth.steady_spot + fine).max()) / mean_light
+    pattern = root_of(*fit.pattern.power()).widened(_PATTERN_ERROR, _MIN_PATTERN)
     gain_power = fit.pattern.gain_power()
     return Readings(
         gamma=_reading(_nearest_gammas(curves, shares)),
-        nonlinearity=_distance(_from_straight(curves, shares)),
-        unevenness=_distance(_unevenness(state, draws)),
-        black=black,
-        hot_spot=Reading(max(peak, 0), math.hypot(total.std(), _SPOT_PEAK_ERROR * peak)),
+        nonlinearity=_distance(_from_straight(curves, shares)).widened(),
+        unevenness=_distance(_unevenness(state, draws)).widened(
+            _FORM_ERROR / 2, pattern.value
+        ),  # dust has a broad part too
+        black=black.widened(absolute=_PATTERN_AS_BLACK * pattern.value),
+        hot_spot=Reading(max(peak, 0), float(total.std())).widened(math.hypot(_FORM_ERROR, pattern.value)),
         steady_spot=_reading(steady),
-        pattern=root_of(*fit.pattern.power()),
-        gain_pattern=gain_power and root_of(*gain_power),
+        pattern=pattern,
+        gain_pattern=gain_power and root_of(*gain_power).widened(_PATTERN_ERROR),
     )
-
-
-def steady_spot(state: State) -> Floats:
-    """The part of the black level that is neither smooth nor a hot pixel."""
-    fine = 0 if state.pattern is None else state.pattern[2]
-    return np.asarray(state.values[PART["spot"]][1] * state.fields.spot_profile + fine, np.float32)
 
 
 def _reading(draws: Array) -> Reading:

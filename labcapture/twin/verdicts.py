@@ -8,7 +8,6 @@ from labcapture.twin.estimate import Estimate, fixed_gamma
 from labcapture.twin.evaluation import MOSTLY_SHARP
 from labcapture.twin.randomness import Randomness
 from labcapture.twin.readings import Reading
-from labcapture_calibration.fitting.registration import MIN_CORRELATION
 from labcapture_hardware.base.findings import Finding, Status, status_within
 from labcapture_hardware.limits import Limits
 
@@ -143,7 +142,7 @@ def _leak(estimate: Estimate, lab: LabRecord | None) -> Finding:
     leak, code, title = estimate.leak, CODES["leak"], "Sharp leak"
     if lab and lab.state == "reference":
         return Finding(code, "skipped", title, "These are unobscured captures, which are meant to be sharp.")
-    core = f", beyond the {leak.core:.1%} of the design's own core" if leak.core >= 0.005 else ""
+    core = f", beyond the {leak.core:.1%} of the design's own core" if (leak.core or 0) >= 0.005 else ""
     remedy = "Align the polarisers again. A leak lets an attacker see the sharp image."
     reading = Reading(leak.share, leak.uncertainty)
     found = _verdict(code, title, f"{{}} of the light is not blurred{core}.", remedy, reading, _LIMITS.max_leak_percent)
@@ -153,7 +152,7 @@ def _leak(estimate: Estimate, lab: LabRecord | None) -> Finding:
         detail = f"{found.detail} These captures are hardly blurred, so a leak cannot be told from the PSF."
         return replace(found, status="unclear", detail=detail, remedy="")
     test = "Calibration can tell them apart by turning LP2."
-    if found.status == "warning" and not estimate.matches_design:
+    if found.status == "warning" and leak.core is None:
         detail = (
             f"{found.detail} Without a matching design, a leak and the metasurface's own core cannot be told apart."
         )
@@ -164,16 +163,22 @@ def _leak(estimate: Estimate, lab: LabRecord | None) -> Finding:
 
 
 def _design(estimate: Estimate, lab: LabRecord | None) -> Iterator[Finding]:
-    if estimate.correlation is None:
+    if (match := estimate.match) is None:
         return
-    value, uncertainty = (round(one, 3) for one in estimate.correlation)
-    status = status_within(-value, uncertainty, -MIN_CORRELATION)
-    detail = f"The fitted PSF's detail has a correlation of {value:.2f} ± {uncertainty:.2f} with the design's."
-    found = Finding(DESIGN_MATCH, "ok", "Design", detail, value=value, uncertainty=uncertainty, limit=MIN_CORRELATION)
+    (value, uncertainty), limit = (round(one, 3) for one in match.correlation), _LIMITS.min_design_correlation
+    status, remedy = (
+        status_within(-value, uncertainty, -limit),
+        "Check the focus, and that this is the metasurface's design.",
+    )
+    detail = f"The fitted PSF's detail has a correlation of {value:.2f} ± {uncertainty:.2f} with the design's. At least {limit:g} is needed."
+    found = Finding(DESIGN_MATCH, "ok", "Design", detail, value=value, uncertainty=uncertainty, limit=limit)
     if status == "failed":
-        remedy = "Check that this is the design of the metasurface in the beam."
         yield replace(found, status="warning", detail=f"{detail} It does not match at any rotation.", remedy=remedy)
-    elif status == "unclear" or not estimate.matches_design:
+    elif match.has_other_size:
+        yield replace(
+            found, status="warning", detail=f"{detail} It is {match.size.value:.1f} times as wide.", remedy=remedy
+        )
+    elif status == "unclear" or not match.is_placed:
         detail = f"{detail} These pairs cannot tell whether it is the design's."
         yield replace(found, status="unclear", detail=detail, remedy=_MORE_PAIRS)
     else:

@@ -38,14 +38,15 @@ class FixedPattern:
         self._lit = lit > _MIN_LIGHT * lit.mean()
         grams, moments = [], []
         for half in (slice(0, None, 2), slice(1, None, 2)):
-            blurred, residuals, gains = outcome.blurred[half], outcome.residuals[half], outcome.gains[half]
-            flat = np.stack([gains * outcome.brightness[half], np.ones_like(gains)])
+            residuals, gains, brightness = outcome.residuals[half], outcome.gains[half], outcome.brightness[half]
+            light = outcome.blurred[half] / (1 + present[0])
+            for image, gain, level in zip(light, gains, brightness, strict=True):
+                image[:] = (gain * (image + level * state.smooth.spot) + state.smooth.steady_spot) * state.level.mask
+            flat = np.stack([gains * brightness, np.ones_like(gains)])
             gram, moment = np.empty((3, *present.shape)), np.empty(present.shape)
-            gram[0, 0] = np.einsum("n,nyx,nyx->yx", gains**2, blurred, blurred) / (1 + present[0]) ** 2
-            gram[0, 1:] = gram[1:, 0] = np.einsum("kn,nyx->kyx", flat * gains, blurred) / (1 + present[0])
-            gram[1:, 1:] = (flat @ flat.T)[..., None, None]
-            moment[0] = np.einsum("n,nyx,nyx->yx", gains, blurred, residuals) / (1 + present[0])
-            moment[1:] = np.einsum("kn,nyx->kyx", flat, residuals)
+            gram[0, 0], moment[0] = (np.einsum("nyx,nyx->yx", light, other) for other in (light, residuals))
+            gram[0, 1:], moment[1:] = (np.einsum("kn,nyx->kyx", flat, other) for other in (light, residuals))
+            gram[1:, 0], gram[1:, 1:] = gram[0, 1:], (flat @ flat.T)[..., None, None]
             moments.append(moment + np.einsum("ijyx,jyx->iyx", gram, present))
             grams.append(gram + 1e-4 * len(gains) * np.diag([10, 1, 1])[..., None, None])
         self._gram, self._moment = np.stack(grams, axis=2), np.stack(moments, axis=1)

@@ -8,9 +8,10 @@ import numpy as np
 
 from labcapture.data.images import resize
 from labcapture.twin.fitting.fixed_pattern import FixedPattern
+from labcapture.twin.fitting.hot_spot import with_narrow_spot
 from labcapture.twin.fitting.joint_step import JointStep, Problem
-from labcapture.twin.fitting.smooth_parts import KNOTS, Shape
-from labcapture.twin.fitting.state import FREE_GAINS, Level, State
+from labcapture.twin.fitting.smooth_parts import KNOTS, PART, Shape
+from labcapture.twin.fitting.state import Level, State
 from labcapture.twin.model import LEVELS, apply_response
 from labcapture.twin.psf_analysis import centred
 from labcapture_hardware.base.arrays import Array, Floats
@@ -21,8 +22,10 @@ STAGES = 4
 _MAX_STEPS, _MIN_STEPS = 10, 2
 _TRANSFORMED_PIXELS = 200_000_000  # in all steps of one refinement. More pairs need fewer steps.
 _ENERGY_IN_REACH = 0.995
+_NOISE_MEDIANS = 4.4  # twice the mean square of normal noise, over its median square
 _MARGIN_THUMBNAIL_PX = 3
 _WINGS_BLUR_THUMBNAIL_PX = 1.5
+_PRIOR_BLUR_PX = 1.0
 _MISFIT_SHARE = 0.02  # of the residuals' coarse variance: the part that is taken to mimic any one smooth part
 _COARSE_CELLS = 4
 
@@ -31,6 +34,7 @@ _COARSE_CELLS = 4
 class FullSizeFit:
     state: State
     covariance: Array  # of the smooth parameters
+    mean_light: float  # of the blurred pictures, without black level and hot spot
     pattern: FixedPattern
     unshrunk_kernel: Floats  # noisier than the state's, but with its fine detail unbiased
     kernel_noise: Floats  # one draw of its error
@@ -41,27 +45,35 @@ def fit_full_size(
     small: State,
     sources: Array,
     captures: Floats,
-    prior_for: Callable[[Floats], Floats],
+    design_for: Callable[[Floats], Floats],
     progress: Progress,
 ) -> FullSizeFit:
-    """The pairs of `small` come first. `prior_for` gives the PSF's prior from a free fit."""
+    """The pairs of `small` come first. `design_for` gives the design's PSF, placed like a free fit, or zeros."""
     progress.start("Fitting the PSF", STAGES)
     count, frame_shape = len(small.level), captures.shape[1:]
     reach, kernel = _enlarged(small.kernel, frame_shape)
     window = (2 * reach[0] + 1, 2 * reach[1] + 1)
 
-    def refined(state: State, prior: Floats) -> Floats:
+    def prior_of(kernel: Floats, design: Floats) -> Floats:
+        """Where the PSF is bright, only its finest detail is held to the design."""
+        return design + small.core(kernel) * cv2.GaussianBlur(kernel - design, (0, 0), _PRIOR_BLUR_PX)
+
+    def refined(state: State, design: Floats) -> Floats:
+        prior = prior_of(state.kernel, design)
         fit = state.psf_fit(reach)
         steps = int(np.clip(_TRANSFORMED_PIXELS // fit.pixels, _MIN_STEPS, _MAX_STEPS))
         change = fit.change(state.outcome.residuals, centred(prior - state.kernel, window), steps, progress)
         progress.advance()
         return state.kernel + centred(change, state.kernel.shape)
 
-    state = State(_level(sources[:count], captures[:count]), small.parts, small.values, kernel, FREE_GAINS)
+    state = State(_level(sources[:count], captures[:count]), small.parts, small.values, kernel, small.gain_weight)
+    if narrow := with_narrow_spot(state):
+        state, problem = narrow, problem.holding(PART["spot_shape"], PART["spot"].stop - 1)
+    state = replace(state, pattern=FixedPattern(state).maps())
     state = replace(state, kernel=refined(state, np.zeros_like(kernel)))
-    prior = prior_for(state.kernel)
+    design = design_for(state.kernel)
     state = JointStep(problem, replace(state, pattern=FixedPattern(state).maps())).taken()
-    state = replace(state, kernel=refined(state, prior))
+    state = replace(state, kernel=refined(state, design))
     step = JointStep(problem, state)
     state, covariance = step.taken(), step.covariance(_MISFIT_SHARE * _coarse_misfit(state, problem.cells))
     # Residuals with random signs hold no PSF, so what is fitted to them is error.
@@ -70,11 +82,14 @@ def fit_full_size(
     progress.advance()
 
     state = replace(state, level=_level(sources, captures)) if len(sources) > count else state
-    pattern, kernel = FixedPattern(state), refined(state, prior)
-    departure = centred(kernel - prior, window)
+    pattern, kernel = FixedPattern(state), refined(state, design)
+    departure = centred(kernel - prior_of(state.kernel, design), window)
     unshrunk = kernel + centred(state.psf_fit(reach).unshrunk(departure) - departure, kernel.shape)
     noise = centred(noise, kernel.shape) * np.float32((count / len(sources)) ** 0.5)
-    return FullSizeFit(replace(state, kernel=kernel, pattern=pattern.maps()), covariance, pattern, unshrunk, noise)
+    mean_light = float(state.outcome.blurred[:count].mean())
+    return FullSizeFit(
+        replace(state, kernel=kernel, pattern=pattern.maps()), covariance, mean_light, pattern, unshrunk, noise
+    )
 
 
 def at_levels(knots: Floats) -> Floats:
@@ -105,7 +120,7 @@ def _enlarged(kernel: Floats, frame_shape: Shape) -> tuple[tuple[int, int], Floa
     y, x = np.ogrid[-centre_y : centre_y + 1, -centre_x : centre_x + 1]
     distance = np.maximum(abs(y), abs(x))
     energy = np.square(kernel)
-    beyond_noise = np.cumsum(np.bincount(distance.ravel(), (energy - 2 * 2.2 * np.median(energy)).ravel()))
+    beyond_noise = np.cumsum(np.bincount(distance.ravel(), (energy - _NOISE_MEDIANS * np.median(energy)).ravel()))
     radius = int(np.argmax(beyond_noise >= _ENERGY_IN_REACH * beyond_noise.max())) + _MARGIN_THUMBNAIL_PX
     wings = kernel * (distance >= radius)
     kernel = kernel - wings + cv2.GaussianBlur(wings, (0, 0), _WINGS_BLUR_THUMBNAIL_PX)

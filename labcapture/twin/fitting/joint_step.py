@@ -30,6 +30,12 @@ class Problem:
     prior_values: Array
     free: Array  # for each smooth parameter, whether it is fitted
 
+    def holding(self, *parts: slice | int) -> "Problem":
+        free = self.free.copy()
+        for part in parts:
+            free[part] = False
+        return replace(self, free=free)
+
     @property
     def cells(self) -> Shape:
         return tuple(self.shares.shape[2:])
@@ -42,7 +48,8 @@ class JointStep:
         self._problem, self._state = problem, state
         self._free = np.r_[problem.free, np.ones(len(_POWERS) + len(_HAT_OFFSETS) ** 2, bool)]
         self._weight = state.variance / min(len(state.level), _INDEPENDENT_PAIRS)
-        self._ridge, self._kernel = state.ridge(problem.cells), kernel_on(state.kernel, problem.cells)
+        self._kernel = kernel_on(state.kernel, problem.cells)
+        self._ridge = state.ridge(problem.cells) * (1 - state.core(self._kernel))
         hats = [_hats(side) for side in problem.cells]
         self._reweighted = kernel_on(_reweighted(state.kernel), problem.cells)
         changes = np.r_[self._reweighted, np.einsum("ai,bj->abij", *hats).reshape(-1, *self._kernel.shape)]
@@ -52,12 +59,12 @@ class JointStep:
         with_gain, of_gain = products[:, :-2, -2], products[:, -2, -2] + state.gain_weight
         gain_slopes = with_gain / of_gain[:, None]
         self._hessians = products[:, :-2, :-2] - gain_slopes[:, :, None] * with_gain[:, None]
-        self._scores = products[:, :-2, -1] - gain_slopes * products[:, -2, -1:]
+        self._scores = products[:, :-2, -1]  # the gains are already at their best
         self._hessian, self._gradient = self._hessians.mean(axis=0), self._scores.mean(axis=0)
         self._hessian[:COUNT, :COUNT] += self._weight * prior_precision()
         self._gradient[:COUNT] -= self._weight * prior_precision() @ (state.values - problem.prior_values)
-        self._hessian[COUNT:, COUNT:] += self._ridge * changes @ changes.T
-        self._gradient[COUNT:] -= self._ridge * changes @ self._kernel.ravel()
+        self._hessian[COUNT:, COUNT:] += self._ridge.ravel() * changes @ changes.T
+        self._gradient[COUNT:] -= changes @ (self._ridge * self._kernel).ravel()
         mean_slope = gain_slopes.mean(axis=0)  # the gains keep a mean of 1, or they would replace the PSF's scale
         self._hessian += np.outer(mean_slope, mean_slope)
         self._gradient += mean_slope * (state.outcome.gains.mean() - 1)
@@ -96,7 +103,8 @@ class JointStep:
     def _loss(self, state: State) -> float:
         cells, offsets = self._problem.cells, state.values - self._problem.prior_values
         error = np.mean([np.square(resize(one, *cells)).mean() for one in state.outcome.residuals])
-        roughness = self._ridge * np.square(kernel_on(state.kernel, cells)).sum()
+        roughness = (self._ridge * np.square(kernel_on(state.kernel, cells))).sum()
+        error += state.gain_weight * np.square(state.outcome.gains - 1).mean()
         return float(error + roughness + self._weight * offsets @ prior_precision() @ offsets)
 
     def _products(self, hats: list[Floats]) -> Array:
@@ -104,19 +112,18 @@ class JointStep:
         state, cells, outcome = self._state, self._problem.cells, self._state.outcome
         fields, bases = state.parts.fields(state.values, cells), state.parts.bases(cells)
         mask = resize(state.level.mask, *cells)
+        dust = resize(state.level.mask * (1 if state.pattern is None else 1 + state.pattern[0]), *cells)
         lens, spot = (resize(one * state.level.mask, *cells) for one in (state.fields.vignetting, state.fields.spot))
         following, steady, spot_gain = state.values[PART["spot"]].tolist()
         exponent, profile = float(state.values[PART["spot_exponent"]][0]), fields.spot_profile
-        response_slopes, shape_slopes = (
-            state.parts.response_slopes(state.values),
-            state.parts.spot_slopes(state.values, cells),
-        )
+        response_slopes = state.parts.response_slopes(state.values)
+        shape_slopes = state.parts.spot_slopes(state.values[PART["spot_shape"]], cells)
         shown = np.einsum("k,nkyx->nyx", fields.response, self._problem.shares)
         light = shown * fields.illumination
         blur, down, across = _matrix(self._kernel), _toeplitz(hats[0]), _toeplitz(hats[1])
         reweighted = np.stack([light.reshape(len(light), -1) @ _matrix(one) for one in self._reweighted], axis=1)
         columns = np.empty((len(self._free) + 2, *cells), np.float32)
-        columns[PART["black"]], columns[PART["spot"]][1] = bases["black"] * mask, profile * mask
+        columns[PART["black"]], columns[PART["spot"]][1] = bases["black"] * mask, profile * dust
         products = []
         for index, (gain, brightness) in enumerate(zip(outcome.gains, outcome.brightness, strict=True)):
             blurred, weights = gain * resize(outcome.blurred[index], *cells), gain * lens
@@ -127,9 +134,9 @@ class JointStep:
             of_spot = np.tensordot(of_mean, fields.spot_weights, 2)[:, None, None] * (gain / lens.size * spot)
             columns[: len(of_light)] = of_light.reshape(-1, *cells) * weights + of_spot[:-1]
             columns[PART["vignetting"]] = bases["vignetting"] * blurred
-            columns[PART["spot"]][::2] = gain * brightness * profile * mask, blurred * profile
+            columns[PART["spot"]][::2] = gain * brightness * profile * dust, blurred * profile
             columns[PART["spot_exponent"]] = of_spot[-1]
-            height = (following * gain * brightness + steady) * mask + spot_gain * blurred
+            height = (following * gain * brightness + steady) * dust + spot_gain * blurred
             columns[PART["spot_shape"]] = shape_slopes * height
             columns[COUNT : COUNT + len(_POWERS)] = reweighted[index].reshape(-1, *cells) * weights
             by_hats = (down @ light[index])[:, None] @ across.swapaxes(1, 2)

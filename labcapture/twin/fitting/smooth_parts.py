@@ -44,7 +44,8 @@ class Fields:
     response: Floats  # at the knots, scaled so that the sources' mean light is 1
     illumination: Floats
     vignetting: Floats
-    black: Floats  # includes the steady light of the spot
+    black: Floats
+    steady_spot: Floats  # the part of `black` that is in the spot
     spot_profile: Floats  # 1 at its centre
     spot: Floats  # the added light, for a source of mean brightness
     spot_weights: Floats  # the spot follows the mean of these times the displayed light
@@ -68,6 +69,7 @@ class SmoothParts:
             illumination=np.exp(lamp),
             vignetting=np.exp(lens + gain * profile),
             black=black + steady * profile,
+            steady_spot=steady * profile,
             spot_profile=profile,
             spot=following * profile,
             spot_weights=np.exp(lamp * float(values[PART["spot_exponent"]][0])) * frame_over_source,
@@ -92,9 +94,8 @@ class SmoothParts:
         power = np.exp(np.minimum(np.log(squares + 1e-12) * math.exp(log_flatness), 3.5))  # avoids denormal numbers
         return resize(np.exp(-power), *shape)
 
-    def spot_slopes(self, values: Array, shape: Shape) -> Floats:
+    def spot_slopes(self, form: Array, shape: Shape) -> Floats:
         """The change of the spot's profile with each parameter of its shape."""
-        form = values[PART["spot_shape"]]
         profiles = [self.spot_profile(form + step, shape) for step in _STEP * np.eye(len(form))]
         return (np.stack(profiles) - self.spot_profile(form, shape)) / _STEP
 

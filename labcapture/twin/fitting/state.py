@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import cv2
 import numpy as np
 
 from labcapture.data.images import resize
@@ -14,12 +15,13 @@ from labcapture.twin.fitting.psf_fit import PsfFit
 from labcapture.twin.fitting.smooth_parts import Fields, Shape, SmoothParts
 from labcapture_hardware.base.arrays import Array, Floats
 
-FREE_GAINS, FIXED_GAINS = 1e-4, 1e3  # the weight that pulls each image's gain to 1
-
+_FIXED_GAINS, _MIN_GAIN_WEIGHT, _MAX_GAIN_WEIGHT = 1e3, 1e-4, 1.0
+_INDEPENDENT_AREAS = 30  # of one residual, since model errors are broad
 _THUMBNAIL_PX = 64
 _BATCH = 16
 _RIDGE = 0.3
 _BLURRED_SHARPNESS = 0.02  # the sum of squares, on thumbnails, of a PSF that obscures an image
+_CORE_DENSITY = 8.0  # relative to a PSF that is spread evenly over one frame
 _MIN_VARIANCE = 1e-6
 
 
@@ -47,17 +49,28 @@ class State:
     parts: SmoothParts
     values: Array
     kernel: Floats  # centred, and reaching across the whole frame
-    gain_weight: float = FIXED_GAINS
+    gain_weight: float = _FIXED_GAINS  # how strongly each gain is pulled to 1
     pattern: Floats | None = None  # what each pixel adds to the relative gain, to the spot and to the black level
 
     @cached_property
+    def smooth(self) -> Fields:
+        return self.parts.fields(self.values, self.level.shape)
+
+    @cached_property
     def fields(self) -> Fields:
-        smooth = self.parts.fields(self.values, self.level.shape)
+        """With the pattern. Dust is on the sensor, so it dims the hot spot too."""
+        smooth = self.smooth
         if self.pattern is None:
             return smooth
         gain, spot, black = self.pattern
-        vignetting = smooth.vignetting * (1 + gain)
-        return replace(smooth, vignetting=vignetting, spot=smooth.spot + spot, black=smooth.black + black)
+        return replace(
+            smooth,
+            vignetting=smooth.vignetting * (1 + gain),
+            spot_profile=smooth.spot_profile * (1 + gain),
+            spot=smooth.spot * (1 + gain) + spot,
+            black=smooth.black + smooth.steady_spot * gain + black,
+            steady_spot=smooth.steady_spot * (1 + gain) + black,
+        )
 
     @cached_property
     def outcome(self) -> "Outcome":
@@ -87,10 +100,25 @@ class State:
         squares = [np.square(resize(one, *shape)).mean() for one in self.outcome.residuals]
         return max(float(np.mean(squares)), _MIN_VARIANCE)
 
+    def with_fitted_gains(self) -> "State":
+        """The gains may scatter as much as they are found to. Steady light then tells more about the other parts."""
+        if self.gain_weight == _FIXED_GAINS:
+            return replace(self, gain_weight=_MIN_GAIN_WEIGHT)
+        scatter = float(self.outcome.gains.var()) * (1 + self.gain_weight) ** 2
+        weight = self.variance / _INDEPENDENT_AREAS / max(scatter, 1e-12)
+        return replace(self, gain_weight=min(max(weight, _MIN_GAIN_WEIGHT), _MAX_GAIN_WEIGHT))
+
     def ridge(self, shape: Shape) -> float:
         """The weight of a PSF's sum of squares on a grid. It is less for more pairs, and for a sharp PSF."""
         sharpness = float(np.square(kernel_on(self.kernel, thumbnail_shape(self.parts.frame_shape))).sum())
         return _RIDGE * self.variance * math.prod(shape) / len(self.level) / max(sharpness / _BLURRED_SHARPNESS, 1)
+
+    def core(self, kernel: Floats) -> Floats:
+        """Near 1 where a kernel is bright, else near 0. The ridge is for the faint rest: it would flatten a core."""
+        pixels = (kernel.shape[0] // 2 + 1) * (kernel.shape[1] // 2 + 1)
+        sigma_px = math.sqrt(pixels / math.prod(thumbnail_shape(self.parts.frame_shape)))
+        squares = np.square(cv2.GaussianBlur(kernel, (0, 0), sigma_px).clip(0) * pixels)
+        return np.asarray(squares / (squares + _CORE_DENSITY**2))
 
     def psf_fit(self, reach: tuple[int, int]) -> PsfFit:
         fields, gains, level = self.fields, self.outcome.gains, self.level

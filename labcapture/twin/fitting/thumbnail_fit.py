@@ -1,26 +1,25 @@
 """The first stage of a fit: all parts together on thumbnails, where steps are cheap."""
 
-import math
 from dataclasses import replace
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
 from labcapture.data.images import resize, to_unit
 from labcapture.runtime.parallel import map_in_threads
+from labcapture.twin.fitting.fixed_pattern import FixedPattern
+from labcapture.twin.fitting.hot_spot import brightest_spot
 from labcapture.twin.fitting.joint_step import JointStep, Problem
 from labcapture.twin.fitting.psf_fit import PsfFit
-from labcapture.twin.fitting.smooth_parts import COUNT, KNOTS, PART, Shape, SmoothParts, initial_values, positions
-from labcapture.twin.fitting.state import FREE_GAINS, Level, State, thumbnail_shape
+from labcapture.twin.fitting.smooth_parts import COUNT, KNOTS, PART, Shape, SmoothParts, initial_values
+from labcapture.twin.fitting.state import Level, State, thumbnail_shape
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.progress import Progress
 
-_FIRST_ROUNDS, _MAX_ROUNDS = 3, 12
+_FIRST_ROUNDS, _MAX_ROUNDS = 2, 12
 _PSF_STEPS = 8
 _FIRST_RIDGE = 0.25  # for one pair
 _MIN_IMPROVEMENT = 0.01
-_SPOT_WIDTHS = 0.7 * 1.4 ** np.arange(9)  # in thumbnail pixels
 
 
 def fit_thumbnails(
@@ -44,18 +43,19 @@ def fit_thumbnails(
     cells = (shares[..., ::2, ::2] + shares[..., 1::2, ::2] + shares[..., ::2, 1::2] + shares[..., 1::2, 1::2]) / 4
     problem = Problem(cells, initial_values(fixed_gamma or 1.0, state.values[PART["spot_shape"]]), free)
     # The first rounds fit fewer parameters: they find the right minimum, and rarely used levels follow gamma.
-    fewer = free.copy()
-    fewer[PART["knots"]] = fewer[PART["black"].start] = False
+    fewer = problem.holding(PART["knots"], PART["black"].start)
     for finished in range(_MAX_ROUNDS):
         before = state.variance
-        if finished == _FIRST_ROUNDS:
-            state = replace(state, gain_weight=FREE_GAINS)
-        state = JointStep(problem if finished >= _FIRST_ROUNDS else replace(problem, free=fewer), state).taken()
+        pattern = FixedPattern(state).maps() if finished else None
+        state = replace(state.with_fitted_gains() if finished >= _FIRST_ROUNDS else state, pattern=pattern)
+        state = JointStep(problem if finished >= _FIRST_ROUNDS else fewer, state).taken()
         fit = state.psf_fit((shape[0] - 1, shape[1] - 1))
-        change = fit.change(state.outcome.residuals, -state.kernel, _PSF_STEPS, progress)
+        change = fit.change(
+            state.outcome.residuals, (state.core(state.kernel) - 1) * state.kernel, _PSF_STEPS, progress
+        )
         state = replace(state, kernel=state.kernel + change)
         progress.advance()
-        if finished > _FIRST_ROUNDS and abs(state.variance / before - 1) < _MIN_IMPROVEMENT:
+        if finished > _FIRST_ROUNDS + 1 and abs(state.variance / before - 1) < _MIN_IMPROVEMENT:
             break
     return problem, state
 
@@ -73,18 +73,8 @@ def _first_state(level: Level, parts: SmoothParts, gamma: float, progress: Progr
     fit = PsfFit(light.__getitem__, len(level), level.mask, reach, _FIRST_RIDGE / len(level))
     state = State(level, parts, values, fit.change(captures * level.mask, nothing, 2 * _PSF_STEPS, progress))
     values = values.copy()
-    values[PART["spot"].start], values[PART["spot_shape"]] = _brightest_spot(state.outcome.residuals.mean(axis=0))
+    values[PART["spot"].start], values[PART["spot_shape"]] = brightest_spot(state.outcome.residuals.mean(axis=0))
     return replace(state, values=values)
-
-
-def _brightest_spot(excess: Floats) -> tuple[float, Array]:
-    """The height and shape of the most prominent Gaussian, from the Laplacian at a range of scales."""
-    inner = excess[1:-1, 1:-1]
-    heights = np.array([-2 * width**2 * ndimage.gaussian_laplace(inner, width) for width in _SPOT_WIDTHS])
-    scale, row, column = np.unravel_index(heights.argmax(), heights.shape)
-    log_height, log_width = (math.log(2 * _SPOT_WIDTHS[scale] / side) for side in excess.shape)
-    x, y = positions(excess.shape[1])[column + 1], positions(excess.shape[0])[row + 1]
-    return float(heights.max()), np.array([x, y, log_width, log_height, 0, 0])
 
 
 def _knot_shares(source: Array, frame_shape: Shape, shape: Shape) -> Floats:
