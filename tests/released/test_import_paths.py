@@ -266,7 +266,7 @@ def lacking(thing, names):
 def test_a_name_is_in_its_released_module_and_takes_its_released_arguments(path):
     module, name = path.split(":")
     found, released = find(path), RELEASED[module][name]
-    if "." not in name and callable(found):
+    if "." not in name and callable(found) and name != "SensorSettings":  # `simulate` shares that one, from optics
         assert (found.__module__, found.__name__) == (module, name)
     if released is None:
         return
@@ -298,9 +298,10 @@ def test_the_steps_keep_their_names_and_order():
     steps = find("labcapture_calibration.steps:STEPS")
     released = (
         "warmup polarisation focus geometry dark illumination exposure-reference centring halo exposure-obscured "
-        "timing psf match handedness leak superposition linearity response-video response-video-pattern"
+        "timing psf match handedness leak superposition response-video response-video-pattern"
     )
     names = released.split()
+    assert "linearity" in steps  # it runs earlier than it did, since later steps need the camera's curve
     assert [name for name in steps if name in names] == names
     assert all(lacking(step, "title guidance state needs") == [] for step in steps.values())
 
