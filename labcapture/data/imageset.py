@@ -5,7 +5,7 @@ import math
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Self
@@ -21,7 +21,7 @@ from labcapture.data.images_file import MAKE_AGAIN, map_images, new_images
 from labcapture.data.listing import list_folder
 from labcapture.data.manifest import MANIFEST, Columns, check_ids, columns_of, read_manifest, write_manifest
 from labcapture.data.order import ORDER, read_order, stamp_images, write_order
-from labcapture.data.provenance import Kind, Provenance, read_provenance, write_provenance
+from labcapture.data.provenance import Kind, Provenance, kind_stated_in, read_provenance, write_provenance
 from labcapture.runtime.parallel import map_in_threads
 from labcapture.runtime.results import result_folder
 from labcapture_hardware.base.arrays import Array, Floats
@@ -314,9 +314,7 @@ def set_folder(
 
 def refuse_other_kind(out: Path, kind: Kind) -> None:
     """A command replaces only the kind of set that it makes."""
-    found = kind
-    with suppress(InputError):  # none, or a damaged one
-        found = read_provenance(out / MARKER).kind
+    found = kind_stated_in(out / MARKER) or kind
     if found != kind:
         raise InputError(f"{out} holds a {found} set, which a {kind} set must not replace.", "Choose another folder.")
 

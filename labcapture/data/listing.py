@@ -113,12 +113,19 @@ def read_folders(sources: Sequence[str]) -> list[tuple[str, str]]:
         return [("", path[0] if path else "") for path in paths]
     splits = {path: split_named(path[depth]) if len(path) > depth else "" for path in folders}
     shared = [len({path[level] for path in folders if splits[path]}) == 1 for level in range(depth)]
+    # Unpacking train.zip into a folder of its own name gives `train/train/cat`.
+    plain = {path[: depth + 1] for path in folders if splits[path] and path[depth + 1 : depth + 2] != (path[depth],)}
     labels: dict[tuple[str, ...], str] = {}
-    for path in folders:
+    classes: set[str] = set()
+    for path in sorted(folders, key=lambda path: not splits[path]):
         names = [name for level, name in enumerate(path) if level >= depth or not shared[level]]
         if splits[path]:
-            names.pop(shared.count(False))
+            start = shared.count(False)
+            del names[start : start + (1 if path[: depth + 1] in plain else 2)]
+        else:  # `dev/cat` beside `train/cat` is a cat
+            names.sort(key=lambda name: name not in classes)
         labels[path] = next((name for name in names if name.lower() not in _NO_LABEL), "")
+        classes |= {labels[path]} if splits[path] else set()
     # `train/Cat` and `val/cat` are one class, but `train/A` and `train/a` are two.
     pairs = {(splits[path], label) for path, label in labels.items()}
     if len({(split, label.casefold()) for split, label in pairs}) == len(pairs):

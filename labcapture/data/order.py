@@ -18,7 +18,9 @@ ORDER = "order.json"
 UNVERIFIED = "unverified-images"
 
 _RECOGNISED = 0.7  # correlation of a thumbnail with that of the image before a script changed it
+_ROTATED = 0.9
 _UNCHANGED = 0.98
+_CLEARLY = 0.2  # a difference between two correlations
 
 
 @dataclass(frozen=True)
@@ -76,16 +78,33 @@ def read_order(images_file: Path, images: Array, manifest: Manifest, made_here: 
 
 def _after_a_script(stored: Order, before: Content, images: Array, manifest: Manifest) -> Order:
     now, listed = content_of(images.__getitem__, len(images)), manifest.places_in(stored.ids)
-    orders = [order for order in (np.arange(len(before)), listed) if len(order) == len(now) and order.min() >= 0]
+    if len(now) > len(before):
+        return _after_appending(before, now, listed, images, manifest)
+    first = np.arange(len(before)) if len(now) == len(before) else np.sort(listed)
+    orders = [order for order in (first, listed) if len(order) == len(now) and order.min() >= 0]
     orders = orders[:1] if len(orders) == 2 and np.array_equal(*orders) else orders
-    places = _by_digest(before, now, orders)
-    places = _by_thumbnail(before, now, orders, manifest) if places is None else places
+    # Mirroring a grid of dots gives the same images in another order, so a rotation is ruled out first.
+    upright = _upright(before, now, orders)
+    is_rotated = _fit(before, upright, orders) > max(_fit(before, now, orders) + _CLEARLY, _ROTATED)
+    places = None if is_rotated else _by_digest(before, now, orders)
+    places = _by_thumbnail(before, upright if is_rotated else now, orders, manifest) if places is None else places
     if places is not None:
         ids, origin = [stored.ids[place] for place in places], stored.origin[places] if stored.origin else None
         return Order(ids, now, origin, images_removed=len(now) < len(before) and listed.min() >= 0)
     if len(orders) == 2 or (listed.min() < 0 and len(before) == len(now) and _moved(listed)):
         raise _two_readings(manifest)
     return _unverified(images, manifest, "has other images than it was made with")
+
+
+def _after_appending(before: Content, now: Content, listed: Array, images: Array, manifest: Manifest) -> Order:
+    """Nothing is known of the new images, so only the old ones can show that the rows are in the file's order."""
+    order, known = _unverified(images, manifest, "has more images than it was made with"), np.flatnonzero(listed >= 0)
+    if not before[listed[known]].same_as(now[known]).all():
+        raise InputError(
+            f"Images were added to {manifest.path.parent}, and its first images are no longer at their rows.",
+            f"Put the rows of {manifest.path.name} in the order of the images, and delete {ORDER}.",
+        )
+    return order
 
 
 def _unverified(images: Array, manifest: Manifest, reason: str) -> Order:
@@ -108,17 +127,17 @@ def _by_thumbnail(before: Content, now: Content, orders: list[Array], manifest: 
     """The given order that the thumbnails clearly favour, or else each image's nearest thumbnail."""
     nearest, likeness = _nearest(before, now)
     if np.median(likeness) < _UNCHANGED:
-        now = max(_flips_and_rotations(now), key=lambda one: max((_fit(before, one, o) for o in orders), default=0))
+        now = _upright(before, now, orders)
     ranked = sorted(orders, key=lambda order: -before[order].correlation(now).mean())
     fits = [before[order].correlation(now) for order in ranked]
     if np.median(likeness) >= _UNCHANGED and (
-        not fits or ((likeness >= _UNCHANGED) & (fits[0] < likeness - 0.2)).any()
+        not fits or ((likeness >= _UNCHANGED) & (fits[0] < likeness - _CLEARLY)).any()
     ):
         if len(set(nearest.tolist())) == len(nearest) and likeness.min() >= _RECOGNISED:
             return nearest
         raise InputError(
             f"The images of {manifest.path.parent} were converted and moved, and are too alike to find their rows.",
-            "Make or copy the set again.",
+            f"If the manifest has the order of the images, delete {ORDER}. Otherwise make or copy the set again.",
         )
     if not fits or np.quantile(fits[0], 0.05, method="lower") < _RECOGNISED:
         return None
@@ -127,8 +146,8 @@ def _by_thumbnail(before: Content, now: Content, orders: list[Array], manifest: 
     return ranked[0]
 
 
-def _fit(before: Content, now: Content, order: Array) -> float:
-    return float(before[order].correlation(now).mean())
+def _fit(before: Content, now: Content, orders: list[Array]) -> float:
+    return max((float(before[order].correlation(now).mean()) for order in orders), default=0)
 
 
 def _nearest(before: Content, now: Content) -> tuple[Array, Array]:
@@ -139,10 +158,12 @@ def _nearest(before: Content, now: Content) -> tuple[Array, Array]:
     return nearest, before[nearest].correlation(now)
 
 
-def _flips_and_rotations(content: Content) -> list[Content]:
+def _upright(before: Content, now: Content, orders: list[Array]) -> Content:
+    """`now` after the flip or rotation that fits one of the orders best."""
     grid = np.arange(THUMBNAIL_PX**2).reshape(THUMBNAIL_PX, THUMBNAIL_PX)
     moves = [np.rot90(side, turns) for side in (grid, grid.T) for turns in range(4)]
-    return [Content(content.digests, content.thumbnails[:, np.append(move, -1)]) for move in moves]
+    turned = (Content(now.digests, now.thumbnails[:, np.append(move, -1)]) for move in moves)
+    return max(turned, key=lambda one: _fit(before, one, orders))
 
 
 def _from_version_1(ids: list[str], digest: str, images: Array, manifest: Manifest) -> Order:

@@ -1,6 +1,8 @@
 """Where an image set came from, and the findings that bear on it: the content of its `set.yaml`."""
 
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Literal, Self
@@ -8,6 +10,7 @@ from typing import Literal, Self
 from labcapture.data.lab_record import LabRecord
 from labcapture.data.noise_record import Noise
 from labcapture.data.placeholders import PLACEHOLDER_DESIGN, PLACEHOLDER_SPECTRA
+from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.findings import Finding, carried
 from labcapture_hardware.base.settings import Settings, SettingsFile, read_settings, write_settings
 
@@ -57,6 +60,16 @@ def read_provenance(path: Path) -> Provenance:
     stored = read_settings(path, SetFile)
     provenance = Provenance(**{key: value for key, value in stored if key in Provenance.model_fields})
     return from_version_1(provenance) if stored.version == 1 else provenance
+
+
+def kind_stated_in(path: Path) -> str | None:
+    """Also that of a newer file, or of one with a mistyped key. None if there is no file, or it is too damaged."""
+    with suppress(InputError):
+        return read_provenance(path).kind
+    with suppress(OSError):
+        stated = re.search(rb"^kind: *(\w+)", path.read_bytes(), re.MULTILINE)
+        return stated[1].decode() if stated else None
+    return None
 
 
 def write_provenance(path: Path, provenance: Provenance) -> None:

@@ -30,6 +30,8 @@ SCENE = np.asarray(Image.fromarray((PLANES[0, 0, :4, :6] >> 8).astype(np.uint8))
         {"train/train": "train train", "train/bus": "train bus", "val/train": "val train"},
         {"train/train": "train train", "train/val": "val train", "bus/train": "train bus", "bus/val": "val bus"},
         {"train/A": "train A", "train/a": "train a", "val/a": "val a", "extra": " extra"},
+        {"train/train/cat": "train cat", "train/train/dog": "train dog", "val/cat": "val cat", "test/test": "test "},
+        {"dev/cat": " cat", "train/cat": "train cat", "test/cat": "test cat"},
         {"bus": " bus", "train": " train"},
         {"test1": " test1", "test2": " test2", "value": " value"},
     ],

@@ -163,3 +163,45 @@ def test_a_disk_that_fills_up_gives_an_error_before_any_write(monkeypatch):
     with pytest.raises(LabError, match="disk is full"):
         store("set", photographs())
     assert not list(Path().iterdir())
+
+
+def test_a_converted_subset_of_alike_images_is_refused_once_its_rows_are_sorted():
+    patterns = PATTERNS.reshape(-1, 32, 32)
+    store("set", patterns)
+    np.save("set/images.npy", patterns[:6] / 255)
+    keep_rows(range(6))
+    assert_rows_have_their_images(patterns / 255, 6).close()
+    keep_rows([5, 4, 3, 2, 1, 0])
+    with pytest.raises(InputError, match="does not show which"):
+        open_set("set")
+
+
+@pytest.mark.parametrize("first", [5, 13])
+def test_appended_images_keep_their_rows_or_are_refused(first):
+    store("set", photographs()[:first])
+    store("all", photographs())
+    for name in ("images.npy", "manifest.csv"):
+        shutil.copy(Path("all", name), "set")
+    with assert_rows_have_their_images(photographs()) as found:
+        assert [finding.code for finding in found.provenance.findings] == ["unverified-images"]
+    keep_rows(SHUFFLED)
+    with pytest.raises(InputError, match="Images were added"):
+        open_set("set")
+
+
+def test_a_set_with_a_mistyped_key_is_still_replaced_only_by_its_own_kind():
+    store("set", photographs(), kind="lab")
+    Path("set/set.yaml").write_text(Path("set/set.yaml").read_text("utf-8") + "my_note: Tuesday\n", "utf-8")
+    with pytest.raises(InputError, match="holds a lab set"):
+        store("set", photographs(), overwrite=True)
+    store("set", photographs(), overwrite=True, kind="lab")
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+@pytest.mark.parametrize("side", [4, 16])
+def test_mirrored_dots_are_not_taken_for_the_dots_opposite(side, noise):
+    dots = 200 * np.kron(np.eye(side**2).reshape(-1, side, side), np.ones((32 // side, 32 // side)))
+    dots = (dots + np.random.default_rng(0).integers(0, noise + 1, dots.shape)).astype(np.uint8)
+    store("set", dots)
+    np.save("set/images.npy", dots[:, :, ::-1])
+    assert not assert_rows_have_their_images(dots[:, :, ::-1], side**2).provenance.findings
