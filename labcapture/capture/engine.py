@@ -150,6 +150,7 @@ class _Job:
                 raise NoGo(checks)
             run = resumed or stack.enter_context(self._create(bench, checks))
             upgrade_run(run, self._source, self._design_config)
+            run.update(dataset=str(self._images.path.resolve()))  # it may have been moved
             run.add_findings(checks.carried, checks.accepted)
             writer = stack.enter_context(RunWriter(run, bench.clock, self._progress))
             for finding in checks.findings:

@@ -1,4 +1,4 @@
-"""The findings that follow from a run's index, and so change as the run goes on."""
+"""The findings that a run does not store: they follow from its index or its version."""
 
 import math
 from collections.abc import Iterator
@@ -7,6 +7,14 @@ from labcapture.capture.storage.index import Index
 from labcapture_hardware.base.findings import Finding
 
 INCOMPLETE = "incomplete-run"
+UNCHECKED_IMPORT = Finding(
+    "import-unchecked",
+    "unclear",
+    "Import",
+    "Release 0.1.0 imported the recording without checking its position, red sites or bit depth, or undoing sRGB.",
+    "Import it again.",
+    command="labcapture import",
+)
 
 # What a live capture corrects, and what an import leaves in its images.
 _MAX_LIGHT_CHANGE = {True: 0.2, False: 0.05}
@@ -33,7 +41,8 @@ def drift(index: Index, live: bool) -> Iterator[Finding]:
         yield Finding(
             "light-drift", "warning", "Drift", detail, remedy, value=100 * change, limit=100 * limit, unit="%"
         )
-    drift_px = math.sqrt(index.value("SELECT max(shift_x_px * shift_x_px + shift_y_px * shift_y_px) FROM checks") or 0)
+    squared = index.value("SELECT max(shift_x_px * shift_x_px + shift_y_px * shift_y_px) FROM captures")
+    drift_px = math.sqrt(squared or 0)
     if drift_px > _MAX_DRIFT_PX:
         detail = f"The image drifted by {drift_px:.1f} px. The red recipe corrects this, but no change of the blur."
         remedy = "Check that the camera and the lenses are clamped."

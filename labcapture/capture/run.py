@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 import tifffile
 
-from labcapture.capture.findings import drift, incomplete
+from labcapture.capture.findings import UNCHECKED_IMPORT, drift, incomplete
 from labcapture.capture.plan import Plan
 from labcapture.capture.sequence import Sequence
 from labcapture.capture.storage import blocks, spare
@@ -153,7 +153,7 @@ class Run:
         measured: tuple[Finding, ...] = ()
         with suppress(LabError):  # `check_files` reports the damage
             measured = self.calibration.findings(self.sequence.state, self.sequence.dmd_mode)
-        return carried(accepted_gates(self.record.accepted), measured)
+        return carried(accepted_gates(self.record.accepted), measured, () if self.record.plan else [UNCHECKED_IMPORT])
 
     def columns(self, ids: list[str]) -> Columns:
         """The manifest's cells for these images, found by id. An image whose row was deleted is left out."""
@@ -235,7 +235,10 @@ def is_run(path: Path) -> bool:
 def read_record(path: Path) -> RunRecord:
     if not is_run(path):
         raise InputError(f"{path} is not a run: it has no {RECORD}.", "Give the folder of a capture or an import.")
-    return read_settings(path / RECORD, RunRecord)
+    record = read_settings(path / RECORD, RunRecord)
+    if record.version > 1 and not record.checksums:  # its last key
+        raise InputError(f"{path / RECORD} is truncated: it has no checksums.", "Restore it from a backup.")
+    return record
 
 
 @contextmanager

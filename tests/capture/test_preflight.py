@@ -58,7 +58,8 @@ def test_saturation_cannot_be_accepted_as_weak_light(photos, calibrated):
 
 def test_findings_have_codes_and_numbers(photos, calibrated):
     found = {finding.code: finding for finding in preflight("fast", photos, "simulated", "run").findings}
-    assert list(found) == ["run-folder", "sleep", "screen", "optics", "trigger", "weak-light", "disk-space", "duration"]
+    checks = ["run-folder", "sleep", "screen", "optics", "trigger", "weak-light", "disk-space", "duration"]
+    assert list(found) == checks + [finding.code for finding in open_set(photos).provenance.findings]
     assert found["weak-light"].value >= found["weak-light"].limit == load_sequence("fast").min_snr
     assert found["disk-space"].value > found["disk-space"].limit > 0.2
     assert (found["disk-space"].unit, found["duration"].unit) == ("GB", "s")

@@ -77,7 +77,7 @@ def read_excerpt(recording: Recording, expected: Geometry | None, progress: Prog
         return _binned(recording.red(frame, window), binning)
 
     first: list[Floats] = []
-    thumbnails: list[Floats] = []
+    thumbnails: list[Array] = []
     moving: list[bool] = []
     threshold = 0.04 * float(reds.std(axis=0)[found.mask].mean())
     with closing(recording.frames()) as frames:
