@@ -89,12 +89,6 @@ def provenance_findings(a: ImageSet, b: ImageSet) -> Iterator[Finding]:
         yield Finding("different-crops", "warning", "Crop", detail, value=abs(halo_a - halo_b), limit=0, unit="px")
 
 
-def accepted_gates(gates: tuple[str, ...]) -> Iterator[Finding]:
-    if gates:
-        detail = f"The captures failed these quality gates, which were accepted: {', '.join(gates)}."
-        yield Finding("accepted-gates", "warning", "", detail)
-
-
 def _moves_psf(lab: LabRecord) -> bool:
     rotation_deg = abs(((lab.psf_turn_deg or 0) + 180) % 360 - 180)
     return bool(lab.psf_mirrored or rotation_deg > 1 or np.hypot(*lab.shift_px or (0, 0)) > 0.5)

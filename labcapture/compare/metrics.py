@@ -141,7 +141,7 @@ def _ssim(a: Floats, b: Floats) -> float:
     structure = _factor(squares, C2, values[0])
     structure *= _factor(np.square(means, out=means), C1, values[0])
     channels = a.size // (a.shape[0] * a.shape[1])
-    return sum(cv2.mean(structure[VALID, VALID])) / channels
+    return float(sum(cv2.mean(structure[VALID, VALID])) / channels)
 
 
 def check_shapes(a: tuple[int, ...], b: tuple[int, ...], frame: tuple[int, ...]) -> None:

@@ -82,7 +82,7 @@ def _after_a_script(stored: Order, before: Content, images: Array, manifest: Man
         return _after_appending(before, now, listed, images, manifest)
     first = np.arange(len(before)) if len(now) == len(before) else np.sort(listed)
     orders = [order for order in (first, listed) if len(order) == len(now) and order.min() >= 0]
-    orders = orders[:1] if len(orders) == 2 and np.array_equal(*orders) else orders
+    orders = orders[:1] if len(orders) == 2 and np.array_equal(orders[0], orders[1]) else orders
     # Mirroring a grid of dots gives the same images in another order, so a rotation is ruled out first.
     upright = _upright(before, now, orders)
     is_rotated = _fit(before, upright, orders) > max(_fit(before, now, orders) + _CLEARLY, _ROTATED)

@@ -40,7 +40,7 @@ class Provenance(Settings):
 
     def inheriting(self, *parents: "Provenance") -> Self:
         """A copy that also has the findings, accepted gates and simulated-bench mark of what it was made from."""
-        everyone = (*parents, self)
+        everyone: list[Provenance] = [*parents, self]
         inherited = {
             "design": next((one.design for one in (self, *parents) if one.design), ""),
             "simulated_bench": any(one.simulated_bench for one in everyone),
