@@ -42,7 +42,7 @@ class Provenance(Settings):
         """A copy that also has the findings, accepted gates and simulated-bench mark of what it was made from."""
         everyone: list[Provenance] = [*parents, self]
         inherited = {
-            "design": next((one.design for one in (self, *parents) if one.design), ""),
+            "design": self.design or next((one.design for one in everyone if one.design), ""),
             "simulated_bench": any(one.simulated_bench for one in everyone),
             "accepted": accepted_by(everyone),
             "findings": carried(*(one.findings for one in everyone)),
