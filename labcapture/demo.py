@@ -9,10 +9,13 @@ from labcapture.capture.process import process_run
 from labcapture.capture.run import RunSummary
 from labcapture.compare.result import Comparison
 from labcapture.compare.sets import compare_sets
+from labcapture.data.imageset import MARKER
+from labcapture.data.provenance import read_provenance
 from labcapture.data.samples import build_sample_set
 from labcapture.learning.rehearsal import rehearse
 from labcapture.optics.simulate import simulate_set
 from labcapture.runtime.results import REPORT_FILE, refuse_existing_folder
+from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
 
 _IMAGES = 200
@@ -38,6 +41,9 @@ def run_demo(out: Path | str = "demo", *, overwrite: bool = False, progress: Pro
     out, progress = Path(out).resolve(), progress or Progress()
     refuse_existing_folder(out, "source/set.yaml", overwrite)
     source, lab, simulation = out / "source", out / "lab", out / "simulation"
+    found = [read_provenance(one / MARKER) for one in (source, lab) if (one / MARKER).exists()]
+    if not all(one.simulated_bench or one.details.get("made by") == "dataset sample" for one in found):
+        raise InputError(f"{out} holds sets that are not those of a demo.", "Choose a new or empty folder.")
     build_sample_set(source, _IMAGES, overwrite=overwrite, progress=progress)
     with chdir(out):  # the demo's bench keeps its calibration here, apart from the user's own
         run = capture("paper", source, "simulated", out / "run", progress=progress)

@@ -63,7 +63,9 @@ def test_a_bench_file_and_a_sequence_open_as_written_by_a_user_and_by_a_run():
     bench, sequence = load_bench(folder / "run/bench.yaml"), load_sequence(folder / "run/sequence.yaml")
     assert (bench.name, bench.image_px, bench.camera.trigger_line, bench.simulated.seed) == ("small", 64, "Line2", 1)
     assert (sequence.name, sequence.pacing, sequence.block_images, sequence.seed) == ("short-blocks", "triggered", 4, 3)
-    assert load_bench(folder / "bench.yaml") == bench
+    by_user = load_bench(folder / "bench.yaml")
+    assert (by_user.dmd.leave, bench.dmd.leave) == ("idle", "standby")  # only a run's copy states every key
+    assert by_user.model_copy(update={"dmd": bench.dmd}) == bench
     assert load_sequence(folder / "sequence.yaml") == sequence
 
 
