@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import tifffile
+import xxhash
 
 from labcapture.capture.storage.index import Block, Capture, DamagedRun
 from labcapture_hardware.base.arrays import Words
@@ -25,8 +26,8 @@ def block_path(run: Path, number: int) -> Path:
 def write_block(run: Path, number: int, pages: list[Words], captures: list[Capture]) -> Block:
     """Write, sync and rename. The stack also holds its index rows, from which a lost index can be rebuilt."""
     rows = [list(capture) for capture in captures]
-    sha256 = _checksum(pages)
-    info = json.dumps({"sha256": sha256, "captures": rows, "captures_sha256": _checksum_rows(rows)})
+    sha256, xxh3 = _checksums(pages)
+    info = json.dumps({"sha256": sha256, "xxh3_128": xxh3, "captures": rows, "captures_sha256": _checksum_rows(rows)})
     path = block_path(run, number)
     with atomic_file(path) as file:
         tifffile.imwrite(
@@ -56,13 +57,15 @@ def read_pages(run: Path, block: Block, captures: Iterable[Capture] = ()) -> Ite
     """
     check_size(run, block)
     path = block_path(run, block.number)
-    layout, digest = _read_layout(path, run), hashlib.sha256()
+    layout = _read_layout(path, run)
+    quick = layout.xxh3 and layout.sha256 == block.sha256  # SHA-256 would be a third of the time of `process`
+    digest = xxhash.xxh3_128() if quick else hashlib.sha256()
     if layout.captures and not set(captures) <= set(layout.captures):
         raise DamagedRun(f"The index and the block {path} disagree about the images in that block.", run)
     for page in _pages(path, layout, range(layout.pages)):
         digest.update(page.data)
         yield page
-    if digest.hexdigest() != block.sha256:
+    if digest.hexdigest() != (layout.xxh3 if quick else block.sha256):
         raise DamagedRun(f"The block {path} does not match its checksum.", run)
 
 
@@ -85,9 +88,10 @@ def read_intact_rows(path: Path) -> tuple[Block, list[Capture]] | None:
         layout = _read_layout(path, run)
         if not layout.captures or block_path(run, layout.captures[0].block) != path:
             return None
-        intact = _checksum(_pages(path, layout, range(layout.pages))) == layout.sha256
+        sha256, xxh3 = _checksums(_pages(path, layout, range(layout.pages)))
     except DamagedRun:
         return None
+    intact = sha256 == layout.sha256 and layout.xxh3 in ("", xxh3)
     return (Block(layout.captures[0].block, path.stat().st_size, layout.sha256), layout.captures) if intact else None
 
 
@@ -96,6 +100,7 @@ class _Layout(NamedTuple):
     pages: int
     shape: tuple[int, ...]
     sha256: str
+    xxh3: str  # empty in version 1
     captures: list[Capture]  # empty if they do not match their own checksum
 
 
@@ -109,11 +114,12 @@ def _read_layout(path: Path, run: Path) -> _Layout:
                 raise ValueError("its pages are not where it says")
         except Exception as error:  # a damaged header raises errors of many kinds
             raise DamagedRun(f"The header of the block {path} is damaged.", run) from error
-    layout = _Layout(offset, math.prod(shape[:-2]), shape[-2:], "", [])
+    layout = _Layout(offset, math.prod(shape[:-2]), shape[-2:], "", "", [])
     with suppress(ValueError, KeyError, TypeError):
         info = json.loads(text)
         if _checksum_rows(info["captures"]) == info["captures_sha256"]:
-            return layout._replace(sha256=info["sha256"], captures=[Capture(*row) for row in info["captures"]])
+            captures = [Capture(*row) for row in info["captures"]]
+            return layout._replace(sha256=info["sha256"], xxh3=info.get("xxh3_128", ""), captures=captures)
     return layout
 
 
@@ -127,11 +133,12 @@ def _pages(path: Path, layout: _Layout, pages: Iterable[int]) -> Iterator[Words]
             yield page
 
 
-def _checksum(pages: Iterable[Words]) -> str:
-    digest = hashlib.sha256()
-    for page in pages:
-        digest.update(np.ascontiguousarray(page).data)
-    return digest.hexdigest()
+def _checksums(pages: Iterable[Words]) -> tuple[str, str]:
+    sha256, xxh3 = hashlib.sha256(), xxhash.xxh3_128()
+    for page in map(np.ascontiguousarray, pages):
+        sha256.update(page.data)
+        xxh3.update(page.data)
+    return sha256.hexdigest(), xxh3.hexdigest()
 
 
 def _checksum_rows(rows: object) -> str:
