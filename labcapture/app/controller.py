@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import labcapture.api as lc
 from labcapture.app.live import Corners, LiveSettings, LiveStream
-from labcapture.app.views import Connection, Prompt, StepInfo, StoredCalibration
-from labcapture_hardware.base.operator import Adjust, Dial, Element, Request
+from labcapture.app.views import Answer, Connection, Prompt, StepInfo, StoredCalibration
+from labcapture_hardware.base.operator import Adjust, Dial, Element, Request, Undo
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.doctor.found import FoundDevices
 from labcapture_hardware.simulated.faults import Fault
@@ -38,7 +38,8 @@ class BenchController:
     def __init__(self) -> None:
         self._devices = ExitStack()
         self._connected: lc.Bench | None = None
-        self._only_screen = self._resting = self._manual_dials = self._automatic = False
+        self._only_screen = self._resting = self._manual_dials = False
+        self._answer: Answer = "done"
         self._progress, self._prompt_number, self._answered = Progress(), 0, threading.Event()
 
     def close(self) -> None:
@@ -106,13 +107,16 @@ class BenchController:
             return lc.calibrate(bench, step, geometry=geometry, progress=progress).results
 
     def stored_calibration(self, progress: Progress) -> StoredCalibration:
+        from labcapture_calibration.failures import failed_steps
+
         if self.bench.rig:
             progress.show(self.rig.setup)
-        stored = lc.latest_calibration(self.bench.folder)
+        stored, failed = lc.latest_calibration(self.bench.folder), failed_steps(self.bench.folder)
         if stored is None:
-            return StoredCalibration()
+            return StoredCalibration(failed)
         corners = tuple(map(tuple, stored.geometry.corners.tolist())) if stored.framing else None
-        return StoredCalibration(stored.results, corners, stored.created, bool(stored.light and stored.response))
+        usable = bool(stored.light and stored.response)
+        return StoredCalibration(stored.results | failed, corners, stored.created, usable, bool(stored.polarisation))
 
     def calibration_report(self, progress: Progress) -> Path:
         return lc.calibration_report(self.bench.folder)
@@ -138,10 +142,9 @@ class BenchController:
             self.rig.operator.ask(request)
             self._progress.show(self.rig.setup)
 
-    def answer(self, number: int, automatic: bool) -> None:
-        """The prompt with this number is done or, if `automatic`, is left to a simulated bench's operator."""
+    def answer(self, number: int, answer: Answer) -> None:
         if number == self._prompt_number:
-            self._automatic = automatic
+            self._answer = answer
             self._answered.set()
 
     def set_live(self, settings: LiveSettings) -> None:
@@ -184,7 +187,9 @@ class BenchController:
             progress.show(Prompt())
         if self._only_screen:
             display.reconnect()
-        return self._automatic
+        if self._answer == "undo":
+            raise Undo
+        return self._answer == "automatic"
 
     @contextmanager
     def _in_use(self, progress: Progress) -> "Iterator[lc.Bench]":

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NamedTuple, Self
+from typing import Literal, NamedTuple, Self
 
 from labcapture.app.live import Corners
 from labcapture_calibration.results import StepResult
 from labcapture_hardware.base.operator import Adjust, Place, Request, TurnBy, TurnTo
 from labcapture_hardware.bench_file import BenchFile
 from labcapture_hardware.devices import BenchState, CameraInfo
+
+Answer = Literal["done", "automatic", "undo"]  # automatic: it is left to the operator of a simulated bench
 
 
 class StepInfo(NamedTuple):
@@ -34,10 +36,11 @@ class Connection:
 
 @dataclass(frozen=True)
 class StoredCalibration:
-    results: dict[str, StepResult] = field(default_factory=dict)
+    results: dict[str, StepResult] = field(default_factory=dict)  # with the steps that have failed since
     corners: Corners | None = None
     created: datetime | None = None
     usable: bool = False  # it holds the image's position, an exposure and a response
+    has_dial_settings: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,7 @@ class Prompt:
     element: str = ""  # a dial, `metasurface` or `camera`
     reading: str = ""  # the short form, shown in large type
     scores: dict[str, float] = field(default_factory=dict)
+    can_undo: bool = False
 
     @classmethod
     def of(cls, number: int, request: Request) -> Self:
@@ -62,4 +66,4 @@ class Prompt:
                 reading = "IN" if inserted else "OUT"
             case Adjust(knob):
                 element, reading = "camera" if knob == "focus" else "metasurface", ""
-        return cls(number, str(request), element, reading)
+        return cls(number, f"{request} {request.reason}".strip(), element, reading, can_undo=request.can_undo)

@@ -10,7 +10,7 @@ from rich import progress as bars
 from rich.console import Console
 
 from labcapture_hardware.base.errors import Cancelled, LabError
-from labcapture_hardware.base.operator import Adjust, Request
+from labcapture_hardware.base.operator import Adjust, Request, Undo
 from labcapture_hardware.base.progress import Progress
 
 _STOP_SIGNALS = ("SIGHUP", "SIGBREAK")
@@ -60,7 +60,8 @@ class Terminal(Progress):
     def ask(self, request: Request) -> None:
         self.bar.stop()
         try:
-            self.note(f"\n{request} Press Enter when done, or type q to stop.")
+            keys = "type u to undo the previous request, or q to stop" if request.can_undo else "or type q to stop"
+            self.note(" ".join(filter(None, (f"\n{request}", request.reason, f"Press Enter when done, {keys}."))))
             answer = self._show_scores(request) if isinstance(request, Adjust) else self._read_line()
         finally:
             self.bar.start()
@@ -68,6 +69,11 @@ class Terminal(Progress):
             raise LabError(f"This step needs an operator: {request}", "Run the command in a terminal at the bench.")
         if answer.strip().lower() == "q":
             raise Cancelled
+        if answer.strip().lower() in ("u", "undo"):
+            if request.can_undo:
+                raise Undo
+            self.note("There is nothing to undo here.")
+            self.ask(request)
 
     def _read_line(self) -> str:
         previous = signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -134,12 +134,55 @@ def test_a_guided_step_is_cancelled_and_a_roi_is_dragged(person):
         person.press("Return")
     assert np.ptp(page.view.chart.curves["measured"].getData()[1]) > 50  # the typed turns reached the bench
     person.until(lambda: prompt.waiting)
+    asked = prompt.reading.text()
+    person.click(prompt.automatic)
+    person.until(lambda: prompt.waiting)
+    person.click(prompt.undo)
+    person.until(lambda: prompt.waiting)
+    assert prompt.reading.text() == asked
     person.press("Esc")
     person.wait()
     assert not prompt.isVisible()
     assert page.run_step.isEnabled()
     assert latest_calibration(BENCH_FOLDER).created == manual.created
-    assert "polarisation" not in page.results
+    assert page.results["polarisation"].status == "unclear"
+
+
+def test_a_failed_step_shows_its_curve_and_its_old_pass_does_not_come_back(person):
+    Path("bench.yaml").write_text(
+        "name: small\nimage_px: 64\ndesign: example\nsimulated: {seed: 1}\n", encoding="utf-8"
+    )
+    window = person.open()
+    person.do_next_step("Connect")
+    page, prompt = window.calibrate, window.prompt
+    person.press("Ctrl+2")
+    page.select("polarisation")
+    person.press("F5")
+    person.wait()
+    assert page.view.verdict.text().startswith("Passed.")
+
+    person.click(window.simulated)
+    person.click(window.rehearsal.manual)
+    person.press("F5")
+    while not person.errors:  # the elements are placed, but LP2 is never turned
+        person.until(lambda: prompt.waiting or person.errors)
+        if prompt.waiting:
+            person.click(prompt.done if prompt.prompt.text.startswith("Turn LP2") else prompt.automatic)
+    assert "hardly changes" in person.error().cause
+    person.wait()
+    assert page.view.verdict.text().startswith("Failed. Turning LP2")
+    assert len(page.view.chart.curves["measured"].getData()[1]) == 3
+
+    person.click(window.rehearsal.manual)
+    for _ in range(2):  # disconnect and connect
+        window.bench.connect_button.click()
+        person.wait()
+    window.go_to(page)
+    page.select("polarisation")
+    assert page.view.verdict.text().startswith("Failed.")
+    person.click(page.restore)
+    person.wait()
+    assert page.view.verdict.text().startswith("Passed.")
 
 
 def test_closing_during_a_run_asks_loses_nothing_and_offers_to_resume(person, worker_jobs):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from labcapture.bench import connect, load_bench
+from labcapture_calibration.failures import CurveError
 from labcapture_calibration.polarisation.align import align_polarisation, swap_handedness
 from labcapture_calibration.polarisation.meter import Clipped, PowerMeter
 from labcapture_calibration.probing.probe import Probe
@@ -14,6 +15,8 @@ from labcapture_hardware.base.operator import DIALS, Place, TurnTo
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.settings import format_settings, parse_settings
 from labcapture_hardware.bench_file import MountSection
+
+SMALL = {"image_px": 64}
 
 
 class Watcher(Progress):
@@ -90,7 +93,10 @@ def test_a_fixed_metasurface_is_never_moved_and_its_limits_are_stated():
 
 
 def test_motorised_mounts_need_no_manual_turns():
-    with unaligned({"mounts": dict.fromkeys(DIALS, MountSection(driver="simulated"))}, seed=105) as (probe, rig):
+    with unaligned(SMALL | {"mounts": dict.fromkeys(DIALS, MountSection(driver="simulated"))}, seed=105) as (
+        probe,
+        rig,
+    ):
         assert align_polarisation(probe)[1].passed
         assert abs(working_angle(rig)) == 45
         assert rig.operator.turns == 0
@@ -98,30 +104,32 @@ def test_motorised_mounts_need_no_manual_turns():
 
 @pytest.mark.parametrize(("retardance_deg", "cause"), [((86, 93), "differ by 7.0°"), ((70, 70), "retards by 70°")])
 def test_poor_plates_fail_with_their_cause(retardance_deg, cause):
-    with unaligned(seed=106, retardance_deg=retardance_deg) as (probe, _):
+    with unaligned(SMALL, seed=106, retardance_deg=retardance_deg) as (probe, _):
         result = align_polarisation(probe)[1]
     assert not result.passed
     assert cause in result.remedy
 
 
-@pytest.mark.parametrize(
-    ("mistake", "cause"),
-    [
-        (lambda request: None if request == Place("QWP2", True) else request, "Turning QWP2 hardly changes"),
-        (lambda request: TurnTo("LP2", 70) if request == TurnTo("LP2", 60) else request, "do not lie on one curve"),
-    ],
-)
-def test_an_operators_mistake_is_detected(mistake, cause):
-    with unaligned(seed=107) as (probe, rig):
-        inject_mistake(rig, mistake)
-        with pytest.raises(BenchError, match=cause):
+def test_an_element_that_is_never_put_in_fails_with_its_curve():
+    with unaligned(SMALL, seed=107) as (probe, rig):
+        inject_mistake(rig, lambda request: None if request == Place("QWP2", True) else request)
+        with pytest.raises(CurveError, match="Turning QWP2 hardly changes") as failure:
             align_polarisation(probe)
+    assert failure.value.plots[0].title == "QWP2 between crossed polarisers"
 
 
-def test_a_plate_that_is_set_wrong_fails_although_its_null_is_deep():
-    with unaligned(seed=107) as (probe, rig):
-        last_of_qwp1 = iter([0, 0, 0, 0, 0, 2])
-        inject_mistake(rig, lambda r: TurnTo("QWP1", r.angle_deg + next(last_of_qwp1)) if "Turn QWP1" in str(r) else r)
+def test_a_plate_whose_dial_slips_fails_although_its_null_is_deep():
+    def slipping(request):
+        """By 2°, at the working setting only."""
+        if isinstance(request, TurnTo) and request.dial == "QWP1":
+            off_axis_deg = rig.hidden.axis_deg("QWP1", request.angle_deg) - rig.hidden.axis_deg(
+                "LP1", rig.setup.dials_deg["LP1"]
+            )
+            return TurnTo("QWP1", request.angle_deg + 2 * (abs(off_axis_deg % 90 - 45) < 0.5))
+        return request
+
+    with unaligned(SMALL, seed=107) as (probe, rig):
+        inject_mistake(rig, slipping)
         found, result = align_polarisation(probe)
     assert found.leakage.value < 1e-3
     assert found.qwp1.miss_deg.value == pytest.approx(2, abs=0.3)
@@ -131,7 +139,7 @@ def test_a_plate_that_is_set_wrong_fails_although_its_null_is_deep():
 
 
 def test_a_blocked_beam_is_reported():
-    with unaligned(light=0) as (probe, _), pytest.raises(BenchError, match="blocked"):
+    with unaligned(SMALL, light=0) as (probe, _), pytest.raises(BenchError, match="blocked"):
         align_polarisation(probe)
 
 

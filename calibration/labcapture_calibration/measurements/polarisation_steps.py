@@ -5,7 +5,7 @@ from labcapture_calibration.probing.observation import Observation
 from labcapture_calibration.probing.probe import Probe
 from labcapture_calibration.probing.states import place_metasurface
 from labcapture_calibration.results import StepResult
-from labcapture_hardware.base.findings import status_of
+from labcapture_hardware.base.findings import Status
 from labcapture_hardware.base.operator import TurnBy
 
 
@@ -31,17 +31,18 @@ def check_handedness(probe: Probe, _: Observation) -> StepResult:
     if match is None:
         summary = "The handedness cannot be determined without a design. It does not matter for a measured PSF."
         return StepResult("handedness", "ok", detail=summary)
-    verdicts = {
-        1: "The handedness is as designed.",
-        -1: "The handedness is the opposite of the design's, even after turning both wave plates.",
-        None: "The handedness cannot be determined: neither PSF fits clearly better than the other.",
-    }
     found = probe.calibration.results["match"]
-    return StepResult(
-        "handedness",
-        status_of(match.handedness != -1),
-        detail=verdicts[match.handedness],
-        remedy="Check that both plates were turned by 90°, and run this step again." if match.handedness == -1 else "",
-        values=found.values,
-        plots=found.plots,
-    )
+    status: Status = "ok"
+    detail, remedy = "The handedness is as designed.", ""
+    if match.handedness == -1:
+        status, detail = (
+            "failed",
+            "The handedness is the opposite of the design's, even after turning both wave plates.",
+        )
+        remedy = "Check that both plates were turned by 90°, and run this step again."
+    elif match.handedness is None and found.status == "ok":
+        detail = "The handedness cannot be determined, and does not matter: the PSFs of both fit about equally well."
+    elif match.handedness is None:
+        status, detail = "unclear", "The handedness cannot be determined: the PSF clearly fits neither."
+        remedy = "See the match to the design."
+    return StepResult("handedness", status, "", detail, remedy, values=found.values, plots=found.plots)

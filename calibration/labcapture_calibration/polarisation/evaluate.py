@@ -4,12 +4,9 @@ import numpy as np
 
 from labcapture_calibration.polarisation.curve import extinction
 from labcapture_calibration.polarisation.record import Estimate, Plate, Polarisation
-from labcapture_calibration.polarisation.sweep import SETTING_ERROR_DEG, Sweep
-from labcapture_calibration.results import Check, StepResult, Value
-
-MAX_LEAKAGE = 1e-3
-MAX_ANGLE_ERROR_DEG = 0.5
-MIN_CIRCULARITY = 0.98  # a plate 11° from a quarter wave
+from labcapture_calibration.polarisation.sweep import SETTING_ERROR_DEG
+from labcapture_calibration.results import Check, Plot, StepResult, Value
+from labcapture_hardware.limits import Limits
 
 _FIXED_METASURFACE_NOTE = (
     "The metasurface stayed in and its light hides the null, so extinction is not measured, QWP2 is not trimmed"
@@ -17,11 +14,11 @@ _FIXED_METASURFACE_NOTE = (
 )
 
 
-def evaluate_alignment(polarisation: Polarisation, sweeps: list[Sweep]) -> StepResult:
+def evaluate_alignment(polarisation: Polarisation, plots: tuple[Plot, ...], limits: Limits) -> StepResult:
     settings = ", ".join(f"{dial} {angle:.2f}°" for dial, angle in polarisation.readings("obscured").items())
     summary = f"Obscured: {settings}. Reference: LP2 {polarisation.readings('reference')['LP2']:.2f}°."
     values: list[Value | Check] = [Value(name="LP1", value=polarisation.lp1_deg, unit="°")]
-    values += _plate_values("QWP1", polarisation.qwp1) + _plate_values("QWP2", polarisation.qwp2)
+    values += _plate_values("QWP1", polarisation.qwp1, limits) + _plate_values("QWP2", polarisation.qwp2, limits)
     for state in ("obscured", "reference"):
         values.append(_setting(f"LP2 {state}", polarisation.readings(state)["LP2"], polarisation.lp2_null_deg))
     leakage, polarisers, null = polarisation.leakage, polarisation.polariser_leakage, None
@@ -30,35 +27,44 @@ def evaluate_alignment(polarisation: Polarisation, sweeps: list[Sweep]) -> StepR
         summary += f" Extinction {'at least ' if is_bound else ''}{depth:,.0f} to 1."
         measured = _value("leakage", leakage)
         if polarisers:
-            null = measured.check(_leakage_remedy(polarisation, leakage, polarisers), high=MAX_LEAKAGE)
+            limit = limits.max_null_leakage
+            null = measured.check(_leakage_remedy(polarisation, leakage, polarisers, limit), high=limit)
         values += [null or measured, _extinction("extinction", leakage)]
     else:
         summary += f" {_FIXED_METASURFACE_NOTE}"
     if polarisers:
         values.append(_extinction("extinction of the polarisers alone", polarisers))
     values.append(Value(name="turns", value=polarisation.turns))
-    return StepResult.of("polarisation", summary, *values, main=null, plots=tuple(sweep.plot() for sweep in sweeps))
+    return StepResult.of("polarisation", summary, *values, main=null, plots=plots)
 
 
-def _plate_values(name: str, plate: Plate) -> list[Value | Check]:
+def plate_checks(name: str, plate: Plate, limits: Limits) -> tuple[Check, Check]:
+    """Its angle and its circularity. Both only check on the dial, so their limits widen with the meter's noise."""
+    angle = _value(f"{name} angle error", plate.miss_deg, "°").check(
+        f"{name} is {plate.miss_deg.value:.1f}° from its correct angle. Check its dial, and align again.",
+        high=limits.max_plate_error_deg + 3 * plate.miss_deg.uncertainty,
+    )
+    circularity = _value(f"{name} circularity", plate.circularity).check(
+        f"{name} retards by {plate.retardance_deg.value:.0f}° instead of 90°, so the light is not circular."
+        " Check that it is a quarter-wave plate for this wavelength, and perpendicular to the beam.",
+        low=limits.min_circularity - 2 * plate.circularity.uncertainty,
+    )
+    return angle, circularity
+
+
+def _plate_values(name: str, plate: Plate, limits: Limits) -> list[Value | Check]:
+    angle, circularity = plate_checks(name, plate, limits)
     return [
         _setting(name, plate.reading_deg, plate.axis_deg),
-        _value(f"{name} angle error", plate.miss_deg, "°").check(
-            f"{name} is {plate.miss_deg.value:.1f}° from its correct angle. Check its dial, and align again.",
-            high=MAX_ANGLE_ERROR_DEG + 3 * plate.miss_deg.uncertainty,
-        ),
+        angle,
         _value(f"{name} retardance", plate.retardance_deg, "°"),
-        _value(f"{name} circularity", plate.circularity).check(
-            f"{name} retards by {plate.retardance_deg.value:.0f}° instead of 90°, so the light is not circular."
-            " Check that it is a quarter-wave plate for this wavelength, and perpendicular to the beam.",
-            low=MIN_CIRCULARITY - 2 * plate.circularity.uncertainty,
-        ),
+        circularity,
         Value(name=f"{name} dial direction, relative to LP2", value=plate.direction),
     ]
 
 
-def _leakage_remedy(polarisation: Polarisation, leakage: Estimate, polarisers: Estimate) -> str:
-    cause = f"The leakage at the null is {leakage.value:.1e}, above the limit of {MAX_LEAKAGE:.0e}."
+def _leakage_remedy(polarisation: Polarisation, leakage: Estimate, polarisers: Estimate, limit: float) -> str:
+    cause = f"The leakage at the null is {leakage.value:.1e}, above the limit of {limit:.2g}."
     mismatch_deg = abs(polarisation.qwp1.retardance_deg.value - polarisation.qwp2.retardance_deg.value)
     if leakage.value < 2 * leakage.uncertainty:
         return f"{cause} That is within the noise: use more light."

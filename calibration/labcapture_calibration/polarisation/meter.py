@@ -18,6 +18,8 @@ _HEADROOM = 2.0  # the light may grow by this much before one DMD period clips
 _TARGET_SNR = 200
 _MAX_EXPOSURE_FACTOR = 64  # times the exposure of the bright state
 _ATTEMPTS = 10
+_NOISE_READINGS = 8
+_MAX_SCATTER = 0.05
 
 
 class Clipped(BenchError):
@@ -29,11 +31,13 @@ class PowerMeter:
 
     Through a fixed metasurface it reads the RMS contrast of a fine checkerboard instead. That is the unconverted
     light alone, except for a little of the blurred light. Each reading finds its own exposure, longer near a null.
-    A clipped one is never used.
+    A clipped one is never used. Its uncertainty includes the scatter of repeated readings on this bench.
     """
 
     def __init__(self, probe: Probe) -> None:
         self.sharp_only = probe.bench.config.metasurface_fixed
+        self.bright = Estimate(value=1, uncertainty=0)  # the reading when the beam was found
+        self._scatter: float | None = None  # of a reading, as a share of it: the LED's noise and the table's vibration
         self._probe = probe
         self._pattern = probe.white
         self._view = View(probe.sensor, 1)
@@ -55,12 +59,19 @@ class PowerMeter:
             coarse, fine = (checkerboard(self._probe.size_px, self._probe.fine_px // share) for share in (2, 4))
             coarse_dn, fine_dn = (self._expose(view, pattern)[0].value for pattern in (coarse, fine))
             self._pattern = fine if fine_dn > coarse_dn / 4 else coarse
+        if self._scatter is None:
+            repeats = [self._expose(view, self._pattern)[0] for _ in range(_NOISE_READINGS)]
+            powers = np.array([power.value for power in repeats])
+            variance = powers.var(ddof=1) - np.mean([power.uncertainty**2 for power in repeats])
+            self._scatter = min(float(np.sqrt(max(variance, 0)) / max(powers.mean(), 1e-9)), _MAX_SCATTER)
+        self.bright = self.read()
 
-    def read(self) -> Estimate:
+    def read(self, all_light: bool = False) -> Estimate:
+        """With `all_light`, the blurred light of a fixed metasurface counts too."""
         view = self._view
         longest = min(view.periods * _MAX_EXPOSURE_FACTOR, self._probe.max_periods)
         for _ in range(_ATTEMPTS):
-            power, peak_dn, steady = self._expose(view, self._pattern)
+            power, peak_dn, steady = self._expose(view, self._probe.white if all_light else self._pattern)
             if peak_dn > CLIPPING_DN:
                 if view.periods == 1:
                     raise Clipped("The light rose during the sweep and clipped.", "Keep the LED and room light steady.")
@@ -69,7 +80,8 @@ class PowerMeter:
             elif steady:
                 longer = min(int(view.periods * min(WHITE_TARGET_DN / peak_dn, 8)), longest)
                 if power.value > _TARGET_SNR * power.uncertainty or longer < 2 * view.periods:
-                    return power
+                    uncertainty = np.hypot(power.uncertainty, (self._scatter or 0.0) * power.value)
+                    return Estimate(value=power.value, uncertainty=uncertainty)
                 view = replace(view, periods=longer)
         raise BenchError(
             "The light is too unsteady to measure: two readings in a row never agree.",
@@ -82,11 +94,11 @@ class PowerMeter:
         first, second = frames[0] - frames[1], frames[2] - frames[3]
         mean, change = (first + second) / 2, first - second
         noise_dn = max(float(change.std()), 0.3) / np.sqrt(change.size) / 2
-        if self.sharp_only:  # the product of two readings is not biased by noise
+        if pattern is not self._probe.white:  # the product of two readings is not biased by noise
             power_dn = np.sqrt(max(np.mean(first * second, dtype=float), 0))
             change *= mean / max(float(np.sqrt(np.mean(mean**2))), 1e-3)
         else:
             power_dn = mean.mean(dtype=float)
-        steady = abs(float(change.mean())) < 10 * noise_dn + 0.02 * abs(power_dn) + 0.05
+        steady = abs(float(change.mean())) < 10 * noise_dn + (0.02 + 6 * (self._scatter or 0.0)) * abs(power_dn) + 0.05
         peak_dn = max(float(smooth(frames[0]).max()), float(smooth(frames[2]).max()), 1.0)
         return Estimate(value=power_dn / view.periods, uncertainty=noise_dn / view.periods), peak_dn, steady

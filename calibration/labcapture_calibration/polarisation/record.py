@@ -10,6 +10,15 @@ class Estimate(Settings):
     uncertainty: float  # one standard deviation
 
 
+class Crossed(Settings):
+    """LP1 and LP2 alone, at their null."""
+
+    lp1_deg: float
+    lp2_deg: float
+    null_deg: Estimate  # the fitted reading of LP2
+    leakage: Estimate | None  # None with the metasurface in
+
+
 class Plate(Settings):
     """A quarter-wave plate on its dial."""
 

@@ -31,14 +31,13 @@ class CalibratePage(Page):
         super().__init__(app)
         self._steps: dict[str, StepInfo] = {}
         self._unstored: dict[str, StepResult] = {}  # results of the running task
-        self._failed: dict[str, StepResult] = {}  # steps that ended in an error, which is not stored
-        self._plot: Plot | None = None  # the running step's latest
         self._icon, self._started = cache(mark_icon), ""
         self.list, self.tabs, self._stack = QListWidget(), QTabWidget(), QStackedWidget()
         self.view, self.roi, self._diagram = StepView(), RoiPanel(app), BenchDiagram()
         self._heading, self._guidance = label(role="heading"), label(role="muted", wrap=True)
         self._needs = LineLabel(role="small")
         self.run_step = button("Run this step", lambda: self.run(self.step), "primary", "F5")
+        self.restore = button("Back to the stored settings", lambda: self.run("dials"), tip="Guides you, dial by dial")
         self.run_auto = button("Run the automatic steps", lambda: self.run("auto"), tip="For a bench that is aligned")
         self.run_all = button("Guided calibration", lambda: self.run("all"), tip="With polarisation and focus")
         self.report, self.checks = button("Report", self._report), button("Check", lambda: None)
@@ -54,7 +53,7 @@ class CalibratePage(Page):
 
     @property
     def results(self) -> dict[str, StepResult]:
-        return self.app.calibration.results | self._failed | self._unstored
+        return self.app.calibration.results | self._unstored
 
     @property
     def running(self) -> bool:
@@ -72,9 +71,7 @@ class CalibratePage(Page):
     def refresh(self) -> None:
         app = self.app
         self._stack.setCurrentIndex(app.connection is not None)
-        if not app.connection:
-            self._failed = {}
-        elif not self._steps:
+        if app.connection and not self._steps:
             self._steps = app.connection.steps
             self.list.addItems(step.title for step in self._steps.values())
             self.select("geometry")
@@ -84,8 +81,9 @@ class CalibratePage(Page):
             if item := self.list.item(index):
                 result = self.results.get(name)
                 item.setIcon(self._icon(result.status if result else "skipped"))
-        for part in (self.run_step, self.run_auto, self.checks):
+        for part in (self.run_step, self.restore, self.run_auto, self.checks):
             part.setEnabled(app.bench_free)
+        self.restore.setVisible(self.step == "polarisation" and app.calibration.has_dial_settings)
         # Without a second screen, the guided calibration fails at the focus step, after the long polarisation step.
         self.run_all.setEnabled(app.bench_free and not (app.connection and app.connection.only_screen))
         self.report.setEnabled(app.bench_free and bool(app.calibration.results))
@@ -111,7 +109,7 @@ class CalibratePage(Page):
         app = self.app
         if not app.connection or app.calibration.usable:
             return None
-        if app.connection.simulated or app.connection.only_screen or "polarisation" in app.calibration.results:
+        if app.connection.simulated or app.connection.only_screen or app.calibration.has_dial_settings:
             advice = "Calibrate: find the image, the exposure, the blur and the display's response."
             return NextStep(advice, self.run_auto.text(), self.run_auto.click)
         advice = "Align and calibrate. If polarisers and focus are already set, the automatic steps are enough."
@@ -134,7 +132,7 @@ class CalibratePage(Page):
         steps.setFixedWidth(262)
         self.tabs.addTab(self.view, "Result")
         self.tabs.addTab(self.roi, "ROI on the live image")
-        heading = row(self._heading, (self._needs, 1), self.run_step, gap_px=12)
+        heading = row(self._heading, (self._needs, 1), self.restore, self.run_step, gap_px=12)
         step = card(heading, self._guidance, self._diagram, (self.tabs, 1), gap_px=6)
         self._stack.addWidget(empty_state("No bench is connected", "Connect a bench to calibrate it."))
         self._stack.addWidget(panel(row(steps, (step, 1), gap_px=10)))
@@ -154,15 +152,13 @@ class CalibratePage(Page):
 
     def _show(self, view: object) -> None:
         if isinstance(view, StepStarted):
-            self._started, self._plot = view.name, None
-            self._failed.pop(view.name, None)
+            self._started = view.name
         elif isinstance(view, StepResult) and view.code in self._steps:
             self._unstored[view.code] = view
             self.select(view.code)
             self.view.show_result(view)
             self.app.changed.emit()
         elif isinstance(view, Plot | Picture):
-            self._plot = view if isinstance(view, Plot) else self._plot
             if self._started:
                 self.select(self._started)
             if isinstance(view, Plot) or self.step != "polarisation":  # its frames are mostly dark
@@ -171,16 +167,12 @@ class CalibratePage(Page):
 
     def _ended(self, error: LabError | None) -> None:
         if error and not isinstance(error, Cancelled) and self._started in self._steps.keys() - self._unstored.keys():
-            plots = (self._plot,) if self._plot else ()
-            self._failed[self._started] = StepResult(
-                self._started, "failed", "", error.cause, error.remedy, plots=plots
-            )
             self.select(self._started)
             self.tabs.setCurrentWidget(self.view)
         self._started = ""
         self.app.reload_calibration()
         if isinstance(error, Cancelled):
-            self.app.note_posted.emit("Stopped. The stored calibration is unchanged.")
+            self.app.note_posted.emit(f"Stopped. {error.remedy or 'The stored calibration is unchanged.'}")
 
     def _conclude(self, step: str, results: tuple[StepResult, ...]) -> None:
         failed = [result for result in results if not result.passed]

@@ -5,7 +5,7 @@ from PyQt6.QtGui import QFontMetrics, QPainter, QPaintEvent
 from PyQt6.QtWidgets import QFrame
 
 from labcapture.app.controller import BenchController
-from labcapture.app.views import Prompt
+from labcapture.app.views import Answer, Prompt
 from labcapture_gui import theme
 from labcapture_gui.app_state import AppState
 from labcapture_gui.widgets.basic import LineLabel, bind, button, column, fill, label, row
@@ -37,10 +37,11 @@ class PromptPanel(QFrame):
         self.prompt = Prompt()
         self.text, self.reading = label(role="heading", wrap=True), _Reading()
         self.diagram = BenchDiagram()
-        self.done = button("Done", lambda: self._answer(False), "primary", "Return")
-        self.automatic = button("Do it for me", lambda: self._answer(True), key="Ctrl+Return")
+        self.done = button("Done", lambda: self._answer("done"), "primary", "Return")
+        self.automatic = button("Do it for me", lambda: self._answer("automatic"), key="Ctrl+Return")
+        self.undo = button("Undo", lambda: self._answer("undo"), tip="Go back to the previous request")
         bind(self.done, "Enter")
-        buttons = row((self.done, 1), self.automatic, button("Stop", app.bench.stop, tip="Stop (Esc)"))
+        buttons = row((self.done, 1), self.automatic, self.undo, button("Stop", app.bench.stop, tip="Stop (Esc)"))
         layout = row((column(self.text, (self.reading, 1), gap_px=0), 3), (column(self.diagram, buttons), 2), gap_px=16)
         fill(self, layout, "prompt", (15, 10))
         self.hide()
@@ -66,13 +67,14 @@ class PromptPanel(QFrame):
             self._set_waiting(True)
             self.show()
 
-    def _answer(self, automatic: bool) -> None:
+    def _answer(self, answer: Answer) -> None:
         self.setFocus()  # so that a reading typed into a simulated dial takes effect first
-        self._app.notify_bench(BenchController.answer, self.prompt.number, automatic)
+        self._app.notify_bench(BenchController.answer, self.prompt.number, answer)
         self._set_waiting(False)
 
     def _set_waiting(self, waiting: bool) -> None:
         for part in (self.done, self.automatic, self.reading):
             part.setEnabled(waiting)
+        self.undo.setEnabled(waiting and self.prompt.can_undo)
         if not waiting:
             self.text.setText("Measuring. Do not touch the bench.")

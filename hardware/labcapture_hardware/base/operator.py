@@ -1,7 +1,7 @@
 """Requests to a person at the bench. The terminal, the window and the simulated bench handle them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 Dial = Literal["LP1", "QWP1", "QWP2", "LP2"]
@@ -9,8 +9,18 @@ Element = Dial | Literal["metasurface"]
 DIALS: tuple[Dial, ...] = ("LP1", "QWP1", "QWP2", "LP2")
 
 
+class Undo(Exception):
+    """An operator raises this, for a request that has `can_undo`, to be given the previous request again."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Request:
+    reason: str = field(default="", compare=False)  # why it is asked for again
+    can_undo: bool = field(default=False, compare=False)
+
+
 @dataclass(frozen=True)
-class TurnTo:
+class TurnTo(_Request):
     """A request to turn a mount to a reading on its dial."""
 
     dial: Dial
@@ -21,7 +31,7 @@ class TurnTo:
 
 
 @dataclass(frozen=True)
-class TurnBy:
+class TurnBy(_Request):
     """A request to turn a mount by an angle, for a bench whose dial readings are not known."""
 
     dial: Dial
@@ -32,7 +42,7 @@ class TurnBy:
 
 
 @dataclass(frozen=True)
-class Place:
+class Place(_Request):
     """A request to put an element into the beam, or to take it out."""
 
     element: Element
@@ -44,7 +54,7 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Adjust:
+class Adjust(_Request):
     """A request to adjust a knob while watching a live score; higher is better.
 
     `read` takes a frame and returns named scores, the main one first. Call it on the thread that asked.
@@ -65,4 +75,7 @@ class Operator(Protocol):
     """Passes requests on to the person at the bench."""
 
     def ask(self, request: Request) -> None:
-        """Return when the request is done. Raise `Cancelled` if it is declined, `LabError` if nobody is there."""
+        """Return when the request is done. Raise `Cancelled` if it is declined, `LabError` if nobody is there.
+
+        If the request has `can_undo`, raise `Undo` to go back by one request.
+        """

@@ -13,7 +13,7 @@ class ManualMount(Device):
         self._dial = dial
         self._operator = operator
 
-    def turn_to(self, angle_deg: float) -> float:
+    def turn_to(self, angle_deg: float, reason: str = "", can_undo: bool = False) -> float:
         reading_deg = round(angle_deg / DIAL_STEP_DEG) * DIAL_STEP_DEG % 360
-        self._operator.ask(TurnTo(self._dial, reading_deg))
+        self._operator.ask(TurnTo(self._dial, reading_deg, reason=reason, can_undo=can_undo))
         return reading_deg
