@@ -34,7 +34,7 @@ class PsfOptions(BaseModel):
 
 
 class DesignPsf:
-    """`provenance` is what a simulation inherits. It and `details` are complete once `for_simulation` has been called."""
+    """A simulation inherits `provenance`, which is complete once `for_simulation` has been called."""
 
     def __init__(self, design: Design, name: str, lab: LabRecord | None, progress: Progress) -> None:
         self.design = design.with_handedness(lab.psf_handedness if lab else None)

@@ -56,6 +56,7 @@ class Estimate:
     pattern: Floats  # the factor of `twin.vignetting` that is dust and fringes
     steady_spot: Floats  # the part of `twin.black` that is a hot spot
     mean_capture: Floats
+    misfit: float  # the RMS of the broad error that is left, as a share of the captures' mean
     saturated: float  # the share of the captures' pixels that are at their common maximum
 
 
@@ -99,16 +100,16 @@ def estimate_twin(pairs: CapturePairs, design: Design | None, progress: Progress
     total = _light_at_centre(state.kernel, sources.shape[1:])
 
     pitch_px = max(lab.source_px / lab.red_samples_across if lab and lab.red_samples_across else _DEFAULT_PITCH_PX, 1)
-    match, unshrunk = None, fit.unshrunk_kernel / total
+    match, unbiased = None, fit.unbiased_kernel / total
     if likeness:
         found, noise = likeness.pose.correlation, noise_share(state.kernel, fit.kernel_noise, likeness)
         size = Reading(likeness.size, likeness.size_uncertainty)
         match = DesignMatch(_without_noise(found, noise), size, found >= Limits().min_design_correlation)
     if match and match.is_placed and not match.has_other_size and on_bench is not None:
         expected = on_bench / _light_at_centre(on_bench, sources.shape[1:])
-        leak = find_leak(unshrunk, expected, placement.shift_px, math.sqrt(1 - match.correlation.value**2), pitch_px)
+        leak = find_leak(unbiased, expected, placement.shift_px, math.sqrt(1 - match.correlation.value**2), pitch_px)
     else:
-        leak = find_leak(unshrunk, None, None, 0, pitch_px)
+        leak = find_leak(unbiased, None, None, 0, pitch_px)
     if design is None:
         placement = _placement_without_design(lab, leak.position_px or centroid_px(state.kernel))
     assert state.pattern is not None
@@ -123,6 +124,7 @@ def estimate_twin(pairs: CapturePairs, design: Design | None, progress: Progress
         pattern=1 + state.pattern[0],
         steady_spot=state.fields.steady_spot * np.float32(level),
         mean_capture=mean_capture,
+        misfit=fit.misfit,
         saturated=saturated,
     )
 

@@ -14,7 +14,7 @@ from labcapture.optics.render import read_flat
 from labcapture.runtime.parallel import map_in_threads
 from labcapture.twin.estimate import Estimate
 from labcapture.twin.model import LEVELS, Twin
-from labcapture.twin.pairs import CapturePairs
+from labcapture.twin.pairs import MAX_FITTED_PIXELS, CapturePairs
 from labcapture.twin.psf_analysis import centred
 from labcapture.twin.randomness import high_pass
 from labcapture.twin.start import Start
@@ -57,6 +57,9 @@ class Evaluation:
         return Scores(*np.array(list(scores)).T)
 
     def start_rmse(self, pairs: CapturePairs) -> list[float]:
+        """Of all these pairs, or of a sample if they are many."""
+        pairs = pairs.sample(MAX_FITTED_PIXELS // self.estimate.mean_capture.size)
+
         def of_pair(index: int) -> float:
             source, capture = pairs.read(index)
             return self._rmse(self.start.image(pairs.id(index), source), capture)

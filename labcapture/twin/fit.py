@@ -10,17 +10,16 @@ import numpy as np
 from labcapture.compare.metrics import Normalize
 from labcapture.data.imageset import open_set
 from labcapture.data.placeholders import PLACEHOLDER_DESIGN
-from labcapture.data.provenance import now
+from labcapture.data.provenance import Provenance, now
 from labcapture.optics.design import Design, design_name, load_design
 from labcapture.optics.fingerprints import design_fingerprint
-from labcapture.runtime.parallel import map_in_threads
 from labcapture.runtime.results import REPORT_FILE, result_folder
-from labcapture.twin.estimate import Estimate, estimate_twin, fixed_gamma
+from labcapture.twin.estimate import estimate_twin, fixed_gamma
 from labcapture.twin.evaluation import Evaluation, Scores, ideal_start
-from labcapture.twin.model import MARKER, SUMMARY, apply_response, save_twin
+from labcapture.twin.model import MARKER, SUMMARY, Twin, save_twin
 from labcapture.twin.pairing import refuse_wrong_pairs
-from labcapture.twin.pairs import FEW_PAIRS, MIN_PAIRS, CapturePairs, ChosenPairs, choose_pairs
-from labcapture.twin.randomness import Pair, measure_randomness
+from labcapture.twin.pairs import FEW_PAIRS, MIN_PAIRS, ChosenPairs, choose_pairs
+from labcapture.twin.randomness import measure_randomness
 from labcapture.twin.report import write_twin_report
 from labcapture.twin.start import from_design, from_set
 from labcapture.twin.summary import FitSummary
@@ -30,8 +29,6 @@ from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.tables import write_table
 
-_MAX_RANDOMNESS_PAIRS = 100
-_MAX_COMPARED_PIXELS = 70_000_000  # a thousand pairs of 256 px
 _POOR_FIT = 0.8  # of the mean capture's RMSE
 
 
@@ -73,27 +70,16 @@ def fit_twin(
         estimate = estimate_twin(fitted, chosen, progress)
         if not sets[1].is_derived or sets[0].origin is None:
             refuse_wrong_pairs(estimate.twin, found.used, progress)
-        randomness = measure_randomness(estimate.twin, _predictions(estimate, found.used, progress))
-        spreads = {
-            "gain_spread": min(randomness.gain_spread.value, 10),
-            "shake_px": min(randomness.shake_px.value, 1e3),
-        }
-        estimate = _updated(estimate, noise=randomness.noise, **spreads)
-        checked, evaluation = (
-            verdicts(estimate, randomness),
-            Evaluation(estimate, start or ideal_start(estimate), normalize, progress),
-        )
+        randomness = measure_randomness(estimate.twin, found.used, progress)
+        checked = verdicts(estimate, randomness)
+        estimate = replace(estimate, twin=_updated(estimate.twin, **randomness.for_twin()))
+        evaluation = Evaluation(estimate, start or ideal_start(estimate), normalize, progress)
         scores = evaluation.scores(tested)
-        others = (
-            found.every.without(tested).sample(_MAX_COMPARED_PIXELS // estimate.mean_capture.size) if start else None
-        )
-        compared = [*scores.start_rmse, *(evaluation.start_rmse(others) if others else ())]
+        compared = [*scores.start_rmse, *evaluation.start_rmse(found.every.without(tested))] if start else []
         own = (*_data_findings(found, chosen), *_poor_fit(scores), *checked)
-        made = sets[1].provenance.model_copy(update={"design": name, "findings": own})
-        made = made.inheriting(*(one.provenance for one in sets))
-        metadata = _updated(
-            estimate, created=now(), design=made.design, inputs=inputs, findings=made.findings
-        ).twin.metadata
+        made = Provenance(design=name, findings=own).inheriting(sets[1].provenance, sets[0].provenance)
+        twin = _updated(estimate.twin, created=now(), design=made.design, inputs=inputs, findings=made.findings)
+        metadata = twin.metadata
         summary = FitSummary(
             path=out,
             created=metadata.created,
@@ -106,7 +92,7 @@ def fit_twin(
             held_out=found.held_out is not None,
             normalize=normalize,
             start=evaluation.start.name,
-            compared_pairs=len(compared) if start else 0,
+            compared_pairs=len(compared),
             compared_rmse=float(np.mean(compared)) if start else None,
             rmse=scores.rmse.mean(),
             ssim=scores.ssim.mean(),
@@ -130,22 +116,12 @@ def fit_twin(
         write_table(scratch / "pairs.csv", ("id", "ssim", "rmse", "start_rmse"), rows)
         (scratch / SUMMARY).write_text(summary.model_dump_json(indent=2), encoding="utf-8")
         write_twin_report(scratch / REPORT_FILE, summary, evaluation, scores, tested)
-        save_twin(scratch, replace(estimate.twin, metadata=metadata))
+        save_twin(scratch, twin)
     return summary
 
 
-def _updated(estimate: Estimate, **changes: object) -> Estimate:
-    return replace(estimate, twin=replace(estimate.twin, metadata=estimate.twin.metadata.model_copy(update=changes)))
-
-
-def _predictions(estimate: Estimate, pairs: CapturePairs, progress: Progress) -> list[Pair]:
-    def predict(index: int) -> Pair:
-        source, capture = pairs.read(index)
-        brightness = (apply_response(source, estimate.twin.response) * estimate.twin.spot_weights).sum()
-        return Pair(estimate.twin(source), capture, float(brightness))
-
-    count = min(len(pairs), _MAX_RANDOMNESS_PAIRS, _MAX_COMPARED_PIXELS // estimate.mean_capture.size)
-    return list(progress.track(map_in_threads(predict, range(count)), "Measuring noise and vibration", count))
+def _updated(twin: Twin, **changes: object) -> Twin:
+    return replace(twin, metadata=twin.metadata.model_copy(update=changes))
 
 
 def _data_findings(pairs: ChosenPairs, design: Design | None) -> Iterator[Finding]:
@@ -173,9 +149,8 @@ def _data_findings(pairs: ChosenPairs, design: Design | None) -> Iterator[Findin
     if design and design.stand_in and not provenance.simulated_bench:
         yield PLACEHOLDER_DESIGN
     if len(pairs.every.lab.shape) == 3 or (len(pairs.every.source.shape) == 3 and "shown-as-grey" not in inherited):
-        yield Finding(
-            "colour", "warning", "Colour", "The images are in colour. The twin models the mean of the channels."
-        )
+        detail = "The images are in colour. The twin models the mean of the channels."
+        yield Finding("colour", "warning", "Colour", detail)
 
 
 def _poor_fit(scores: Scores) -> Iterator[Finding]:

@@ -14,6 +14,7 @@ from labcapture_hardware.base.arrays import Array, Floats
 _MIN_LEAK = 0.003  # a weaker spot does not determine the image's position
 _SPOT_REACH_PX = 7
 _SEARCH_PX = 12
+_PULL = 6  # moving the spot to a bound costs as much as this many standard deviations of one pixel
 _BLUR_WIDTHS = (1.05, 1.4, 1.9, 2.5)  # in the camera's samples: a peak as wide as these is blur, not leak
 _NEIGHBOURS = (2, 6)  # the distances, in samples, at which the spot's filter meets only speckle and noise
 _MIN_UNCERTAINTY = 5e-4  # noise alone gives a spot this strong, once its place and width are fitted
@@ -82,7 +83,11 @@ def _fit_spot(psf: Floats, design: Floats | None, start_px: Point, pitch_px: flo
         return np.asarray(weights @ columns - values)
 
     start, margin = np.array([*start_px, 0.5 * pitch_px]), np.array([1.5, 1.5, 0.3 * pitch_px])
-    spot = least_squares(residuals, start, bounds=(start - margin, start + margin), max_nfev=30).x
+    # Without this pull, a spot that is too weak to have a place and a width would move onto a nearby speckle.
+    pull = _PULL * residuals(start).std() / margin
+    spot = least_squares(
+        lambda spot: np.r_[residuals(spot), pull * (spot - start)], start, bounds=(start - margin, start + margin)
+    ).x
     columns, weights = solve(spot)
     profile = np.zeros_like(psf)
     profile[window] = columns[0]

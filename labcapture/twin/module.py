@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from labcapture.data.images import resize
 from labcapture.optics.convolve import convolve
 from labcapture.optics.like import red_site_blur
 from labcapture.optics.noise import variance
@@ -24,6 +25,8 @@ class TwinModule(torch.nn.Module):
     black: Tensor
     hot_spot: Tensor
     spot_weights: Tensor
+    resize_rows: Tensor
+    resize_columns: Tensor
 
     def __init__(self, twin: Twin) -> None:
         super().__init__()
@@ -31,6 +34,8 @@ class TwinModule(torch.nn.Module):
         arrays = {"kernel": twin.total_psf, "gain": twin.metadata.gain * twin.vignetting}
         names = ("response", "illumination", "sharp", "black", "hot_spot", "spot_weights")
         arrays |= {name: getattr(twin, name) for name in names}
+        for name, old, new in zip(("resize_rows", "resize_columns"), twin.black.shape, twin.capture_shape, strict=True):
+            arrays[name] = resize(np.eye(old, dtype=np.float32), new, old)
         for name, array in arrays.items():
             self.register_buffer(name, torch.tensor(array, dtype=torch.float32))
 
@@ -46,9 +51,7 @@ class TwinModule(torch.nn.Module):
         captures = convolve(light, kernel) * self.gain + spot + self.black
         if captures.shape[-2:] == self.twin.capture_shape:
             return captures
-        stack = captures.reshape(-1, 1, *captures.shape[-2:])
-        resized = functional.interpolate(stack, self.twin.capture_shape, mode="bilinear", antialias=True)
-        return resized.reshape(*images.shape[:-2], *self.twin.capture_shape)
+        return self.resize_rows @ captures @ self.resize_columns.T
 
     def noise_variance(self, captures: Tensor) -> Tensor:
         return variance(captures, self.twin.metadata.noise)

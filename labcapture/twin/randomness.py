@@ -11,10 +11,13 @@ from labcapture.data.images import resize
 from labcapture.data.noise_record import Noise
 from labcapture.optics.noise import grain_weights
 from labcapture.runtime.parallel import map_in_threads
-from labcapture.twin.model import Twin
+from labcapture.twin.model import Twin, apply_response
+from labcapture.twin.pairs import MAX_FITTED_PIXELS, MIN_PAIRS, CapturePairs
 from labcapture.twin.readings import Reading, root_of
 from labcapture_hardware.base.arrays import Array, Floats
+from labcapture_hardware.base.progress import Progress
 
+_MAX_PAIRS = 100
 _HIGH_PASS_PX = 3.0
 _GRAINS_PX = np.linspace(1, 6, 101)
 _BLOCKS = 4  # across the frame; the two colours of their checkerboard are measured separately
@@ -37,9 +40,21 @@ class Randomness:
     gain_spread: Reading  # a standard deviation, as a share
     shake_px: Reading  # a standard deviation along each axis, in source pixels
 
+    def for_twin(self) -> dict[str, object]:
+        """The fields of a `TwinFile`, within its limits."""
+        gain_spread, shake_px = min(self.gain_spread.value, 10), min(self.shake_px.value, 1000)
+        return {"noise": self.noise, "gain_spread": gain_spread, "shake_px": shake_px}
 
-def measure_randomness(twin: Twin, pairs: list[Pair]) -> Randomness:
-    """Gain and position are measured away from a hot spot, which follows neither in a known way."""
+
+def measure_randomness(twin: Twin, captured: CapturePairs, progress: Progress) -> Randomness:
+    """From the first pairs. Gain and position are measured away from a hot spot, which need not follow them."""
+
+    def predict(index: int) -> Pair:
+        source, capture = captured.read(index)
+        return Pair(twin(source), capture, float((apply_response(source, twin.response) * twin.spot_weights).sum()))
+
+    count = min(len(captured), _MAX_PAIRS, max(MAX_FITTED_PIXELS // math.prod(twin.capture_shape), MIN_PAIRS))
+    pairs = list(progress.track(map_in_threads(predict, range(count)), "Measuring noise and vibration", count))
     black, pattern, spot = (resize(one, *twin.capture_shape) for one in (twin.black, twin.vignetting, twin.hot_spot))
     scale, unit = twin.black.shape[1] / twin.capture_shape[1], _FAINT_SPOT * twin.metadata.gain
     clear = 1 / (1 + np.square(cv2.GaussianBlur(abs(spot) + abs(black - np.median(black)), (0, 0), 2) / unit))

@@ -10,7 +10,7 @@ import numpy as np
 from labcapture.twin.fitting.full_size_fit import FullSizeFit
 from labcapture.twin.fitting.smooth_parts import KNOTS, PART
 from labcapture.twin.fitting.state import State
-from labcapture_hardware.base.arrays import Array, Floats
+from labcapture_hardware.base.arrays import Array
 
 _DRAWS = 200
 _GAMMAS = np.geomspace(0.1, 10, 2001)

@@ -27,7 +27,7 @@ def from_design(design: Design, name: str, lab_set: ImageSet, progress: Progress
     """What `simulate --design --like` gives, or without `--like` for captures that have no record of their bench."""
     lab = lab_set.provenance.lab
     render = renderer(DesignPsf(design, name, lab, progress), lab_set, grey=True)
-    described = f"the design {name}{', simulated like the lab set' if lab else ''}"
+    described = f"the design ({name}){' simulated like the lab set' if lab else ''}"
     return Start(described, lambda _, source: resize(render(to_grey(source)), *lab_set.shape[:2]), lab is not None)
 
 
@@ -42,7 +42,8 @@ def from_set(path: Path | str, pairs: CapturePairs) -> tuple[Start, str]:
         cause = f"{path} lacks {len(missing):,} of the pairs, such as {missing[0]!r}."
         raise InputError(cause, "Simulate the whole source set.")
     if images.shape[:2] != pairs.lab.shape[:2]:
-        cause = f"The images in {path} are {describe_shape(images.shape)}, and the captures {describe_shape(pairs.lab.shape)}."
+        simulated, captured = describe_shape(images.shape), describe_shape(pairs.lab.shape)
+        cause = f"The images in {path} are {simulated}, and the captures are {captured}."
         raise InputError(cause, "Simulate like the lab set.", "labcapture simulate --like")
     is_like_lab = images.provenance.lab is not None
     start = Start(f"the simulation {path}", lambda name, _: to_grey(images.finite(rows[name])), is_like_lab)

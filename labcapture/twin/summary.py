@@ -72,9 +72,9 @@ class FitSummary(BaseModel):
     def __str__(self) -> str:
         tested = f"{self.tested_pairs:,} held-out pairs" if self.held_out else "the same pairs"
         change = "falls" if self.rmse < self.start_rmse else "goes"
-        start = f"The start is {self.start}"
+        start = f"It starts from {self.start}"
         if self.compared_rmse is not None:
-            start += f", with an RMSE of {self.compared_rmse:.4f} on {self.compared_pairs:,} pairs"
+            start += f", which has an RMSE of {self.compared_rmse:.4f} on {self.compared_pairs:,} pairs"
         causes = [cause for cause in self.ranked_causes() if self.shares[cause] >= 0.0005]
         return "\n".join(
             [

@@ -28,8 +28,8 @@ _MAX_UNEVENNESS_PERCENT = 10.0
 _MAX_BLACK_PERCENT = 2.0
 _MAX_GAIN_SPREAD_PERCENT = 0.2
 _MAX_SHAKE_PX = 0.1
+_MAX_MISFIT = 0.06
 _MAX_SATURATED = 0.001
-_CANNOT_TELL = "These pairs cannot tell whether that is above the limit."
 _MORE_PAIRS = "Fit on more pairs, or on less noisy ones."
 _CALIBRATE = "labcapture calibrate auto"
 
@@ -40,12 +40,12 @@ def verdicts(estimate: Estimate, randomness: Randomness) -> tuple[Finding, ...]:
     uneven = "The dim parts of the frame get {} less light than the bright parts."
     widen = "Centre and widen the beam on the DMD, and look for an aperture that clips it."
     black = Reading(abs(readings.black.value), readings.black.uncertainty)
-    black_level = f"A black image gives {'-' * (readings.black.value < 0)}{{}} of white."
+    black_level = f"A black image gives {'-' * (readings.black.value < -readings.black.uncertainty)}{{}} of white."
     block = "Block room light and light from the mirrors that are off, and subtract a dark frame of the same exposure."
     varies = "The brightness varies by {} from capture to capture."
     supply = "Check the LED's supply, and that the camera's exposure and gain are fixed."
     moves, clamp = "The image moves by {} from capture to capture.", "Clamp the optics, and damp the table."
-    return (
+    found = (
         _response(estimate, lab),
         _verdict(CODES["illumination"], "Uneven light", uneven, widen, readings.unevenness, _MAX_UNEVENNESS_PERCENT),
         _hot_spot(estimate),
@@ -55,6 +55,16 @@ def verdicts(estimate: Estimate, randomness: Randomness) -> tuple[Finding, ...]:
         _verdict(LED_NOISE, "LED noise", varies, supply, randomness.gain_spread, _MAX_GAIN_SPREAD_PERCENT),
         _verdict(CODES["shake"], "Vibration", moves, clamp, randomness.shake_px, _MAX_SHAKE_PX, "px"),
         *_design(estimate, lab),
+    )
+    titled = [replace(one, title=f"{one.title}, as fitted") for one in found]  # they travel with the calibration's
+    if estimate.misfit <= _MAX_MISFIT:
+        return tuple(titled)
+    doubt = f"But the twin leaves {estimate.misfit:.0%} of the light unexplained, so something else may be the cause."
+    return tuple(
+        replace(one, status="unclear", detail=f"{one.detail} {doubt}", remedy="", command="")
+        if one.status == "warning"
+        else one
+        for one in titled
     )
 
 
@@ -69,14 +79,16 @@ def _verdict(
 ) -> Finding:
     """`detail` has a place for the value. A `reading` in % is given as a share."""
     value, uncertainty = (float(f"{one * (100 if unit == '%' else 1):.4g}") for one in reading)
-    found, digits = status_within(value, uncertainty, limit), 2 if uncertainty < 0.1 else 1 if uncertainty < 2 else 0
-    suffix = unit if unit == "%" else f" {unit}"
-    detail = (
-        detail.format(f"{value:.{digits}f} ± {uncertainty:.{digits}f}{suffix}") + f" The limit is {limit:g}{suffix}."
-    )
+    found = status_within(value, uncertainty, limit)
     status: Status = "warning" if found == "failed" else found
+    digits, suffix = 2 if uncertainty < 0.2 else 1 if uncertainty < 2 else 0, unit if unit == "%" else f" {unit}"
+    detail = detail.format(f"{value:.{digits}f} ± {uncertainty:.{digits}f}{suffix}")
+    detail += (
+        f" These pairs cannot tell if that is above {limit:g}{suffix}."
+        if status == "unclear"
+        else f" The limit is {limit:g}{suffix}."
+    )
     remedy = {"warning": remedy, "unclear": _MORE_PAIRS}.get(status, "")
-    detail += f" {_CANNOT_TELL}" * (status == "unclear")
     return Finding(code, status, title, detail, remedy, value=value, uncertainty=uncertainty, limit=limit, unit=unit)
 
 
@@ -89,11 +101,12 @@ def _response(estimate: Estimate, lab: LabRecord | None) -> Finding:
     if (fixed := fixed_gamma(lab)) is not None:
         detail = f"Gamma was fixed at {fixed:.2f}, since a fit would take the failed superposition for a curve."
         return Finding(code, "skipped", title, detail)
-    detail = f"The response is {{}} of white from a straight line, with a gamma of {gamma.value:.2f} ± {gamma.uncertainty:.2f}."
+    power = f"{gamma.value:.2f} ± {max(gamma.uncertainty, 0.01):.2f}"
+    detail = f"The response departs from a straight line by {{}} of white. Its gamma is {power}."
     remedy, command = "Make the display linear, and save the camera's images without a curve such as sRGB.", ""
     if lab and (lab.inverse_curve or lab.dmd_mode == "video_pattern"):
-        detail += " The display should have been linear in this capture."
-        remedy, command = "Measure the grey levels and the camera's linearity again.", _CALIBRATE
+        remedy = "The display was set to be linear. Measure its grey levels and the camera's linearity again."
+        command = _CALIBRATE
     elif lab and lab.inverse_curve is False:
         remedy = "Capture with the inverse curve on, or in video pattern mode."
     found = _verdict(code, title, detail, remedy, estimate.readings.nonlinearity, _LIMITS.max_nonlinearity_percent)
@@ -170,7 +183,8 @@ def _design(estimate: Estimate, lab: LabRecord | None) -> Iterator[Finding]:
         status_within(-value, uncertainty, -limit),
         "Check the focus, and that this is the metasurface's design.",
     )
-    detail = f"The fitted PSF's detail has a correlation of {value:.2f} ± {uncertainty:.2f} with the design's. At least {limit:g} is needed."
+    detail = f"The fitted PSF's detail has a correlation of {value:.2f} ± {uncertainty:.2f} with the design's."
+    detail += f" The minimum is {limit:g}."
     found = Finding(DESIGN_MATCH, "ok", "Design", detail, value=value, uncertainty=uncertainty, limit=limit)
     if status == "failed":
         yield replace(found, status="warning", detail=f"{detail} It does not match at any rotation.", remedy=remedy)

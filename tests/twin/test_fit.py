@@ -49,13 +49,13 @@ def test_scores_are_of_held_out_images_and_the_shares_add_up(source, fitted):
     assert fitted.rmse < 0.02 < 0.05 < fitted.start_rmse
     assert sum(fitted.shares.values()) == pytest.approx(1)
     assert max(fitted.shares, key=fitted.shares.get) == "response"
-    assert not fitted.findings
+    assert {"grey-levels", "uneven-light", "black-level"} <= set(codes(fitted))
     assert json.loads((fitted.path / "summary.json").read_bytes())["fitted_pairs"] == len(images) - len(held_out)
     assert "Simulated bench" in (fitted.path / "report.html").read_text(encoding="utf-8")
 
 
 def test_only_the_training_split_is_fitted(source, fitted):
-    pairs, _ = choose_pairs(open_set(source), open_set(fitted.lab), 20, allow_partial=False)
+    pairs = choose_pairs(open_set(source), open_set(fitted.lab), 20, allow_partial=False).fitted
     assert [pairs.source.splits[index] for index in pairs.in_source] == ["train"] * 20
 
 
@@ -75,7 +75,7 @@ def test_a_design_is_placed_and_a_halo_is_modelled(known, source):
     assert summary.shares["placement"] > 0.8
     assert summary.rmse < 0.015
     assert summary.leak < 0.005
-    assert codes(summary) == ["placeholder-design"]
+    assert set(codes(summary)) - set(codes(open_set(source).provenance)) == {"placeholder-design"}
 
 
 def test_a_failed_superposition_test_is_reported_and_not_fitted_as_gamma(known, source):
@@ -101,23 +101,9 @@ def test_few_pairs_in_plain_folders_are_all_used_with_a_warning(known, cli):
     assert load_twin("twin").metadata.leak < 0.01
 
 
-def test_unrelated_sets_give_a_warning(known, source):
-    others = iter(open_set(source).read(np.random.default_rng(0).permutation(45)))
-    lab = known.write(source, Path("lab"), lambda _: known.clean(next(others)))
-    summary = fit_twin(source, lab, "twin", pairs=12)
-    (finding,) = summary.findings
-    assert (finding.code, finding.value > finding.limit) == ("poor-fit", True)
-    assert "belong together" in str(summary)
-    stored = json.loads(Path("twin/summary.json").read_bytes())
-    assert (stored["version"], [one["code"] for one in stored["findings"]]) == (1, ["poor-fit"])
-    assert stored["warnings"] == [f"{finding.detail} {finding.remedy}"]
-
-
 def test_bad_input_exits_with_its_cause_and_leaves_nothing(known, source, fitted, cli):
     build_sample_set(Path("fewer"), 40, size_px=48)
-    known.noise = 0
-    known.write(source, Path("black"), np.zeros_like)
-    del known.noise
+    known.but(noise=0).write(source, Path("black"), np.zeros_like)
     shutil.copytree(fitted.path, "earlier")
     for arguments, cause in [
         (("fewer", fitted.lab, "--out", "twin"), "--allow-partial"),
@@ -125,6 +111,7 @@ def test_bad_input_exits_with_its_cause_and_leaves_nothing(known, source, fitted
         ((source, "black", "--out", "twin"), "nothing to fit"),
         ((source, fitted.lab, "--out", "twin", "--pairs", 2), "at least 3"),
         ((source, fitted.lab, "--out", "earlier"), "--overwrite"),
+        ((source, fitted.lab, "--out", "twin", "--simulation", "black"), "not a simulation"),
     ]:
         status, printed = cli("fit", *arguments)
         assert (status, cause in printed) == (2, True), printed

@@ -1,3 +1,4 @@
+import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -33,13 +34,13 @@ def test_simulate_refuses_another_size_or_a_second_model(source, fitted, cli):
     assert cli("simulate", source, "--twin", fitted.path, "--design", "example", "--out", "out")[0] == 2
 
 
-@pytest.mark.parametrize(("halo_px", "tolerance"), [(0, 1e-5), (6, 0.01)])
-def test_torch_and_numpy_agree(source, fitted, halo_px, tolerance):
-    twin = load_twin(fitted.path)
-    grown = {name: np.pad(getattr(twin, name), halo_px, "edge") for name in ("vignetting", "black")}
+@pytest.mark.parametrize("halo_px", [0, 6])
+def test_torch_and_numpy_agree(source, fitted_rough, halo_px):
+    twin = load_twin(fitted_rough.path)
+    grown = {name: np.pad(getattr(twin, name), halo_px, "edge") for name in ("vignetting", "black", "hot_spot")}
     twin = replace(twin, metadata=twin.metadata.model_copy(update={"halo_px": halo_px}), **grown)
     images = open_set(source).read(range(3))
-    np.testing.assert_allclose(TwinModule(twin)(torch.from_numpy(images)), list(map(twin, images)), atol=tolerance)
+    np.testing.assert_allclose(TwinModule(twin)(torch.from_numpy(images)), list(map(twin, images)), atol=1e-5)
 
 
 def test_another_psf_is_placed_as_the_design_was_and_the_leak_stays(source, fitted):
@@ -59,11 +60,11 @@ def test_another_psf_is_placed_as_the_design_was_and_the_leak_stays(source, fitt
     np.testing.assert_allclose(found, replace(twin, psf=placed)(image), atol=1e-4)
 
 
-def test_gradients_reach_images_and_psf(fitted):
+def test_gradients_reach_images_and_psf(fitted_rough):
     generator = torch.Generator().manual_seed(0)
     images = (torch.randint(255, (1, 48, 48), generator=generator).double() + 0.5) / 255
     psf = torch.rand(5, 5, generator=generator).double()
-    module = TwinModule(load_twin(fitted.path)).double()
+    module = TwinModule(load_twin(fitted_rough.path)).double()
     assert torch.autograd.gradcheck(module, (images.requires_grad_(), psf.requires_grad_()), fast_mode=True)
 
 
@@ -81,6 +82,7 @@ def edit_arrays(**changes):
         (lambda: Path("twin/twin.npz").write_bytes(Path("twin/twin.npz").read_bytes()[:999]), "damaged"),
         (lambda: edit_arrays(psf=np.array([{}])), "damaged"),
         (lambda: edit_arrays(black=np.zeros((3, 3))), "damaged"),
+        (lambda: edit_arrays(hot_spot=np.zeros((3, 3))), "damaged"),
     ],
 )
 def test_a_damaged_or_newer_twin_is_refused(fitted, damage, cause):
@@ -93,3 +95,27 @@ def test_a_damaged_or_newer_twin_is_refused(fitted, damage, cause):
 def test_the_stored_version_1_twin_opens():
     capture = load_twin(Path(__file__).parents[1] / "fixtures/v1/twin")(np.full((16, 16), 0.4, np.float32))
     np.testing.assert_allclose(capture[5, :2], [0.5 * 0.1 * 0.16 + 0.01, 0.5 * 0.16 + 0.01], atol=1e-5)
+
+
+def test_a_version_1_twin_keeps_its_design_gates_and_warnings():
+    shutil.copytree(Path(__file__).parents[1] / "fixtures/v1/twin", "twin")
+    stored = Path("twin/twin.yaml")
+    stored.write_text(stored.read_text(encoding="utf-8").replace("accepted: []", "accepted: [leak]"), encoding="utf-8")
+    Path("twin/summary.json").write_text(json.dumps({"design": "mine.yaml", "warnings": ["Poor."]}), encoding="utf-8")
+    provenance = load_twin("twin").provenance
+    assert (provenance.design, [one.code for one in provenance.findings]) == ("mine.yaml", ["leak", "fit-warning"])
+
+
+def test_a_twins_findings_and_noise_reach_its_simulations(source, rough, fitted_rough, cli):
+    twin = load_twin(fitted_rough.path)
+    status, printed = cli("simulate", source, "--twin", fitted_rough.path, "--noise", "--out", "out")
+    made = open_set("out").provenance
+    assert (status, "Hot spot" in printed) == (0, True)
+    assert set(made.findings) == set(twin.findings) == set(fitted_rough.findings)
+    assert made.inputs == {"source": twin.metadata.inputs["source"], "twin": twin.fingerprint()}
+    assert (made.noise, made.noise_seed, twin.metadata.created) == (twin.metadata.noise, 0, fitted_rough.created)
+    gains = [
+        image.mean() / twin(shown).mean()
+        for image, shown in zip(open_set("out").images, open_set(source).images, strict=True)
+    ]
+    assert np.std(gains) == pytest.approx(rough.led_noise, rel=0.4)

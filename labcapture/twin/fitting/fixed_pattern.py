@@ -15,10 +15,10 @@ from labcapture_hardware.base.arrays import Array, Floats
 
 MIN_PAIRS_FOR_ADDED_LIGHT = 12
 
-_SCALES_PX = (0.8, 1.6, 3.2, 6.4, 12.8)
+_FINEST_PX = 0.8
 _WINDOW_SCALES = 3  # the width, in a band's own scale, over which its signal and noise are compared
 _GAIN_MARGIN, _ADDED_MARGIN = 1.3, 4.0  # times the noise's power
-_FINE_SHARE = 1 / 16  # of the frame: broader changes of gain count as uneven light
+_FINE_SHARE = 1 / 16  # of the frame: what is broader belongs to the smooth parts
 _MIN_LIGHT = 0.3  # of the mean; the gain of darker pixels is poorly known
 
 
@@ -104,7 +104,8 @@ def _agreed(halves: Floats, margin: float) -> Floats:
     """The mean of two estimates, through a Wiener filter that adapts to each place and scale."""
     rest = np.stack([halves[0] + halves[1], halves[0] - halves[1]], axis=-1) / 2
     agreed = np.zeros_like(halves[0])
-    for scale_px in _SCALES_PX:
+    bands = int(np.log2(max(_FINE_SHARE * np.sqrt(agreed.size) / _FINEST_PX, 1))) + 1
+    for scale_px in _FINEST_PX * 2.0 ** np.arange(bands):
         smooth = _smoothed(rest, scale_px)
         band, rest = rest - smooth, smooth
         power = _smoothed(np.square(band), _WINDOW_SCALES * scale_px) + 1e-20

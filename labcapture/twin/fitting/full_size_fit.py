@@ -10,6 +10,7 @@ from labcapture.data.images import resize
 from labcapture.twin.fitting.fixed_pattern import FixedPattern
 from labcapture.twin.fitting.hot_spot import with_narrow_spot
 from labcapture.twin.fitting.joint_step import JointStep, Problem
+from labcapture.twin.fitting.psf_fit import Change
 from labcapture.twin.fitting.smooth_parts import KNOTS, PART, Shape
 from labcapture.twin.fitting.state import Level, State
 from labcapture.twin.model import LEVELS, apply_response
@@ -34,9 +35,10 @@ _COARSE_CELLS = 4
 class FullSizeFit:
     state: State
     covariance: Array  # of the smooth parameters
+    misfit: float  # the RMS of the residuals' broad part, as a share of the captures' mean
     mean_light: float  # of the blurred pictures, without black level and hot spot
     pattern: FixedPattern
-    unshrunk_kernel: Floats  # noisier than the state's, but with its fine detail unbiased
+    unbiased_kernel: Floats
     kernel_noise: Floats  # one draw of its error
 
 
@@ -54,42 +56,37 @@ def fit_full_size(
     reach, kernel = _enlarged(small.kernel, frame_shape)
     window = (2 * reach[0] + 1, 2 * reach[1] + 1)
 
-    def prior_of(kernel: Floats, design: Floats) -> Floats:
-        """Where the PSF is bright, only its finest detail is held to the design."""
-        return design + small.core(kernel) * cv2.GaussianBlur(kernel - design, (0, 0), _PRIOR_BLUR_PX)
-
-    def refined(state: State, design: Floats) -> Floats:
-        prior = prior_of(state.kernel, design)
+    def refined(state: State, design: Floats) -> Change:
+        """The new kernel. Where it is bright, only its finest detail is pulled to the design."""
+        departure = state.kernel - design
+        pull = small.core(state.kernel) * cv2.GaussianBlur(departure, (0, 0), _PRIOR_BLUR_PX) - departure
         fit = state.psf_fit(reach)
         steps = int(np.clip(_TRANSFORMED_PIXELS // fit.pixels, _MIN_STEPS, _MAX_STEPS))
-        change = fit.change(state.outcome.residuals, centred(prior - state.kernel, window), steps, progress)
+        changes = fit.change(state.outcome.residuals, centred(pull, window), steps, progress)
         progress.advance()
-        return state.kernel + centred(change, state.kernel.shape)
+        return Change(*(state.kernel + centred(change, state.kernel.shape) for change in changes))
 
     state = State(_level(sources[:count], captures[:count]), small.parts, small.values, kernel, small.gain_weight)
     if narrow := with_narrow_spot(state):
         state, problem = narrow, problem.holding(PART["spot_shape"], PART["spot"].stop - 1)
     state = replace(state, pattern=FixedPattern(state).maps())
-    state = replace(state, kernel=refined(state, np.zeros_like(kernel)))
+    state = replace(state, kernel=refined(state, np.zeros_like(kernel)).best)
     design = design_for(state.kernel)
     state = JointStep(problem, replace(state, pattern=FixedPattern(state).maps())).taken()
-    state = replace(state, kernel=refined(state, design))
-    step = JointStep(problem, state)
-    state, covariance = step.taken(), step.covariance(_MISFIT_SHARE * _coarse_misfit(state, problem.cells))
+    state = replace(state, kernel=refined(state, design).best)
+    step, misfit = JointStep(problem, state), _coarse_misfit(state, problem.cells)
+    state, covariance = step.taken(), step.covariance(_MISFIT_SHARE * misfit)
     # Residuals with random signs hold no PSF, so what is fitted to them is error.
     signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (count, 1, 1))
-    noise = state.psf_fit(reach).change(signs * state.outcome.residuals, np.zeros(window, np.float32), 2, progress)
+    noise = state.psf_fit(reach).change(signs * state.outcome.residuals, np.zeros(window, np.float32), 2, progress).best
     progress.advance()
 
     state = replace(state, level=_level(sources, captures)) if len(sources) > count else state
-    pattern, kernel = FixedPattern(state), refined(state, design)
-    departure = centred(kernel - prior_of(state.kernel, design), window)
-    unshrunk = kernel + centred(state.psf_fit(reach).unshrunk(departure) - departure, kernel.shape)
+    pattern, (kernel, unbiased) = FixedPattern(state), refined(state, design)
     noise = centred(noise, kernel.shape) * np.float32((count / len(sources)) ** 0.5)
     mean_light = float(state.outcome.blurred[:count].mean())
-    return FullSizeFit(
-        replace(state, kernel=kernel, pattern=pattern.maps()), covariance, mean_light, pattern, unshrunk, noise
-    )
+    state = replace(state, kernel=kernel, pattern=pattern.maps())
+    return FullSizeFit(state, covariance, misfit**0.5, mean_light, pattern, unbiased, noise)
 
 
 def at_levels(knots: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -14,9 +15,14 @@ from labcapture_hardware.base.progress import Progress
 
 _MAX_CACHED_PIXELS = 1 << 26
 _BATCH_PIXELS = 1 << 21
-_POWER_PAIRS = 24
+_POWER_PAIRS = 40
 _MIN_IMPROVEMENT = 2e-4  # a step that removes less than this share of the error is the last
-_MIN_RESOLVED = 0.3
+_WEAK_RIDGE = 0.1
+
+
+class Change(NamedTuple):
+    best: Floats
+    unbiased: Floats  # noisier, but with the fine detail that the ridge and an early stop weaken
 
 
 class PsfFit:
@@ -41,7 +47,7 @@ class PsfFit:
         power = sum(np.square(abs(fft.rfft2(light(index), self._size))) for index in sample)
         self._power: Floats = power * np.float32(np.square(weights).mean() / len(sample) / weights.size)
 
-    def change(self, residuals: Floats, pull: Floats, steps: int, progress: Progress) -> Floats:
+    def change(self, residuals: Floats, pull: Floats, steps: int, progress: Progress) -> Change:
         """At most `steps` of conjugate gradients. `pull` is the prior minus the present PSF, over the reach."""
         remaining = self._correlate(lambda index, _: residuals[index] * self._weights) + self._ridge * pull
         mse = float(np.mean([np.vdot(one, one) for one in residuals])) / self._weights.size
@@ -58,11 +64,8 @@ class PsfFit:
             progress.check()
             if step * norm <= _MIN_IMPROVEMENT * mse or norm == 0:
                 break
-        return change
-
-    def unshrunk(self, departure: Floats) -> Floats:
-        """The ridge weakens the fine detail of a PSF's departure from its prior. This restores most of it."""
-        return self._filtered(departure, 1 / np.maximum(self._power / (self._power + self._ridge), _MIN_RESOLVED))
+        unfitted = remaining - self._ridge * (pull - change)
+        return Change(change, change + self._filtered(unfitted, 1 / (self._power + _WEAK_RIDGE * self._ridge)))
 
     def _curvature(self, kernel: Floats) -> Floats:
         padded = np.zeros(self._size, np.float32)

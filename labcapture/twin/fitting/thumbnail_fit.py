@@ -53,7 +53,7 @@ def fit_thumbnails(
         change = fit.change(
             state.outcome.residuals, (state.core(state.kernel) - 1) * state.kernel, _PSF_STEPS, progress
         )
-        state = replace(state, kernel=state.kernel + change)
+        state = replace(state, kernel=state.kernel + change.best)
         progress.advance()
         if finished > _FIRST_ROUNDS + 1 and abs(state.variance / before - 1) < _MIN_IMPROVEMENT:
             break
@@ -71,7 +71,7 @@ def _first_state(level: Level, parts: SmoothParts, gamma: float, progress: Progr
     reach = (level.shape[0] - 1, level.shape[1] - 1)
     nothing = np.zeros((2 * reach[0] + 1, 2 * reach[1] + 1), np.float32)
     fit = PsfFit(light.__getitem__, len(level), level.mask, reach, _FIRST_RIDGE / len(level))
-    state = State(level, parts, values, fit.change(captures * level.mask, nothing, 2 * _PSF_STEPS, progress))
+    state = State(level, parts, values, fit.change(captures * level.mask, nothing, 2 * _PSF_STEPS, progress).best)
     values = values.copy()
     values[PART["spot"].start], values[PART["spot_shape"]] = brightest_spot(state.outcome.residuals.mean(axis=0))
     return replace(state, values=values)
