@@ -6,7 +6,7 @@ from pathlib import Path
 from labcapture.optics.bench_optics import Optics, bench_optics
 from labcapture.optics.design import load_design
 from labcapture.runtime.shipped import find_file, shipped_files
-from labcapture_hardware.base.errors import InputError, LabError
+from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.operator import Operator
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.settings import read_settings
@@ -59,12 +59,7 @@ def connect(
 
 def standby(bench: BenchFile | str | Path | None = None, *, progress: Progress | None = None) -> None:
     """Park the mirrors of a bench that is not connected. Returns after 123 s, when the DMD's power may be cut."""
-    from labcapture.runtime.capture_lock import capture_is_on
-
-    config = load_bench(bench)
-    if config.simulated is None and capture_is_on():  # on Windows, two programs can open one board
-        raise LabError("A capture is running, and may be using the DMD.", "Stop it, or wait until it has ended.")
-    put_in_standby(config, progress)
+    put_in_standby(load_bench(bench), progress)
 
 
 def simulated_optics(config: BenchFile) -> Optics | None:

@@ -38,6 +38,10 @@ def doctor(
 
 def standby(bench: BenchName = None) -> None:
     """Park the DMD's mirrors, for the night or before you switch it off. This takes two minutes."""
+    config = lc.load_bench(bench)
     with lc.terminal() as progress:
-        lc.standby(bench, progress=progress)
-    print("The DMD is in standby, and may now be switched off. The next command wakes it.")
+        lc.standby(config, progress=progress)
+    if config.simulated is None:
+        print("The DMD is in standby, and may now be switched off. The next command wakes it.")
+    else:
+        print("The simulated DMD is in standby. No real DMD was parked.")

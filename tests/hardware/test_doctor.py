@@ -19,8 +19,10 @@ from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.camera.basler import BaslerCamera
 from labcapture_hardware.camera.link import CameraId, UsbLink
 from labcapture_hardware.display.choice import ScreenInfo
+from labcapture_hardware.dmd.transport import BoardInUse
 from labcapture_hardware.doctor import basler, transcript as transcript_module
 from labcapture_hardware.doctor.transcript import Transcript
+from labcapture_hardware.simulated.dlpc900 import FakeDlpc900
 from labcapture_hardware.simulated.genicam_nodes import Spec
 from toy_bench import toy_bench, toy_config
 
@@ -217,6 +219,15 @@ def test_a_camera_in_use_does_not_hide_the_other_devices(monkeypatch):
     assert {"DMD", "Screen"} <= {finding.title for finding in findings}
 
 
+def test_the_screen_of_a_dmd_that_another_program_has_open_is_not_covered(monkeypatch):
+    def in_use(self):
+        raise BoardInUse("It is in use.")
+
+    monkeypatch.setattr(FakeDlpc900, "open", in_use)
+    statuses = {finding.code: finding.status for finding in doctor(toy_config())}
+    assert (statuses["camera"], statuses["dmd"], statuses["screen"]) == ("ok", "failed", "skipped")
+
+
 def test_missing_devices_are_reported_with_their_cause(cli, monkeypatch, tmp_path):
     def no_desktop(*_):
         raise DeviceLost("There is no desktop.")
@@ -356,6 +367,11 @@ def test_the_report_replaces_only_a_report(cli):
     for name in ("data.zip", write_bench("name: b\nsimulated: {}")):
         before = Path(name).read_bytes()
         assert (cli("doctor", "--report", name)[0], Path(name).read_bytes()) == (2, before)
+
+
+def test_a_windows_home_folder_is_left_out_of_a_quoted_error(monkeypatch):
+    monkeypatch.setattr(Path, "home", lambda: r"C:\Users\Ada")
+    assert "Ada" not in Transcript().without_secrets(repr(OSError(r"C:\Users\Ada\bench.yaml")))
 
 
 def test_a_transcript_keeps_its_beginning_and_its_end_within_a_limit():

@@ -52,13 +52,13 @@ class StandbyRecord:
         return max(STANDBY_S + _MARGIN_S - min(passed_s, default=math.inf), 0.0)
 
     def wait(self, clock: Clock, progress: Progress, stage: str) -> None:
-        """Count down the rest of the time in seconds."""
-        total = math.ceil(self.left_s(clock))
-        end_s = clock.now_s() + total
-        progress.start(stage, total)
-        for left_s in reversed(range(total)):
-            clock.sleep(end_s - left_s - clock.now_s())
-            progress.advance()
+        """Count down the rest of the time in seconds, and again if a time from before a restart now looks recent."""
+        while total := math.ceil(self.left_s(clock)):
+            end_s = clock.now_s() + total
+            progress.start(stage, total)
+            for left_s in reversed(range(total)):
+                clock.sleep(end_s - left_s - clock.now_s())
+                progress.advance()
 
     def _files(self) -> list[Path]:
         ours = (_file_name(None), _file_name(self._port))

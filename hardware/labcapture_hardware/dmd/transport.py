@@ -4,6 +4,7 @@ import contextlib
 import errno
 import math
 import sys
+import zlib
 from collections.abc import Iterator
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -22,6 +23,10 @@ CLOSE_OTHERS = "Close TI's GUI and any other program that uses the board."
 CHECK_CABLES = "Check the board's power and its USB cable."
 
 T = TypeVar("T")
+
+
+class BoardInUse(DeviceError):
+    """Another program has the board open."""
 
 
 class Transport(Protocol):
@@ -72,8 +77,10 @@ class PyusbTransport:
         except usb.core.USBError as error:
             self.close()
             cause = f"Cannot open the DLPC900: {error.strerror}."
-            if error.errno in (errno.EACCES, errno.EBUSY):
-                raise DeviceError(cause, GRANT_ACCESS if error.errno == errno.EACCES else CLOSE_OTHERS) from error
+            if error.errno == errno.EBUSY:
+                raise BoardInUse(cause, CLOSE_OTHERS) from error
+            if error.errno == errno.EACCES:
+                raise DeviceError(cause, GRANT_ACCESS) from error
             raise DeviceLost(cause, CHECK_CABLES) from error
 
     def _claim(self) -> None:
@@ -124,6 +131,7 @@ class HidTransport:
     def __init__(self, port: str | None = None) -> None:
         self._port = port
         self._device: Any = None
+        self._held = contextlib.ExitStack()
 
     def open(self) -> None:
         import hid
@@ -132,17 +140,19 @@ class HidTransport:
         # hidapi gives -1 where the system does not number the interfaces.
         paths = [entry["path"] for entry in listed if entry["interface_number"] in (INTERFACE, -1)]
         path, self.standby = _choose({path.decode(): path for path in paths}, self._port)
-        device = hid.device()
-        try:
-            device.open_path(path)
-        except OSError as error:
-            raise DeviceError("hidapi cannot open the DLPC900.", f"{CLOSE_OTHERS} {GRANT_ACCESS}") from error
-        self._device = device
+        with contextlib.ExitStack() as held:
+            _lock_board(path, held)
+            device = hid.device()
+            try:
+                device.open_path(path)
+            except OSError as error:
+                raise DeviceError("hidapi cannot open the DLPC900.", f"{CLOSE_OTHERS} {GRANT_ACCESS}") from error
+            held.callback(device.close)
+            self._device, self._held = device, held.pop_all()
 
     def close(self) -> None:
-        if self._device is not None:
-            self._device.close()
-            self._device = None
+        self._device = None
+        self._held.close()
 
     def write(self, report: bytes) -> None:
         with _connected(self._device):
@@ -152,6 +162,20 @@ class HidTransport:
     def read(self, timeout_s: float) -> bytes | None:
         with _connected(self._device):
             return bytes(self._device.read(REPORT_BYTES, _milliseconds(timeout_s))) or None
+
+
+def _lock_board(path: bytes, held: contextlib.ExitStack) -> None:
+    """Windows lets two programs open one board, and one could then send commands during the other's standby."""
+    from filelock import FileLock, Timeout
+
+    file = records_folder() / f"open-{zlib.crc32(path)}.lock"
+    try:
+        held.enter_context(FileLock(file, timeout=0, thread_local=False, is_singleton=True))
+    except Timeout:
+        remedy = "Disconnect the bench in its window, or wait until its command has ended."
+        raise BoardInUse("Another labcapture has the DLPC900 open.", remedy) from None
+    except (OSError, NotImplementedError):  # a folder that cannot hold a lock must not prevent a capture
+        pass
 
 
 def _usb_port(device: Any) -> str:

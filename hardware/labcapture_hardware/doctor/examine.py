@@ -24,6 +24,7 @@ from labcapture_hardware.devices import Device
 from labcapture_hardware.display.screen import ScreenDisplay
 from labcapture_hardware.dmd.driver import Dlpc900
 from labcapture_hardware.dmd.plain import PlainScreen
+from labcapture_hardware.dmd.transport import BoardInUse
 from labcapture_hardware.doctor import basler, light
 from labcapture_hardware.doctor.transcript import Transcript
 from labcapture_hardware.mounts.ell14 import Ell14Mount
@@ -107,6 +108,7 @@ class _Doctor:
         self.findings, self.facts = examination.findings, examination.facts
         self.add = self.findings.append
         self._bench, self._opener, self._progress = bench, opener, progress
+        self._dmd_in_use = False
 
     def attempt(self, code: str, title: str, step: Callable[[], Iterable[Finding]]) -> bool:
         """Add the findings of `step`. If it raises an error, add that as a failed finding and return False."""
@@ -116,6 +118,7 @@ class _Doctor:
         except Cancelled:
             raise
         except LabError as error:
+            self._dmd_in_use |= isinstance(error, BoardInUse)
             self.add(failure(code, title, error))
             return False
         except Exception as error:  # a third-party driver may raise anything, and the other devices must be checked
@@ -153,6 +156,9 @@ class _Doctor:
 
     def screen(self) -> bool:
         device = self._bench.display
+        if self._dmd_in_use:
+            self.add(Finding("screen", "skipped", "Screen", "Its check would cover the other program's images."))
+            return False
         if not self._open("screen", "Screen", device, lambda: f"{device.identity}, {device.refresh_hz:.2f} Hz."):
             return False
         if isinstance(device, ScreenDisplay) and not device.vsync:
@@ -170,8 +176,8 @@ class _Doctor:
                 self.contract(title, mount.CHECKS, device)
                 continue
             detail = "Not tested, because turning it would undo the alignment."
-            remedy = "To test it anyway, run `labcapture doctor --turn-mounts` in a terminal."
-            self.add(Finding("mount-turn", "skipped", f"Turning {dial}", detail, remedy))
+            remedy, command = "It can be tested from a terminal.", "labcapture doctor --turn-mounts"
+            self.add(Finding("mount-turn", "skipped", f"Turning {dial}", detail, remedy, command=command))
 
     def _open(self, code: str, title: str, device: Device, describe: Callable[[], str]) -> bool:
         def step() -> list[Finding]:

@@ -29,7 +29,7 @@ class Transcript:
         self._devices: dict[str, _Lines] = {}
         self._lock = threading.Lock()
         self._secrets: list[str] = []
-        self._home = str(Path.home())
+        self._homes = _spellings({str(Path.home())})
         self.use_clock(SystemClock())
 
     def use_clock(self, clock: Clock) -> None:
@@ -40,13 +40,14 @@ class Transcript:
         options = [config.camera.options, config.display.options, *(each.options for each in config.mounts.values())]
         values = [value for mapping in options for value in mapping.values()]
         parts = {part for value in values for part in (value, *re.split(r"[\s:/@;,&=?]+", value))}
-        spelt = {form for part in parts for form in (part, repr(part)[1:-1], repr(repr(part)[1:-1])[1:-1])}
-        self._secrets = sorted((form for form in spelt if len(form) >= _MIN_SECRET), key=len, reverse=True)
+        self._secrets = _spellings(parts)
 
     def without_secrets(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, HIDDEN)
-        return text.replace(self._home, "~") if len(self._home) >= _MIN_SECRET else text
+        for home in self._homes:
+            text = text.replace(home, "~")
+        return text
 
     def add(self, device: str, text: str) -> None:
         line = f"{self._clock.now_s() - self._start_s:9.3f} {self.without_secrets(text)[:_MAX_LINE]}".replace("\n", " ")
@@ -59,6 +60,12 @@ class Transcript:
         """By device. Each line begins with its time in seconds."""
         with self._lock:
             return {device: _joined(lines) for device, lines in self._devices.items()}
+
+
+def _spellings(texts: set[str]) -> list[str]:
+    """Each text as it is, and quoted once and twice as in an error. The longest comes first."""
+    spelt = {form for text in texts for form in (text, repr(text)[1:-1], repr(repr(text)[1:-1])[1:-1])}
+    return sorted((form for form in spelt if len(form) >= _MIN_SECRET), key=len, reverse=True)
 
 
 def _joined(lines: _Lines) -> str:

@@ -10,6 +10,7 @@ import usb.backend
 import usb.backend.libusb0
 import usb.backend.libusb1
 import usb.backend.openusb
+from filelock import FileLock, Timeout
 from usb.core import USBError, USBTimeoutError
 
 from labcapture_hardware.base.errors import DeviceError, DeviceLost, InputError
@@ -174,6 +175,19 @@ def test_the_time_of_a_standby_is_shared_by_both_libraries(fake, clock, state_fo
     assert len(list(state_folder.glob("*/*.txt"))) == 1
     with Dlpc900(HidTransport(), clock):
         assert (fake.mirrors.showing, fake.violations) == ("video", [])
+
+
+@pytest.mark.usefixtures("hidapi")
+def test_hidapi_keeps_a_board_to_one_process(fake, clock, state_folder):
+    with Dlpc900(HidTransport(), clock):
+        (path,) = state_folder.glob("*/*.lock")
+        other_process = FileLock(path, timeout=0)
+        with pytest.raises(Timeout):
+            other_process.acquire()
+    fake.messages.clear()
+    with other_process, pytest.raises(DeviceError, match="Another labcapture"):
+        Dlpc900(HidTransport(), clock).stand_by()
+    assert not fake.messages
 
 
 def test_pyusb_leaves_the_board_as_it_found_it(libusb, clock):
