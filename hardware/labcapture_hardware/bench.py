@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     from labcapture_hardware.simulated.kernel import Optics
     from labcapture_hardware.simulated.rig import Rig
 
+# Coarse steps leave a camera 2 to 7 ms to wait, and seldom need the DMD restarted. It can delay a pulse by 20 ms.
+_PULSE_DELAYS_US, _MIN_CAMERA_WAIT_US = (5000, 10_000, 15_000), 2000
+
 
 @dataclass(frozen=True)
 class Bench:
@@ -42,6 +45,19 @@ class Bench:
     def simulated(self) -> bool:
         return self.rig is not None
 
+    def configure_camera(self, settings: CameraSettings) -> CameraSettings:
+        """`camera.configure`, after `dmd.set_mode`. If the camera cannot wait that long, the DMD delays its pulse."""
+        found, wait_us, delay_us = self.camera.configure(settings), settings.opens_after_us, 0
+        if settings.trigger != "line" or not isinstance(self.dmd, Dlpc900):
+            return found
+        if wait_us is not None and found.opens_after_us is None:
+            share_us = max((us for us in _PULSE_DELAYS_US if us <= wait_us - _MIN_CAMERA_WAIT_US), default=0)
+            found = self.camera.configure(settings.model_copy(update={"opens_after_us": wait_us - share_us}))
+            if found.opens_after_us is not None:
+                found, delay_us = found.model_copy(update={"opens_after_us": found.opens_after_us + share_us}), share_us
+        self.dmd.delay_pulses(delay_us)
+        return found
+
     def reconnect(
         self,
         dmd_mode: tuple[DmdMode, int] | None = None,
@@ -55,7 +71,7 @@ class Bench:
         _or_reconnect(self.display, self.display.swaps_s)
         if reopen_camera:  # a camera whose stream has hung still answers commands
             self.camera.reconnect()
-        _or_reconnect(self.camera, partial(self.camera.configure, settings) if settings else self.camera.frame_period_s)
+        _or_reconnect(self.camera, partial(self.configure_camera, settings) if settings else self.camera.frame_period_s)
 
     def unattended(self) -> AbstractContextManager[None]:
         """Mark work that runs with nobody present. Only then does a faulty simulated bench inject its faults."""

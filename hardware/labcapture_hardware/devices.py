@@ -42,7 +42,7 @@ class CameraSettings(Settings):
     trigger: Trigger = "software"
     frame_rate_hz: float | None = Field(default=None, gt=0)  # when free-running; None is the highest rate
     # From a line pulse to the start of the exposure, with the camera's own delay. None is as soon as possible, and is
-    # what a camera reads back if it cannot wait that long.
+    # what a camera reads back if it cannot wait that long. `Bench.configure_camera` then shares the wait with the DMD.
     opens_after_us: float | None = Field(default=None, ge=0)
 
 

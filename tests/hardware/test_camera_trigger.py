@@ -61,8 +61,32 @@ def test_the_triggered_frame_period_includes_the_start_delay(rows, exposure_us):
         assert bench.camera.frame_period_s() == pytest.approx(bench.rig.ace2.nodes.frame_s)
 
 
+def limit_delay(bench, max_us):
+    bench.rig.ace2.nodes.specs["TriggerDelay"] = Spec(0.0, limits=(0.0, max_us), selector="TriggerSelector")
+
+
+@pytest.mark.parametrize(("refresh_hz", "pattern_us"), [(60, 15_000), (59.94, 4046), (50, 18_000), (75, 12_000)])
+def test_the_dmd_delays_its_pulse_for_a_camera_that_waits_only_as_long_as_baslers_emulator(refresh_hz, pattern_us):
+    with toy_bench(refresh_hz=refresh_hz) as bench:
+        limit_delay(bench, 10_000.0)
+        bench.display.show(flat(255))
+        settings = camera_settings(load_sequence("fast"), "triggered", PATCH, 0, refresh_hz, pattern_us, 1)
+        for restore in (bench.dmd.rest, bench.dmd.reconnect):
+            bench.reconnect(("video_pattern", pattern_us), settings)
+            bench.camera.start()
+            assert [bench.camera.grab(1).ignored_triggers for _ in range(3)] == [0, 0, 0]
+            (planes_s,) = bench.rig.ace2.delivered.on_s.values()
+            assert np.sort(planes_s) == pytest.approx(2 ** np.arange(8) / 255 * pattern_us * 1e-6)
+            restore()
+        start_s = bench.clock.now_s()
+        assert (bench.configure_camera(settings), bench.clock.now_s() - start_s < 0.1) == (settings, True)
+        bench.configure_camera(settings.model_copy(update={"opens_after_us": None}))  # a run of version 1
+        assert bench.rig.board.pulse_delay_us == 0
+
+
 def test_a_camera_that_cannot_delay_enough_says_so():
     with toy_bench() as bench:
-        bench.rig.ace2.nodes.specs["TriggerDelay"] = Spec(0.0, limits=(0.0, 10_000.0), selector="TriggerSelector")
+        limit_delay(bench, 1000.0)
+        bench.dmd.set_mode("video_pattern")
         settings = camera_settings(load_sequence("fast"), "triggered", PATCH, 0, 60, 15_000, 1)
-        assert start_triggered(bench, settings).opens_after_us is None
+        assert (bench.configure_camera(settings).opens_after_us, bench.rig.board.pulse_delay_us) == (None, 0)

@@ -50,6 +50,7 @@ class Dlpc900:
         self._progress = progress
         self._wanted: tuple[DmdMode, Pattern | None] | None = None  # the video that should be showing
         self._showing = self._in_standby = False
+        self._pulse_delay_us = 0
         self._uploaded = 0  # patterns in the board's memory
 
     @property
@@ -80,6 +81,8 @@ class Dlpc900:
         standby = self._leave == "standby" and not isinstance(error, DeviceError)
         with contextlib.closing(self.link):
             self._leave_safe(self._send_standby if standby else self.rest)
+        if standby and self._in_standby:
+            log.warning("%s %s", self._standby_text(), KEEP_POWER)
 
     def reconnect(self) -> None:
         """Open the board again, and restore the video mode that was running, or else idle mode."""
@@ -111,8 +114,16 @@ class Dlpc900:
 
     def set_mode(self, mode: DmdMode, pattern_us: int = 15_000) -> None:
         wanted = mode, Pattern(pattern_us, wait=True) if mode == "video_pattern" else None
+        if wanted != self._wanted:
+            self._pulse_delay_us = 0
         if not (self._showing and wanted == self._wanted):
             self._show(*wanted)
+
+    def delay_pulses(self, delay_us: int) -> None:
+        """Send trigger out 2 this long after the start of each video pattern, until the mode or the pattern changes."""
+        if self._wanted and self._wanted[1] and not (self._showing and delay_us == self._pulse_delay_us):
+            self._pulse_delay_us = delay_us
+            self._show(*self._wanted)
 
     def check(self) -> None:
         was_showing, self._showing = self._showing, False  # so that `set_mode` starts over after a failure
@@ -215,7 +226,7 @@ class Dlpc900:
             raise DeviceError("This DLPC900 was opened without a video receiver.", "Name one: hdmi or displayport.")
         self._wanted, self._showing, self._uploaded = (mode, pattern), False, 0
         locked = self._modes.enter_video(self._receiver, self.info)
-        if not locked or (pattern and not self._modes.enter_video_pattern(pattern)):
+        if not locked or (pattern and not self._modes.enter_video_pattern(pattern, self._pulse_delay_us)):
             raise DeviceLost(
                 f"The DMD found no video on its {self._receiver} input within {LOCK_TIMEOUT_S:.0f} s.",
                 "Check the cable and `receiver` in the bench file, and extend the desktop to it at 1920 x 1080, 60 Hz.",

@@ -94,13 +94,15 @@ class Modes:
         link.write(setting(Command.INPUT_SOURCE, VIDEO_INPUT_24_BIT), SOURCE_QUIET_S)  # needed even if unchanged
         return self._wait_for_lock()
 
-    def enter_video_pattern(self, pattern: Pattern) -> bool:
+    def enter_video_pattern(self, pattern: Pattern, pulse_delay_us: int) -> bool:
         """From video mode with a locked source. Returns whether the lock, which the change can drop, came back."""
         self.change(DisplayMode.VIDEO_PATTERN)
         if not self._wait_for_lock():
             return False
-        self.write_table([pattern])
+        self.write_table([pattern], pulse_delay_us)
         self._clock.sleep(BEFORE_START_S)
+        if not self._wait_for_lock():  # the status may show a drop only after a while
+            return False
         self._link.write(setting(Command.SEQUENCE, Action.START), POLL_S)
         self._poll(lambda status: status.running, START_TIMEOUT_S)
         self._clock.sleep(OVERRUN_S)
@@ -110,10 +112,10 @@ class Modes:
             raise DeviceError(f"Video pattern mode did not start: {status}.", remedy)
         return status.locked
 
-    def write_table(self, patterns: Sequence[Pattern]) -> None:
+    def write_table(self, patterns: Sequence[Pattern], pulse_delay_us: int = 0) -> None:
         pulse_us = min(TRIGGER_PULSE_US, *(pattern.exposure_us // 2 for pattern in patterns))
         self._link.write(setting(Command.INVERT, False))
-        self._link.write(commands.trigger_out(2, 0, pulse_us))
+        self._link.write(commands.trigger_out(2, pulse_delay_us, pulse_delay_us + pulse_us))
         for index, pattern in enumerate(patterns):
             self._link.write(commands.lut_entry(index, pattern))
         self._link.write(commands.lut_configuration(len(patterns)))

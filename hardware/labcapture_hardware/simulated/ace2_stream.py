@@ -8,11 +8,14 @@ from typing import Protocol
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.devices import Roi
 from labcapture_hardware.simulated.ace2_nodes import Ace2Nodes
+from labcapture_hardware.simulated.dlpc900 import FakeDlpc900
 from labcapture_hardware.simulated.exposure import Exposure
 
 
 class World(Protocol):
     """What the camera needs from the simulated bench."""
+
+    board: FakeDlpc900
 
     def sync(self) -> None:
         """Update everything to the current time, including the camera's stream."""
@@ -106,7 +109,8 @@ class Stream:
         nodes, line = self._nodes, self._nodes.trigger
         if self._world.pulses(line, refresh_s) and nodes.read_for("LineMode", line) == "Input":
             nodes.count(line)
-            self.trigger(refresh_s + nodes.read_for("TriggerDelay", "FrameStart") * 1e-6 * self._tick_s)
+            delay_us = self._world.board.pulse_delay_us + nodes.read_for("TriggerDelay", "FrameStart") * self._tick_s
+            self.trigger(refresh_s + delay_us * 1e-6)
 
     def _arrive(self, shot: Shot) -> None:
         if len(self.arrived) >= self._nodes.read("MaxNumBuffer"):

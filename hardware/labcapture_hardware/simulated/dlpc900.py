@@ -49,6 +49,11 @@ class FakeDlpc900:
     def receiver_powered(self) -> bool:
         return self.board.value(RECEIVER) != 0
 
+    @property
+    def pulse_delay_us(self) -> int:
+        """From the start of a pattern to the rising edge of trigger out 2."""
+        return int.from_bytes(self.board.registers[0x1A1E][1:3], "little", signed=True)
+
     def unplug(self, duration_s: float, power: bool = True) -> None:
         """Unplug the USB cable. With `power`, also cut the power, so that the board boots again."""
         self._is_open = False

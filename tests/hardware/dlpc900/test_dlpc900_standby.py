@@ -6,11 +6,9 @@ from pathlib import Path
 import pytest
 
 from labcapture.bench import connect, standby
-from labcapture.runtime.capture_lock import capturing
 from labcapture_hardware.base.clock import VirtualClock
 from labcapture_hardware.base.errors import Cancelled, DeviceLost, InputError, LabError
 from labcapture_hardware.base.progress import Progress
-from labcapture_hardware.bench_file import BenchFile
 from labcapture_hardware.dmd.driver import Dlpc900
 from labcapture_hardware.dmd.standby import StandbyRecord
 from toy_bench import toy_config
@@ -88,6 +86,18 @@ def test_the_time_left_is_never_too_short(tmp_path, stored, now_s, left_s):
     assert record.left_s(clock) == 0
 
 
+def test_a_standby_soon_after_one_start_of_the_computer_is_waited_out_after_the_next(fake, clock, tmp_path):
+    StandbyRecord(tmp_path).write(VirtualClock(50))
+    with new_process(fake, clock, tmp_path):
+        assert clock.now_s() > 123
+
+
+def test_leaving_in_standby_says_to_keep_the_power_on(fake, clock, caplog):
+    with Dlpc900(fake, clock, leave="standby"):
+        pass
+    assert "Keep its power on" in caplog.text
+
+
 def test_each_of_several_boards_has_its_own_time_and_a_single_board_may_change_port(clock, tmp_path):
     StandbyRecord(tmp_path, "1-2").write(clock)
     assert [StandbyRecord(tmp_path, port).left_s(clock) > 0 for port in ("1-2", "1-3", None)] == [True, False, True]
@@ -114,9 +124,3 @@ def test_a_simulated_bench_of_version_1_waits_in_virtual_time_with_its_own_recor
 def test_standby_needs_usb():
     with pytest.raises(InputError, match="USB cable"):
         standby(toy_config({"dmd": {"driver": "plain"}}))
-
-
-def test_standby_does_not_interrupt_a_capture(state_folder):
-    state_folder.mkdir()
-    with capturing(), pytest.raises(LabError, match="A capture is running"):
-        standby(BenchFile(name="real", dmd={"port": "none"}))

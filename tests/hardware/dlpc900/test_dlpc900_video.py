@@ -31,6 +31,17 @@ def test_a_lock_that_does_not_return_in_video_pattern_mode_is_a_lost_device(fake
             dmd.set_mode("video_pattern")
 
 
+def test_a_lock_that_drops_late_is_awaited_before_the_start(fake, clock):
+    def drop_lock_after_the_table():
+        if fake.messages[-1][1] == 0x1A31:
+            fake.board.locked_from_s = clock.now_s() + 3.6
+
+    with Dlpc900(fake, clock) as dmd:
+        fake.on_change = drop_lock_after_the_table
+        dmd.set_mode("video_pattern")
+        assert fake.mirrors.showing == "video_pattern"
+
+
 @pytest.mark.parametrize("receiver", ["hdmi", "displayport"])
 def test_a_port_setting_left_by_another_program_is_replaced(clock, receiver):
     fake = FakeDlpc900(clock, (6, 0, 0))  # older firmware is parked, which drops the lock
