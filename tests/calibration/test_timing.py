@@ -83,7 +83,8 @@ def test_the_triggered_exposure_is_checked(simulated, unreported_us, status, wor
         probe.red(observed.view, probe.white)  # the camera is the probe's again
 
 
-def test_a_camera_that_cannot_delay_its_exposure_gets_a_warning():
+@pytest.mark.parametrize(("max_us", "status"), [(1e4, "ok"), (1e3, "warning")])
+def test_a_camera_that_cannot_delay_its_exposure_even_after_a_later_pulse_gets_a_warning(max_us, status):
     with probed() as (probe, observed):
-        probe.bench.rig.ace2.nodes.specs["TriggerDelay"] = Spec(0.0, limits=(0.0, 1e4), selector="TriggerSelector")
-        assert measure_trigger(probe, observed).status == "warning"
+        probe.bench.rig.ace2.nodes.specs["TriggerDelay"] = Spec(0.0, limits=(0.0, max_us), selector="TriggerSelector")
+        assert measure_trigger(probe, observed).status == status

@@ -101,7 +101,7 @@ def _frames(probe: Probe, settings: CameraSettings, pattern: Floats, count: int)
     while len(frames) < count:
         try:
             probe.release_camera()
-            if camera.configure(settings).opens_after_us is None:
+            if probe.bench.configure_camera(settings).opens_after_us is None:
                 raise _CannotDelay
             probe.show(pattern)
             camera.start()
