@@ -83,7 +83,7 @@ def _configure(bench: Bench, sequence: Sequence, pacing: Pacing, calibration: Ca
     gain_db = bench.config.camera.gain_db
     wanted = camera_settings(sequence, pacing, calibration.roi, gain_db, refresh_hz, pattern_us, light.exposure_periods)
     bench.dmd.set_mode(sequence.dmd_mode, pattern_us)
-    camera = bench.camera.configure(wanted)
+    camera = bench.configure_camera(wanted)
     period_s = max(bench.camera.frame_period_s(), 1 / (camera.frame_rate_hz or math.inf))
     if pacing == "triggered":  # a camera that is not ready skips whole refreshes
         period_s = math.ceil(period_s * refresh_hz) / refresh_hz
