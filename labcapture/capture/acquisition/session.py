@@ -42,7 +42,7 @@ class CaptureSession:
         self._slots = Slots(images, response.light, response.inverse, sequence.inverse_curve)
         self._aligner = Aligner(calibration, sequence.state, roi, self._dark_red)
         self._rectify = Rectifier(calibration.geometry, roi, calibration.hot_pixels, calibration.geometry.image_px)
-        self._thumbnailer = Thumbnailer(calibration.geometry, roi, self._dark_red)
+        self._thumbnailer = Thumbnailer(calibration.geometry, roi, self._dark_red, linear=calibration.linear)
         self._recorder = Recorder(bench, self._plan, writer, progress)
         self._retrier = Retrier(self._recorder, writer, 60 * sequence.patience_min, progress)
         self._fitter = BaselineFitter(self._recorder, self._slots, self._aligner, self._retrier, progress)

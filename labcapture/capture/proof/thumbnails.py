@@ -6,6 +6,7 @@ intensity, and so nearly a linear function of its few smoothest components.
 
 import functools
 import math
+from collections.abc import Callable
 
 import cv2
 import numpy as np
@@ -63,7 +64,15 @@ def cell_weights(size_px: int, shift: float) -> Floats:
 class Thumbnailer:
     """Reduces the red sites of a frame to CELLS x CELLS averages, in DN above the dark frame."""
 
-    def __init__(self, geometry: Geometry, roi: Roi, dark_red: Floats, shift_px: tuple[float, float] = (0, 0)) -> None:
+    def __init__(
+        self,
+        geometry: Geometry,
+        roi: Roi,
+        dark_red: Floats,
+        shift_px: tuple[float, float] = (0, 0),
+        linear: Callable[[Array], Array] = np.asarray,
+    ) -> None:
+        self._linear = linear  # undoes the camera's curve
         self._geometry, self._roi, self._dark_red, self._shift_px = geometry, roi, dark_red, shift_px
         self._halvings = max(int(math.log2(geometry.red_samples_across / 32)), 0)
         self._dark = self._shrink(dark_red)
@@ -79,14 +88,16 @@ class Thumbnailer:
 
     def shifted(self, shift_px: tuple[float, float]) -> "Thumbnailer":
         """The thumbnailer for an image that has drifted by `shift_px` since the calibration."""
-        return self if shift_px == self._shift_px else Thumbnailer(self._geometry, self._roi, self._dark_red, shift_px)
+        if shift_px == self._shift_px:
+            return self
+        return Thumbnailer(self._geometry, self._roi, self._dark_red, shift_px, self._linear)
 
     def __call__(self, red: Array) -> Floats:
         cells: Floats = ((self._down @ (self._shrink(red) - self._dark)) * self._across).sum(axis=1)
         return cells
 
     def _shrink(self, red: Array) -> Floats:
-        small: Array = red.astype(np.float32)
+        small: Array = self._linear(red).astype(np.float32)
         for _ in range(self._halvings):
             small = cv2.pyrDown(small)
         return small
