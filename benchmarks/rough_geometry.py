@@ -1,6 +1,6 @@
 """Warm-up, focus, geometry, centring and the calibration check against the ground truth of 30 rough benches.
 
-`python benchmarks/rough_geometry.py [COUNT [FIRST_SEED]]`
+`python benchmarks/rough_geometry.py [COUNT [FIRST_SEED]]`. Each bench takes about 20 s.
 """
 
 import contextlib

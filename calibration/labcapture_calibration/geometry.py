@@ -49,8 +49,13 @@ class Geometry(Settings):
         unit, camera = _unit(np.asarray(image_points, float), image_px), np.asarray(camera_points, float)
         weight = np.broadcast_to(weights, len(unit))[:, None]
         tilt = _fit_tilt(unit, camera, weight) if perspective else (0.0, 0.0)
-        solution = np.linalg.lstsq(weight * _basis(_divided(unit, tilt), terms), weight * camera, rcond=None)[0]
-        return cls(image_px=image_px, terms=tuple((float(x), float(y)) for x, y in solution), tilt=tilt)
+
+        def solved() -> Floats:
+            return np.linalg.lstsq(weight * _basis(_divided(unit, tilt), terms), weight * camera, rcond=None)[0]
+
+        if perspective and terms == CUBIC:
+            tilt = _tilt_without_distortion(tilt, solved())
+        return cls(image_px=image_px, terms=tuple((float(x), float(y)) for x, y in solved()), tilt=tilt)
 
     @classmethod
     def from_corners(cls, corners: ArrayLike, image_px: int = 256) -> Self:
@@ -173,6 +178,14 @@ def _fit_tilt(unit: Floats, camera: Floats, weight: Floats) -> tuple[float, floa
     rest = (columns - affine @ (affine.T @ columns)).T.reshape(3, -1)
     x, y = np.linalg.lstsq(rest[1:].T, rest[0], rcond=None)[0].round(12)  # a parallelogram gives exactly 0
     return float(x), float(y)
+
+
+def _tilt_without_distortion(tilt: tuple[float, float], terms: Floats) -> tuple[float, float]:
+    """A homography takes up part of a lens's distortion. The quadratic terms of a cubic show how much."""
+    (uv_x, uv_y), (uu_x, uu_y), (vv_x, vv_y) = terms[3:6] @ np.linalg.inv(terms[1:3])
+    # Along x, more tilt t and distortion d about another centre give (3d - t) u² + d v² in x, and (2d - t) uv in y.
+    effects = np.linalg.pinv([(-1, 3), (0, 1), (-1, 2)])[0]
+    return tilt[0] + float(effects @ (uu_x, vv_x, uv_y)), tilt[1] + float(effects @ (vv_y, uu_y, uv_x))
 
 
 def _basis(unit: Floats, terms: int) -> Floats:

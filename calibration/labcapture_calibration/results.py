@@ -21,6 +21,7 @@ STEP_TITLES = {
     "focus": "Focus",
     "geometry": "Geometry and ROI",
     "dark": "Hot pixels",
+    "timing": "Video delay",
     "led-noise": "LED noise",
     "linearity": "Camera linearity",
     "illumination": "Illumination",
@@ -29,7 +30,6 @@ STEP_TITLES = {
     "centring": "Centring the metasurface",
     "halo": "Halo and shift",
     "exposure-obscured": "Exposure, obscured state",
-    "timing": "Video delay",
     "psf": "Point-spread function",
     "match": "Match to the design",
     "handedness": "Handedness",
@@ -40,6 +40,7 @@ STEP_TITLES = {
     "response-video": "Response, video mode",
     "response-video-pattern": "Response, video pattern mode",
     "trigger": "Triggered exposure",
+    "dials": "Stored dial settings",
     "state": "Bench state",
     "check": "Calibration check",
 }

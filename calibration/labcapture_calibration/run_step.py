@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from labcapture_calibration.geometry import Geometry
 from labcapture_calibration.measurements.response import step_name
 from labcapture_calibration.measurements.staleness import RECALIBRATE, check_calibration, check_devices, devices_of
+from labcapture_calibration.polarisation.restore import restore_dials
 from labcapture_calibration.probing.probe import PredictedPsf, Probe
 from labcapture_calibration.probing.states import state_of
 from labcapture_calibration.record import Calibration
@@ -65,7 +66,7 @@ def run_step(
     """Run one of `TITLES`, and the steps that it needs, and store a new calibration. "roi" takes a manual `geometry`.
 
     For each step, `progress.show` gets `StepStarted`, then `Plot` or `Picture`, then `StepResult`. A bench that
-    cannot be measured raises `BenchError`, and nothing is stored. "state" and "check" never store anything.
+    cannot be measured raises `BenchError`, and nothing is stored. "state", "check" and "dials" store nothing.
     """
     require_step(name)
     if (name == "roi") != (geometry is not None):
@@ -74,9 +75,11 @@ def run_step(
     earlier = stored_or_blank(bench)
     with Probe(bench, earlier, progress or Progress(), predicted_psf) as probe:
         session = Session(probe)
-        if name in ("state", "check"):
+        if name in ("state", "check", "dials"):
             probe.progress.start(TITLES[name])
-            result = _detect_state(session) if name == "state" else _check(session)
+            result = (
+                restore_dials(probe) if name == "dials" else (_check if name == "check" else _detect_state)(session)
+            )
             probe.progress.show(result)
             return Outcome((result,), earlier, stored=False)
         if name in ("all", "auto") or earlier.devices != devices_of(bench):

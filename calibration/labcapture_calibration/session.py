@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from labcapture_calibration.failures import remembering_failure, set_failure
 from labcapture_calibration.geometry import Geometry
 from labcapture_calibration.measurements.image_position import adopt_geometry
 from labcapture_calibration.measurements.match import design_digest
@@ -70,11 +71,15 @@ class Session:
         self.forget(names + [invalidated for name in names for invalidated in STEPS[name].invalidates])
         plan = with_needs(names, self.calibration)
         passing_through = any(STEPS[name].state == "obscured" for name in plan)
-        for name in plan:
+        while plan:
+            name = plan.pop(0)
             if name == "exposure-reference" and passing_through and self.observed.saturated:
                 self.probe.progress.note("The light saturates a reference capture, but may suit an obscured one.")
+            elif name == "timing" and "halo" in plan and self.observed.saturated:
+                plan.append(name)  # the light may suit the obscured state
             elif name not in self.calibration.results:
-                self._run_one(name)
+                with remembering_failure(self.probe.bench.folder, name):
+                    self._run_one(name)
                 if name == "linearity":
                     self._follow_curve(curve)
 
@@ -142,6 +147,7 @@ class Session:
     def _keep(self, result: StepResult) -> None:
         self.probe.record(results=self.calibration.results | {result.code: result})
         self.done[result.code] = result
+        set_failure(self.probe.bench.folder, result.code, None if result.passed else result)
         self.probe.progress.show(result)
 
 

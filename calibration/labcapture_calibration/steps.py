@@ -63,7 +63,7 @@ _STEPS = {
         manual=True,
     ),
     "polarisation": Step(
-        "Place and turn LP1, QWP1, QWP2 and LP2 as asked, about 32 turns in total. The camera is the power meter.",
+        "Place and turn LP1, QWP1, QWP2 and LP2 as asked, about 33 turns in total. The camera is the power meter.",
         align_dials,
         fills="polarisation",
         invalidates=_LOCATED,
@@ -87,6 +87,12 @@ _STEPS = {
         "A long exposure of a black pattern shows the pixels that are too bright to use.",
         sensor.find_hot_pixels,
         fills="hot_pixels",
+    ),
+    "timing": Step(
+        "Exposures across a change from black to white show when an image reaches the mirrors.",
+        timing.measure_timing,
+        needs=_LOCATED,
+        fills="video_timing",
     ),
     "led-noise": Step(
         "Successive frames of white show how steady the LED is. Later steps allow for its noise.",
@@ -125,12 +131,6 @@ _STEPS = {
         followed_by=("exposure-obscured",),
     ),
     "exposure-obscured": _exposure_step("obscured", needs=("halo",)),
-    "timing": Step(
-        "Exposures across a change from black to white show when an image reaches the mirrors.",
-        timing.measure_timing,
-        needs=_LOCATED,
-        fills="video_timing",
-    ),
     "psf": Step(
         "The bench's PSF is measured with random patterns. A simulation can use it in place of a design.",
         psf.measure_psf,
@@ -193,7 +193,7 @@ def with_needs(names: Iterable[str], calibration: Calibration) -> list[str]:
             wanted |= set(STEPS[name].needs) - set(calibration.results)
     wanted.update(*(STEPS[name].followed_by for name in wanted))
     if wanted.intersection(("linearity", *PHOTOMETRIC)):
-        wanted |= {"led-noise", "linearity"} - set(calibration.results)
+        wanted |= {"timing", "led-noise", "linearity"} - set(calibration.results)  # the delay shortens every wait
     return [name for name in STEPS if name in wanted]
 
 

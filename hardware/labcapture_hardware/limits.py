@@ -9,6 +9,9 @@ class Limits(Settings):
     """Each default suits the paper's bench. Lengths are in image pixels."""
 
     max_leak_percent: float = Field(default=1.0, gt=0)  # of the light, sharp beyond what the design predicts
+    max_null_leakage: float = Field(default=1e-3, gt=0)  # of the aligned polarisers and plates, with no metasurface
+    max_plate_error_deg: float = Field(default=0.5, gt=0)  # of a wave plate's measured angle from its dial's reading
+    min_circularity: float = Field(default=0.98, ge=0, le=1)  # 0.98 is a plate 11° from a quarter wave
     max_led_noise_percent: float = Field(default=0.15, gt=0)  # from frame to frame; more is a warning
     max_flicker_percent: float = Field(default=2.0, gt=0)  # the same of a grey; more fails the response
     max_nonlinearity_percent: float = Field(default=1.0, gt=0)  # of full scale

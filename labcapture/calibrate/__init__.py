@@ -6,6 +6,7 @@ from pathlib import Path
 from labcapture.optics.bench_optics import bench_optics
 from labcapture.optics.design import load_design
 from labcapture.runtime.results import REPORT_FILE
+from labcapture_calibration.failures import failed_steps
 from labcapture_calibration.geometry import Geometry
 from labcapture_calibration.probing.probe import PredictedPsf
 from labcapture_calibration.record import load_calibration
@@ -36,11 +37,15 @@ def calibrate(
 
 
 def calibration_report(bench_folder: Path | str) -> Path:
-    """Write the report of the bench's newest calibration into that calibration's folder, and return its path."""
+    """Write the report of the bench's newest calibration into that calibration's folder, and return its path.
+
+    A step that has failed since is shown as failed, even if there is no calibration yet.
+    """
     from labcapture.calibrate.report import write_calibration_report
 
-    folder = latest_folder(bench_folder)
-    if folder is None:
+    folder, failed = latest_folder(bench_folder), failed_steps(bench_folder)
+    if folder is None and not failed:
         raise InputError(f"There is no calibration in {bench_folder}.", "Calibrate the bench.", "labcapture calibrate")
-    write_calibration_report(folder / REPORT_FILE, load_calibration(folder))
-    return folder / REPORT_FILE
+    path = (folder or Path(bench_folder)) / REPORT_FILE
+    write_calibration_report(path, load_calibration(folder) if folder else None, failed)
+    return path

@@ -6,18 +6,19 @@ from matplotlib.figure import Figure
 
 from labcapture.report.page import new_figure, write_page
 from labcapture_calibration.record import Calibration
-from labcapture_calibration.results import Plot
+from labcapture_calibration.results import Plot, StepResult
 from labcapture_calibration.steps import STEPS
 
 
-def write_calibration_report(path: Path, calibration: Calibration) -> None:
+def write_calibration_report(path: Path, calibration: Calibration | None, failed: dict[str, StepResult]) -> None:
+    results = (calibration.results if calibration else {}) | failed
     write_page(
         path,
         "calibrate/report.html",
-        title=f"Calibration of {calibration.bench}",
-        simulated=calibration.simulated,
+        title=f"Calibration of {calibration.bench if calibration else path.parent.name}",
+        simulated=bool(calibration and calibration.simulated),
         calibration=calibration,
-        results=[calibration.results[name] for name in STEPS if name in calibration.results],
+        results=[results[name] for name in STEPS if name in results],
         steps=STEPS,
         draw=_draw,
     )

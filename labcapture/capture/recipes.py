@@ -13,7 +13,6 @@ from labcapture_hardware.base.arrays import Array, Floats, Words
 from labcapture_hardware.devices import FULL_SCALE_DN
 
 Recipe = Literal["red", "paper"]
-_TYPICAL_DN = 0.4 * FULL_SCALE_DN
 
 
 class RedRecipe:
@@ -26,7 +25,6 @@ class RedRecipe:
         self._calibration, self._roi = run.calibration, run.record.roi
         self._size_px, self._halo_px = size_px, halo_px
         self._dark_red = self._calibration.linear(run.dark[0::2, 0::2].copy())
-        self._dark_dn = float(run.dark[0::2, 0::2].mean())
         flat = self._calibration.flat.get(run.sequence.state)
         self._inverse_gain = 1 / flat.gain_over(self._roi) if flat and flat.gain.size else None
         self._curve = cache(self._curve_of_sum)
@@ -39,17 +37,10 @@ class RedRecipe:
             rectify = self._rectifier(shift_px)
             self._latest = shift_px, rectify
         red: Array = pixels[0::2, 0::2]
-        light, black_dn = capture.light, capture.black_dn
-        if self._calibration.camera_curve.size:
-            red = self._curve(capture.frames_summed).take(red, mode="clip")
-            # A capture follows the light and the black level in raw values.
-            raw_dn = self._dark_dn + np.array([0, black_dn, _TYPICAL_DN, light * _TYPICAL_DN])
-            dark, black, usual, now = self._calibration.linear(raw_dn).tolist()
-            light, black_dn = (now - dark) / (usual - dark), black - dark
-        else:
-            red = red.astype(np.float32)
-        scale = 1 / (FULL_SCALE_DN * light)
-        signal = cv2.addWeighted(red, scale / capture.frames_summed, self._dark_red, -scale, -scale * black_dn)
+        curved = self._calibration.camera_curve.size
+        red = self._curve(capture.frames_summed).take(red, mode="clip") if curved else red.astype(np.float32)
+        scale = 1 / (FULL_SCALE_DN * capture.light)
+        signal = cv2.addWeighted(red, scale / capture.frames_summed, self._dark_red, -scale, -scale * capture.black_dn)
         return rectify(signal if self._inverse_gain is None else cv2.multiply(signal, self._inverse_gain, signal))
 
     def _curve_of_sum(self, frames: int) -> Array:

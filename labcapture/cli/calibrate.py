@@ -35,12 +35,13 @@ def calibrate(
     auto      all steps that need no manual adjustment
     check     check that the stored calibration is still valid
     state     find out whether the bench is in the obscured or the reference state
+    dials     guide you back to the stored dial settings, and check their null
     report    write the report of the stored calibration
     roi       set the ROI manually, with --box or --corners
     sweep     fit a power meter's FILE, with --element
 
-    Single steps: warmup, polarisation, focus, dark, geometry, illumination, exposure, centring, timing, halo, psf,
-    match, handedness, leak, superposition, linearity, response.
+    Single steps: warmup, polarisation, focus, geometry, dark, led-noise, linearity, illumination, exposure, flat,
+    centring, halo, timing, psf, match, handedness, leak, leak-source, superposition, response, trigger.
     """
     if step == "sweep":
         if file is None or element is None:
@@ -58,6 +59,7 @@ def calibrate(
 def _calibrate_bench(step: str, bench_name: str | None, box: Box, corners: Corners, as_json: bool) -> None:
     from pydantic import TypeAdapter
 
+    from labcapture_calibration.failures import failed_steps
     from labcapture_calibration.run_step import require_step
 
     if step == "report":
@@ -69,7 +71,12 @@ def _calibrate_bench(step: str, bench_name: str | None, box: Box, corners: Corne
     if corners:
         geometry = lc.Geometry.from_corners(list(zip(corners[::2], corners[1::2], strict=True)), config.image_px)
     with lc.terminal() as progress, lc.connect(config, operator=progress) as bench:
-        outcome = lc.calibrate(bench, step, geometry=geometry, progress=progress)
+        try:
+            outcome = lc.calibrate(bench, step, geometry=geometry, progress=progress)
+        except lc.BenchError:
+            if failed_steps(bench.folder):  # the report shows the failing curve
+                progress.note(f"Report: {lc.calibration_report(bench.folder)}")
+            raise
     report = lc.calibration_report(bench.folder) if outcome.stored else None
     if as_json:
         steps = [

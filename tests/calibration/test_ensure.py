@@ -47,7 +47,8 @@ def test_a_first_calibration_finds_the_ground_truth(bench_file, mode, truths):
     with connect(config) as bench:
         calibration = ensure_calibrated(bench, "obscured", mode, predicted_psf=predicted_psf(config))
         rig, hidden, match = bench.rig, bench.rig.hidden, calibration.psf_match
-        assert all(result.passed and result.values and result.plots for result in calibration.results.values())
+        assert all(result.status == "ok" and result.values for result in calibration.results.values())
+        assert not calibration.flat["obscured"].gain.size  # a clean sensor needs no correction
         assert geometry_error_px(calibration, rig) < 0.1
         assert response_error(calibration, rig, mode) < 0.01
         assert calibration.timing.delay_s == pytest.approx(hidden.delay_s, abs=2e-3)
@@ -176,7 +177,7 @@ def test_a_leak_stops_a_capture_unless_it_is_accepted(bench_file):
         assert (finding.code, finding.status, finding.limit, finding.unit) == ("leak", "failed", 1, "% of the light")
         assert finding.value == pytest.approx(3, abs=0.6)
         assert 0 < finding.uncertainty < 0.6
-        assert finding.command == "labcapture calibrate polarisation"
+        assert finding.command == "labcapture calibrate leak-source"
 
 
 def test_a_strong_leak_does_not_bias_the_match(bench_file):

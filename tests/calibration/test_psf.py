@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 from scipy import ndimage, signal
 
-from labcapture_calibration.fitting.deconvolve import denoise_psf, solve_psf
+from labcapture_calibration.fitting.deconvolve import PsfSolver, denoise_psf
+from labcapture_calibration.fitting.likeness import compare_psfs
 from labcapture_calibration.fitting.registration import best_pose
+from labcapture_calibration.fitting.sharp_point import sharpest_point
 from labcapture_calibration.measurements.match import choose_handedness
-from labcapture_calibration.measurements.psf import sharpest_point
 from labcapture_calibration.probing.patterns import speckle
 
 
@@ -22,7 +23,7 @@ def test_a_psf_is_recovered_from_coarse_rotated_samples():
     z = 48 + 48j + 1.7 * np.exp(0.4j) * (np.arange(-55, 55) + 1j * np.arange(-55, 55)[:, None]).ravel()
     images = (signal.fftconvolve(scene, psf) for scene in scenes)
     samples = np.array([ndimage.map_coordinates(p, [z.imag + 16, z.real + 16], order=1) for p in images])
-    found = solve_psf(scenes, np.column_stack([z.real, z.imag]), samples, 16, 12)
+    found = PsfSolver(scenes, np.column_stack([z.real, z.imag]), 16).solve(samples, 12)
     assert np.abs(found - psf).sum() < 0.03
 
 
@@ -47,7 +48,7 @@ def test_handedness_is_not_determined_from_a_symmetric_or_unrelated_design():
     design = blotches(3)
 
     def chosen(measured, opposite):
-        return choose_handedness(best_pose(measured, design).correlation, best_pose(measured, opposite).correlation)
+        return choose_handedness(*(compare_psfs(measured, one).pose.correlation for one in (design, opposite)), 0.5)
 
     assert chosen(design, design[::-1, ::-1]) is None
     assert chosen(blotches(4), blotches(5)) is None

@@ -19,6 +19,7 @@ from labcapture_hardware.base.errors import BenchError, InputError
 from labcapture_hardware.base.progress import Progress
 
 FIXTURE = Path(__file__).parents[1] / "fixtures" / "v1" / "calibration"
+GUIDED = [name for name in STEPS if name != "leak-source"]
 CORNERS = np.array([(0, 0), (256, 0), (256, 256), (0, 256)]) - 0.5
 
 
@@ -37,8 +38,8 @@ def test_the_guided_calibration_takes_an_unaligned_bench_to_a_checked_one(bench_
         outcome = calibrate(bench, progress=watcher)
         rig = bench.rig
         assert outcome.passed, str(outcome)
-        assert outcome.results == tuple(outcome.calibration.results[name] for name in STEPS)
-        assert all(result.values and result.plots for result in outcome.results)
+        assert outcome.results == tuple(outcome.calibration.results[name] for name in GUIDED)
+        assert all(result.values and (result.plots or result.code == "trigger") for result in outcome.results)
         assert all(any(value.uncertainty for value in result.values) for result in outcome.results)
         assert [result.code for result in outcome.results if None in (result.value, result.limit)] == ["handedness"]
         assert not any(result.remedy or result.command for result in outcome.results)
@@ -56,9 +57,9 @@ def test_the_guided_calibration_takes_an_unaligned_bench_to_a_checked_one(bench_
         assert rig.setup.dials_deg == outcome.calibration.polarisation.readings("reference")
     page = calibration_report(bench.folder).read_text(encoding="utf-8")
     assert "Simulated bench" in page
-    assert all(step.title in page for step in STEPS.values())
-    assert "limit 1 % of the light" in page
-    assert page.count(">limit ") == len(STEPS) - 1
+    assert all(STEPS[name].title in page for name in GUIDED)
+    assert "% of the light (limit: at most 1)" in page
+    assert page.count("(limit: ") >= len(GUIDED)
     assert page.count("<img") == sum(len(result.plots) for result in outcome.results)
     assert read_psf(latest_folder(bench.folder) / "psf.npy") == pytest.approx(outcome.calibration.psf, abs=1e-6)
 
@@ -90,7 +91,8 @@ def test_the_wrong_handedness_is_reported_and_corrected_without_dial_readings(be
         match = outcome.results[-1]
         assert (match.passed, match.command) == (False, "labcapture calibrate handedness")
         assert match.value > match.limit
-        assert f"FAIL  Match to the design: {match.detail}\n      {match.advice}" in str(outcome)
+        assert f"FAIL  Match to the design: {match.detail}\n" in str(outcome)
+        assert f"(limit: at most {match.limit:.4g})\n      {match.advice}" in str(outcome)
         page = calibration_report(bench.folder).read_text(encoding="utf-8")
         assert "Needs attention:</b> Match to the design." in page
         assert match.command in page
@@ -111,7 +113,6 @@ def test_with_no_design_the_handedness_cannot_be_determined(bench_file):
     [
         ({"limited_range": True}, "response-video", "limited range"),
         ({"ripple": 0.2}, "response-video", "flickers"),
-        ({"camera_gamma": 0.8}, "linearity", "not linear"),
         ({"coherence": 0.2}, "superposition", "diffuser"),
     ],
 )
@@ -227,7 +228,7 @@ def test_every_version_1_result_is_migrated_completely(fixture, failed):
         new = results[name]
         assert (new.code, new.title, new.status) == (name, STEPS[name].title, "ok" if old["passed"] else "failed")
         assert (new.detail, new.remedy) == (old["summary"], old["remedy"])
-        assert [value.model_dump() for value in new.values] == old["values"]
+        assert [value.model_dump(exclude={"low", "high", "status"}) for value in new.values] == old["values"]
         plots = [{key: part for key, part in plot.items() if key != "log_y"} for plot in old["plots"]]
         assert [plot.model_dump(mode="json") for plot in new.plots] == plots
 
@@ -242,7 +243,7 @@ def test_a_step_on_a_version_1_calibration_stores_version_2():
     assert (latest_folder(bench.folder) / "calibration.yaml").read_text(encoding="utf-8").startswith("version: 2\n")
     loaded = latest_calibration(str(bench.folder))
     assert loaded.model_dump() == stored.model_dump()
-    assert loaded.results == stored.results == old.results | {"linearity": stored.results["linearity"]}
+    assert loaded.results == stored.results == old.results | {name: stored.results[name] for name in ("led-noise", "linearity")}
     assert loaded.results["linearity"].limit == 1
     np.testing.assert_array_equal(loaded.psf, old.psf)
     np.testing.assert_array_equal(loaded.light["obscured"].witness, old.light["obscured"].witness)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import fft
 
 from labcapture_calibration.fitting.noise import blur
 from labcapture_calibration.fitting.psf_shape import distance_px, encircled_radius_px, transform_psf
@@ -13,6 +14,8 @@ from labcapture_hardware.base.arrays import Floats
 MAX_SIZE_FACTOR = 1.3
 _LENS_BLUR_PX = 0.7
 _PATTERN_RADIUS_PX, _OUTLINE_RADIUS_PX = 28, 7  # a PSF is compared at no more than this radius
+_SPECKLE_AREA_PX = 22
+_CHANCE_SIGMAS, _MAX_CHANCE = 4.0, 0.8  # the best of some ten thousand poses
 _MIN_PATTERN = 0.05  # of a PSF's amplitude: with less detail that depends on the direction, it is round and smooth
 
 
@@ -20,6 +23,7 @@ class Likeness(NamedTuple):
     pose: Pose  # from the expected PSF to the measured one
     size: float  # of the measured one, relative to the expected one
     size_uncertainty: float
+    chance: float  # the correlation that an unrelated PSF with as few speckles may reach
     patterned: bool  # the expected PSF shows its rotation
     compared: tuple[Floats, Floats, float]  # the two images, and their pixels per pixel of a PSF
 
@@ -39,25 +43,41 @@ def compare_psfs(measured: Floats, expected: Floats) -> Likeness:
     radius_px, measured_px = _radius_px(expected), _radius_px(measured)
     scale = min(_PATTERN_RADIUS_PX / radius_px, 1.0)
     design = _amplitude(expected, scale)
-    patterned = bool(np.linalg.norm(_pattern(design, _centroid(design**2))) > _MIN_PATTERN * np.linalg.norm(design))
+    patterned = bool(np.linalg.norm(_pattern(design, _centre(design))) > _MIN_PATTERN * np.linalg.norm(design))
     if not patterned:
         scale = min(max(_OUTLINE_RADIUS_PX / radius_px, 32 / len(measured)), 1.0)
         design = _amplitude(expected, scale)
     seen = _amplitude(measured, scale)
     pose = best_pose(seen, design)
-    correlation = pose.correlation
+    correlation, chance = pose.correlation, 0.0
     if patterned:
         placed = pose.apply(design, len(seen))
-        first, second = (_pattern(one, _centroid(placed**2)).ravel() for one in (seen, placed))
+        first, second = (_pattern(one, _centre(placed)).ravel() for one in (seen, placed))
         correlation = min(correlation, float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-30)))
+        # The speckles are about as wide as the filter, and bright ones count most.
+        energy = blur(second.reshape(seen.shape) ** 2, 4.0)
+        speckles = float(energy.sum() ** 2 / (energy**2).sum()) / _SPECKLE_AREA_PX
+        chance = min(_CHANCE_SIGMAS / speckles**0.5, _MAX_CHANCE)
     shift_px = pose.shift_px[0] / scale, pose.shift_px[1] / scale
     size, pose = measured_px / radius_px, replace(pose, correlation=correlation, shift_px=shift_px)
-    return Likeness(pose, size, float(np.hypot(0.02 * size, 1 / radius_px)), patterned, (seen, design, scale))
+    return Likeness(pose, size, float(np.hypot(0.02 * size, 1 / radius_px)), chance, patterned, (seen, design, scale))
 
 
 def _centroid(psf: Floats) -> tuple[float, float]:
     at = np.arange(len(psf)) - len(psf) // 2
     return float(psf.sum(axis=0) @ at / psf.sum()), float(psf.sum(axis=1) @ at / psf.sum())
+
+
+def _centre(image: Floats) -> tuple[float, float]:
+    """The point about which the detail is most nearly symmetric: that of a ring, however unevenly it is lit."""
+    detail, shape = _detail(image), (2 * len(image),) * 2
+    scores = fft.irfft2(fft.rfft2(detail, shape) ** 2, shape)
+    y, x = np.unravel_index(scores.argmax(), shape)
+    return float(x / 2 - len(image) // 2), float(y / 2 - len(image) // 2)
+
+
+def _detail(image: Floats) -> Floats:
+    return blur(image, 1.0) - blur(image, 3.9)
 
 
 def _radius_px(psf: Floats) -> float:
@@ -73,7 +93,7 @@ def _amplitude(psf: Floats, scale: float) -> Floats:
 
 def _pattern(image: Floats, centre_px: tuple[float, float]) -> Floats:
     """The fine detail, less its mean on each circle."""
-    detail, distance = blur(image, 1.0) - blur(image, 3.9), distance_px(len(image), centre_px)
+    detail, distance = _detail(image), distance_px(len(image), centre_px)
     rings = np.rint(2 * distance).astype(int).ravel()
     means = np.bincount(rings, detail.ravel()) / np.maximum(np.bincount(rings), 1)
     return np.asarray(detail - means[rings].reshape(image.shape))

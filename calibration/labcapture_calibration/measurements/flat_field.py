@@ -82,7 +82,7 @@ def measure_flat_field(probe: Probe, observed: Observation, state: BenchState) -
     inside = lit & (np.abs(parts.points - (probe.size_px - 1) / 2) < probe.size_px / 2).all(axis=-1)
     first, second = (one[inside] - one[inside].mean() for one in deviations)
     spread, scatter = root(float(np.mean(first * second)), float(np.std(first * second)) / math.sqrt(inside.sum()))
-    spread_error = math.hypot(scatter, 0.05 * spread)  # its coarsest part may be the beam's
+    spread_error = math.hypot(scatter, 0.01 * spread)  # its coarsest part may be the beam's
     uneven = Value(name="uneven gain", value=100 * spread, uncertainty=100 * spread_error, unit="% RMS").check(
         "Clean the camera's window, and tilt any filter in front of it.",
         high=limits.max_gain_error_percent,

@@ -73,7 +73,7 @@ def measure_halo(probe: Probe, observed: Observation) -> StepResult:
         Series.of(name, 1 + np.arange(seen), side[:seen])
         for name, side, seen in zip(_SIDES, sides, seen_px, strict=True)
     )
-    outside_error = float(np.hypot(np.ptp(outside) / 2, 0.03 * share))
+    outside_error = float(np.hypot(np.ptp(outside) / 2, 0.05 * share))
     return StepResult.of(
         "halo",
         detail,

@@ -20,10 +20,9 @@ from labcapture_hardware.base.errors import BenchError
 DRIFT_MARGIN_PX = 6
 _CLEAN_SCATTER, _MAX_SCATTER = 1 / 100, 1 / 16  # of a fringe
 _FRINGE_S, _MAX_FRAMES = 4.0, 32  # for each fringe pattern, if vibration has spoilt single frames
-_BIAS_PX = 0.002  # of the map's shape, from sampling and rounding
+_BIAS_PX = 0.0015  # of the map's shape, from sampling and rounding
 _GHOST_PX = 0.005  # of its position: a reflection with a few thousandths of the light pulls a fringe this far
 _SCALE_BIAS_PX = 0.008  # at an edge: blur moves each fringe towards the brighter part of the beam
-_LENS_DECENTRE = 0.05  # in half images: the distortion of a lens this far off centre looks like keystone
 _NOTABLE_KEYSTONE, _NOTABLE_VIBRATION_PX = 0.01, 0.05
 _KEEP_STILL = "Keep the table still: float it, move fans and pumps off it, and tighten the mounts."
 
@@ -55,7 +54,7 @@ def measure_geometry(probe: Probe, observed: Observation) -> StepResult:
     error_px = math.hypot(position_px, position_px, corner_px, shape.misfit_px)
     distortion_px = float(np.hypot(*(shape.geometry.corners - shape.homography.corners).T).max()) / geometry.scale
     turn_deg = uncertainty(lambda part: (part.rotation_deg - geometry.rotation_deg + 180) % 360)
-    keystone_error = math.hypot(uncertainty(lambda part: part.keystone), 2 * _LENS_DECENTRE * distortion_px / half_px)
+    keystone_error = math.hypot(uncertainty(lambda part: part.keystone), 2 * _SCALE_BIAS_PX / half_px)
     shaken = vibration_px > position.spread_px / 2 and position_px > corner_px
     return StepResult.of(
         "geometry",
@@ -119,8 +118,10 @@ def adopt_geometry(probe: Probe, observed: Observation, geometry: Geometry) -> S
 
 
 def _vibration(probe: Probe, vibration_px: float, position: Track) -> Check:
-    """Readings that sway together count as fewer, as they do for the mean."""
-    uncertainty_px = math.sqrt(vibration_px**2 + position.spread_px * position.uncertainty_px) - vibration_px
+    """A variance is a mean of squares, and sway makes those alike as it does the positions."""
+    squares = Track((position.positions_px - position.mean_px) ** 2)
+    variance_error = math.hypot(squares.uncertainty_px, position.spread_px * position.uncertainty_px)
+    uncertainty_px = math.sqrt(vibration_px**2 + variance_error) - vibration_px
     value = Value(name="vibration", value=vibration_px, uncertainty=uncertainty_px, unit="px")
     return value.check(_KEEP_STILL, high=probe.bench.config.limits.max_vibration_px, beyond="warning")
 

@@ -25,10 +25,11 @@ _TEST = "Run the leak test with LP2, which can tell them apart.", "labcapture ca
 _UNIT = "% of the light"
 _CELLS_PX = (2, 2, 2, 4, 8, 16)
 _LENS_BLUR_PX = 0.7
+_CORE_TOLERANCE = 0.15  # a fabricated core may be this much brighter than designed
 _NARROW_ERROR, _WIDE_ERROR = 0.08, 0.02  # of a point's light, from its focus and the PSF's sum
 _BRIGHT_POINT = 0.025  # of the light: from here on, the focus matters more than the speckle
-_CORE_PX = 8
-_LENS_TAIL = 0.003  # of a sharp image's light, which may look like the metasurface's blur
+_MIN_CORE = 0.01
+_LENS_TAIL = 0.01  # of a sharp image's light, which may look like the metasurface's blur
 
 
 class _SharpLight(NamedTuple):
@@ -53,10 +54,11 @@ def measure_leak(probe: Probe, observed: Observation) -> StepResult:
     leak, plots = max(found.leak, 0.0), (Picture.of("PSF: a leak is a point near its centre", found.psf),)
     probe.record(leak=leak)
     value = Value(name="sharp leak", value=100 * found.leak, uncertainty=100 * found.uncertainty, unit=_UNIT)
-    check, detail = value.check(*_ALIGN, high=limit), f"{leak:.2%} of the light is sharp"
-    if found.designed and found.designed > limit / 200:
+    allowed = limit + 100 * _CORE_TOLERANCE * (found.designed or 0.0)
+    check, detail = value.check(*_ALIGN, high=allowed), f"{leak:.2%} of the light is sharp"
+    if found.designed:
         detail += f", beyond the {found.designed:.1%} in the design's own core"
-    detail += f"; the limit is {limit:g}%."
+    detail += f"; the limit is {allowed:.2g}%."
     privacy = "adds a sharp copy of the scene to the blur, so privacy is lost."
 
     core = remembered_core(probe) if check.status != "ok" else None
@@ -103,14 +105,15 @@ def measure_leak_source(probe: Probe, observed: Observation) -> StepResult:
     point = sharpest_point(crossed, *_shifts_px(probe.calibration), aperture=WIDE)
     sharp, sharp_before = point.share / total, sharpest_point(found.psf, point.offset_px, aperture=WIDE).share / total
 
-    # The blur is recognised by its outline, away from the sharp point and above any even background.
-    away = distance_px(len(crossed), point.offset_px) > _CORE_PX
-    outline = blur(found.psf * away, 3.0)[away]
-    outline = (outline - outline.mean()) / ((outline - outline.mean()) @ found.psf[away])
-    ratio = float(np.clip(outline @ crossed[away], 0, 0.9))
-    ratio_error = math.hypot(outline @ noise[away], _LENS_TAIL * sharp, 0.1 * ratio)
+    # The blur is all light around the sharp point, above any even background. The other handedness has another shape.
+    distance = distance_px(len(crossed), point.offset_px)
+    around, rim = distance > WIDE.surround_px, distance > 0.4 * len(crossed)
+    weights = (around & ~rim) - rim * (around & ~rim).sum() / rim.sum()
+    weights /= np.vdot(weights, found.psf)
+    ratio = float(np.clip(np.vdot(weights, crossed), 0, 0.9))
+    ratio_error = math.hypot(np.vdot(weights, noise), _LENS_TAIL * sharp, 0.1 * ratio)
     leak = max(ratio * (sharp - ratio * sharp_before) / (1 - ratio**2), 0.0)
-    leak_error = ratio_error * sharp + _LENS_TAIL * sharp_before
+    leak_error = ratio_error * sharp
     value = Value(name="leak of the polarisers", value=100 * leak, uncertainty=100 * leak_error, unit=_UNIT)
     check = value.check(*_ALIGN, high=probe.limits.max_leak_percent)
     plots = (Picture.of("LP2 at its null", found.psf), Picture.of("LP2 turned by 90°", np.sqrt(np.abs(crossed))))
@@ -148,7 +151,8 @@ def remembered_core(probe: Probe) -> SharpCore | None:
         return core
     found = compare_psfs(*(without_leak(one, _shifts_px(probe.calibration)[0]) for one in (psf, core.psf)))
     same_size = 1 / MAX_SIZE_FACTOR < found.size < MAX_SIZE_FACTOR
-    return core if same_size and found.pose.correlation >= probe.limits.min_design_correlation else None
+    least = max(probe.limits.min_design_correlation, found.chance)
+    return core if same_size and found.pose.correlation >= least else None
 
 
 def _core(calibration: Calibration, share: float, uncertainty: float, tested: bool) -> SharpCore:
@@ -176,14 +180,15 @@ def _sharp_light(probe: Probe, observed: Observation) -> _SharpLight:
     psf, shifts_px, match = raw / raw.sum(), _shifts_px(calibration), calibration.psf_match
     designed, aperture = None, WIDE if sharpest_point(psf, *shifts_px).share > _BRIGHT_POINT else NARROW
     if probe.predicted_psf and match and _design_of(calibration):
-        design = probe.predicted_psf(1).astype(np.float32)
-        placed = blur(transform_psf(design, match.turn_deg, match.mirrored, match.shift_px, len(psf)), _LENS_BLUR_PX)
+        design = blur(probe.predicted_psf(1).astype(np.float32), _LENS_BLUR_PX)  # first, or rotating changes a point
+        placed = transform_psf(design, match.turn_deg, match.mirrored, match.shift_px, len(psf))
         placed /= placed.sum()
-        designed = max(sharpest_point(placed, *shifts_px, aperture=WIDE).share, 0.0)
+        core = sharpest_point(placed, *shifts_px, aperture=WIDE)
+        designed = core.share if core.share > max(3 * core.uncertainty, _MIN_CORE) else 0.0  # less is speckle
         psf = (psf - placed) / max(1 - designed, 0.5)  # a leak also lowers the core's share of the light
     point = sharpest_point(psf, *shifts_px, aperture=aperture)
     scale_error = abs(point.share + (designed or 0)) * (_WIDE_ERROR if aperture == WIDE else _NARROW_ERROR)
-    repeatability = math.hypot(excess(noise / raw.sum(), aperture).std(), scale_error / 2)
+    repeatability = math.hypot(excess(noise / raw.sum(), aperture).std(), scale_error)
     return _SharpLight(point.share, math.hypot(point.uncertainty, scale_error), repeatability, designed, raw)
 
 

@@ -92,8 +92,7 @@ def _sweep(probe: Probe, view: View, brightness: Floats) -> tuple[Array, Array, 
     count = int(np.clip(((probe.calibration.led_noise or 0) / _AVERAGED_NOISE) ** 2 / 2 + 1, 2, _MAX_REPEATS))
 
     def read(view: View) -> list[Floats]:
-        reds = (probe.mask(view, mosaic[0::2, 0::2]) for mosaic in probe.mosaics(view, probe.white, count))
-        return [red.ravel()[groups].mean(axis=1, dtype=float) for red in reds]
+        return [red.ravel()[groups].mean(axis=1, dtype=float) for red in probe.reds(view, probe.white, count)]
 
     # The second pass runs backwards, so that a steady drift cancels.
     there, back = [read(view) for view in views], [read(view) for view in views[::-1]][::-1]

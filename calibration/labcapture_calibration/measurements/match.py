@@ -40,7 +40,10 @@ def measure_match(probe: Probe, _: Observation) -> StepResult:
     probe.record(psf_match=match)
 
     noise = (probe.calibration.results["psf"].value or 0.0) / 100  # it lowers any correlation
-    correlation = Value(name="correlation", value=pose.correlation, uncertainty=0.02 + 2 * noise)
+    uncertainty = 0.02 + 2 * noise
+    if least < pose.correlation < found.chance:  # a PSF with few speckles resembles any other in some pose
+        uncertainty = max(uncertainty, found.chance - least)
+    correlation = Value(name="correlation", value=pose.correlation, uncertainty=uncertainty)
     size = Value(name="size", value=found.size, uncertainty=found.size_uncertainty, unit="of the design's")
     rescaled = abs(np.log(found.size)) > 0.05 and pose.correlation < least + _MIN_LEAD
     rescaled = rescaled and _matches_rescaled(blurs[0], designs[0], found, max(least, pose.correlation + _MIN_LEAD))

@@ -29,9 +29,11 @@ def measure_psf(probe: Probe, observed: Observation) -> StepResult:
     psf = denoise_psf(raw)
     probe.record(psf=psf)
     half_px, wide_px = radii_px = encircled_radius_px(psf, _SHARES)
-    # The uncertainty is what denoising changed and what more noise would, plus the pixel grid.
+    # The uncertainty is what denoising changed and what more noise would, the pixel grid, and the scale
+    # of a tilted image, over which the PSF is an average.
     changes = [radii_px - encircled_radius_px(other, _SHARES) for other in (raw, denoise_psf(raw + scatter))]
-    half_error, wide_error = np.linalg.norm([*changes, (12**-0.5,) * 2], axis=0)
+    tilt_px = (radii_px - half_px) * probe.calibration.geometry.keystone
+    half_error, wide_error = np.linalg.norm([*changes, (12 * np.maximum(radii_px / 4, 1)) ** -0.5, tilt_px], axis=0)
     # The noise that matters is that of detail in proportion to the PSF's size.
     sigma_px = max(half_px / _DETAIL, 0.5)
     share = float(blur(scatter, sigma_px).std() / blur(psf, sigma_px).max())

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from labcapture_calibration.fitting.curves import nearest_gamma, rising_response
+from labcapture_calibration.fitting.noise import jackknife
 from labcapture_calibration.measurements.steadiness import fluctuation, grey_dn as grey_dn, meter_view as meter_view
 from labcapture_calibration.probing.observation import Observation
 from labcapture_calibration.probing.probe import Probe, View
@@ -24,6 +25,7 @@ _MAX_DARK_LIGHT = 0.08  # below this share of white, the LED's noise is too smal
 _MAX_FLAT_PERCENT = 8.0
 _FLAT_STEP = 0.4  # of the expected step
 _BINS = 16
+_KNOWN_SETS = 8
 _MAX_ROUNDS = 4
 
 Meter = Callable[[Array], Floats]  # the light of some levels, as shares of white
@@ -40,10 +42,12 @@ def measure_response(probe: Probe, observed: Observation, mode: DmdMode) -> Step
     view, limit = meter_view(probe, observed), probe.limits.max_flicker_percent
     probe.set_mode(mode)
     flicker, flicker_error, _ = fluctuation(probe, view, 0.85, limit / 100)
-    readings, noise = _sweep(probe, observed, max(flicker, probe.calibration.led_noise or 0) > _MAX_STEADY_NOISE)
+    unsteady = max(flicker, probe.calibration.led_noise or 0) > _MAX_STEADY_NOISE
+    readings, noise, common_error = _sweep(probe, observed, unsteady)
     probe.set_mode("video")
 
     gamma, gamma_error = nearest_gamma(readings)
+    gamma_error = math.hypot(gamma_error, common_error * 2 * gamma / math.log(2))
     response = Response(light=rising_response(readings, noise), gamma=gamma)
     probe.record(response=probe.calibration.response | {mode: response})
     steady = Value(name="flicker of a grey", value=100 * flicker, uncertainty=100 * flicker_error, unit="%").check(
@@ -92,12 +96,12 @@ def _range_check(light: Floats, noise: float) -> Check:
     )
 
 
-def _sweep(probe: Probe, observed: Observation, unsteady: bool) -> tuple[Floats, float]:
-    """The light of each level, and the noise of one bright reading, from measuring some again."""
-    meter, light = _flat_meter(probe, meter_view(probe, observed)), np.zeros(256)
+def _sweep(probe: Probe, observed: Observation, unsteady: bool) -> tuple[Floats, float, float]:
+    """The light of each level, the noise of one bright reading, and the error that all share at half of white."""
+    meter, light, common_error = _flat_meter(probe, meter_view(probe, observed)), np.zeros(256), 0.0
     for levels in _LEVELS.reshape(-1, _BETWEEN_WHITES):
         if unsteady and light.max() > _MAX_DARK_LIGHT:
-            meter, unsteady = _ratio_meter(probe, observed), False
+            (meter, common_error), unsteady = _ratio_meter(probe, observed), False
         light[levels] = meter(levels)
         probe.progress.show(_plot(light[: levels[-1] + 1]))
     noise = float(np.sqrt(np.mean((meter(_REPEATED) - light[_REPEATED]) ** 2) / 2))
@@ -107,7 +111,7 @@ def _sweep(probe: Probe, observed: Observation, unsteady: bool) -> tuple[Floats,
         rounds.append(np.concatenate([meter(levels) for levels in _LEVELS[128:].reshape(-1, _BETWEEN_WHITES)]))
         light[128:-1] = np.mean(rounds, axis=0)[:-1]
         noise = float(np.sqrt(np.var(rounds, axis=0, ddof=1).mean() / len(rounds)))
-    return light, noise
+    return light, noise, common_error
 
 
 def _flat_meter(probe: Probe, view: View) -> Meter:
@@ -123,11 +127,11 @@ def _flat_meter(probe: Probe, view: View) -> Meter:
     return meter
 
 
-def _ratio_meter(probe: Probe, observed: Observation) -> Meter:
+def _ratio_meter(probe: Probe, observed: Observation) -> tuple[Meter, float]:
     """Each level surrounds a white square, so the LED's noise cancels, in any blur and with any hot spot.
 
     A frame is a mixture of two known ones: white, and the square on black. The square is centred, so that vibration
-    has no effect to first order.
+    has no effect to first order. The known frames give every reading a common error, which is returned for mid-grey.
     """
     size_px = probe.size_px
     reach_px = min(size_px // 5 + 2 * probe.calibration.halo_px, size_px // 2)
@@ -140,18 +144,21 @@ def _ratio_meter(probe: Probe, observed: Observation) -> Meter:
         return np.asarray(cv2.resize(red, (_BINS, _BINS), interpolation=cv2.INTER_AREA), float).ravel()
 
     black = read(0, 8, square=0.0)
-    white, square = (read(level, 8) - black for level in (255, 0))
-    weights = 1 / np.maximum(white, np.median(white))  # a hot spot must not outweigh the rest
-    # The two known frames have the LED's noise too. The square is scaled so that, with its surround, it makes white.
-    surround = read(255, 8, square=0.0) - black
-    square *= np.linalg.lstsq(np.column_stack([square, surround]) * weights[:, None], white * weights, None)[0][0]
-    unmix = np.linalg.pinv(np.column_stack([white, square]) * weights[:, None]) * weights
+    known = np.array([[read(255), read(0), read(255, square=0.0)] for _ in range(_KNOWN_SETS)]) - black
+    weights = 1 / np.maximum(known[0, 0], np.median(known[0, 0]))  # a hot spot must not outweigh the rest
 
-    def meter(levels: Array) -> Floats:
-        of_white, of_square = unmix @ np.array([read(level) - black for level in levels]).T
+    def mixed(white: Floats, square: Floats, surround: Floats) -> Floats:
+        """These frames have the LED's noise too, so the square is scaled to make white with its surround."""
+        scales = np.linalg.lstsq(np.column_stack([square, surround]) * weights[:, None], white * weights, rcond=None)[0]
+        return np.column_stack([white, scales[0] * square])
+
+    def share(frames: Floats, parts: Floats) -> Floats:
+        of_white, of_square = np.linalg.lstsq(parts * weights[:, None], (frames * weights).T, rcond=None)[0]
         return np.asarray(of_white / (of_white + of_square))
 
-    return meter
+    parts = mixed(*known.mean(axis=0))
+    error = jackknife(lambda frames: share(parts.mean(axis=1), mixed(*frames)), known)
+    return lambda levels: share(np.array([read(level) - black for level in levels]), parts), float(error)
 
 
 def _plot(light: Floats, corrected: Floats | None = None) -> Plot:

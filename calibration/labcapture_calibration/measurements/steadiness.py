@@ -41,8 +41,7 @@ def fluctuation(probe: Probe, view: View, grey: float, limit: float) -> Fluctuat
     black = probe.red(view, probe.black, 2)
     reds: list[Floats] = []
     for count in _FRAMES:
-        mosaics = probe.mosaics(view, flat(probe.size_px, grey), count - len(reds))
-        reds += [probe.mask(view, probe.calibration.linear(mosaic[0::2, 0::2])) - black for mosaic in mosaics]
+        reds += [red - black for red in probe.reds(view, flat(probe.size_px, grey), count - len(reds))]
         # Two interleaved halves of the sites have the same light and independent noise.
         halves = np.array([(red[0::2].mean(), red[1::2].mean()) for red in reds], float)
         halves = halves / np.maximum(halves.mean(axis=0), 1e-3) - 1

@@ -39,7 +39,7 @@ def attempted(dials: Dials, work: Callable[[bool], T]) -> T:
             else:
                 last = True
                 dials.forget()
-            dials.explain(f"{mistake.cause} This element is measured again.")
+            dials.explain(f"{mistake.cause} That measurement is repeated.")
 
 
 def complete(dials: Dials, sweep: Sweep, wanted_deg: Callable[[Curve], Iterable[float]], within_deg: float) -> Curve:

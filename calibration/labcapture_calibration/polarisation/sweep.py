@@ -61,7 +61,7 @@ class Sweep:
     def suspects(self) -> list[int]:
         """The readings that were not repeated yet, first the one without which the others agree best."""
         untested = [index for index, angle in enumerate(self.angles_deg) if angle not in self.repeated_deg]
-        return sorted(reversed(untested), key=lambda index: round(self.misfit(without=index), 2))
+        return sorted(untested, key=lambda index: (round(self.misfit(without=index), 2), -index))
 
     def sigmas_apart(self, first: Estimate, second: Estimate, slope: float = 0.0) -> float:
         """Of two readings at one setting. `slope`, per degree, allows for setting the dial twice."""

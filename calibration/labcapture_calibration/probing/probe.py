@@ -132,7 +132,8 @@ class Probe:
 
     def reds(self, view: View, pattern: Floats, count: int) -> list[Floats]:
         """As `red`, but each frame by itself."""
-        return [self.mask(view, mosaic[0::2, 0::2]) for mosaic in self.mosaics(view, pattern, count)]
+        linear = self.calibration.linear
+        return [self.mask(view, linear(mosaic[0::2, 0::2])) for mosaic in self.mosaics(view, pattern, count)]
 
     def mask(self, view: View, red: Array) -> Floats:
         return HotPixelMask(view.roi, self.calibration.hot_pixels)(red)

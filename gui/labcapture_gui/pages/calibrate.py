@@ -53,7 +53,8 @@ class CalibratePage(Page):
 
     @property
     def results(self) -> dict[str, StepResult]:
-        return self.app.calibration.results | self._unstored
+        stored = {name: result for name, result in self.app.calibration.results.items() if name != self._started}
+        return stored | self._unstored
 
     @property
     def running(self) -> bool:
@@ -153,6 +154,7 @@ class CalibratePage(Page):
     def _show(self, view: object) -> None:
         if isinstance(view, StepStarted):
             self._started = view.name
+            self.app.changed.emit()
         elif isinstance(view, StepResult) and view.code in self._steps:
             self._unstored[view.code] = view
             self.select(view.code)
