@@ -120,6 +120,7 @@ if TYPE_CHECKING:
         Place as Place,
         TurnBy as TurnBy,
         TurnTo as TurnTo,
+        Undo as Undo,
     )
     from labcapture_hardware.base.progress import Progress as Progress
     from labcapture_hardware.base.settings import SettingsError as SettingsError

@@ -48,6 +48,7 @@ class Framing(Settings):
     roi: Roi
     manual: bool = False
     vibration_px: float | None = None  # standard deviation of the image's position along each axis, in image pixels
+    monochrome: bool = False  # all four sites of a 2 x 2 cell respond alike, so images are made from every pixel
 
 
 class Halo(Settings):
@@ -75,11 +76,11 @@ class FlatField(Settings):
     gain: Stored = np.empty(0)  # dust and fringes, around 1
     hot_spot: Stored = np.empty(0)  # added light, in units of the picture's mean
 
-    def gain_over(self, roi: Roi) -> Floats:
-        """The gain at the red sites of another ROI: 1 where it was not measured."""
-        offset = np.array([[1, 0, (self.roi.x - roi.x) / 2], [0, 1, (self.roi.y - roi.y) / 2]])
-        size = roi.width // 2, roi.height // 2
-        return np.asarray(cv2.warpAffine(self.gain, offset, size, flags=cv2.INTER_NEAREST, borderValue=(1,)))
+    def gain_over(self, roi: Roi, pitch_px: int = 2) -> Floats:
+        """The gain at sites `pitch_px` apart in another ROI: 1 where it was not measured."""
+        to_sites = np.array([[2, 0, self.roi.x - roi.x], [0, 2, self.roi.y - roi.y]]) / pitch_px
+        size = roi.width // pitch_px, roi.height // pitch_px
+        return np.asarray(cv2.warpAffine(self.gain, to_sites, size, borderValue=(1,)))
 
 
 class SharpCore(Settings):
@@ -177,6 +178,15 @@ class Calibration(SettingsFile):
         return _measured(self.framing, "geometry").roi
 
     @property
+    def pitch_px(self) -> int:
+        """Camera pixels between the sites that images are made from."""
+        return 1 if self.framing and self.framing.monochrome else 2
+
+    @property
+    def samples_across(self) -> float:
+        return self.geometry.red_samples_across * 2 / self.pitch_px
+
+    @property
     def halo_px(self) -> int:
         return self.halo.width_px if self.halo else 0
 
@@ -211,6 +221,14 @@ class Calibration(SettingsFile):
         if raw_dn.dtype.kind == "u":
             return self.camera_curve.take(raw_dn, mode="clip")
         return np.interp(raw_dn, np.arange(len(self.camera_curve)), self.camera_curve).astype(np.float32)
+
+    def sites(self, mosaic: Array) -> Array:
+        """The red sites, or every pixel of a monochrome camera."""
+        return mosaic[:: self.pitch_px, :: self.pitch_px]
+
+    def rectifier(self, roi: Roi, halo_px: int = 0, shift_px: tuple[float, float] = (0.0, 0.0)) -> Rectifier:
+        """From the `sites` of a frame to an image of the source's size."""
+        return Rectifier(self.geometry, roi, self.hot_pixels, self.geometry.image_px, halo_px, shift_px, self.pitch_px)
 
     def upright_flat(self, state: BenchState, size_px: int, halo_px: int = 0) -> tuple[Floats | None, Floats | None]:
         """The gain and the hot spot on a lab set's crop, each None if there is none."""

@@ -1,4 +1,7 @@
-"""From the red sites of a raw frame to an upright image, in one resampling."""
+"""From the sites of a raw frame to an upright image, in one resampling.
+
+Sites are `pitch_px` camera pixels apart: 2 for a mosaic's red plane, 1 for every pixel of a monochrome camera.
+"""
 
 import math
 
@@ -13,12 +16,13 @@ _NEIGHBOURS = np.array([(-1, 0), (1, 0), (0, -1), (0, 1)])
 
 
 class HotPixelMask:
-    """Replaces each hot red site of a ROI by the mean of its neighbours that are not hot."""
+    """Replaces each hot site of a ROI by the mean of its neighbours that are not hot."""
 
-    def __init__(self, roi: Roi, hot_pixels: Array) -> None:
-        size = np.array([roi.width, roi.height]) // 2
+    def __init__(self, roi: Roi, hot_pixels: Array, pitch_px: int = 2) -> None:
+        size = np.array([roi.width, roi.height]) // pitch_px
         offsets = np.asarray(hot_pixels, int).reshape(-1, 2) - (roi.x, roi.y)
-        sites = offsets[((offsets % 2 == 0) & (offsets >= 0) & (offsets < 2 * size)).all(axis=1)] // 2
+        inside = (offsets % pitch_px == 0) & (offsets >= 0) & (offsets < pitch_px * size)
+        sites = offsets[inside.all(axis=1)] // pitch_px
         self._hot = sites @ (1, size[0])
         self._around = np.clip(sites[:, None] + _NEIGHBOURS, 0, size - 1) @ (1, size[0])
         valid = ~np.isin(self._around, self._hot)
@@ -33,10 +37,10 @@ class HotPixelMask:
 
 
 class Rectifier:
-    """Resamples a red plane to an upright square of `size_px`: the source image plus `halo_px` image pixels per side.
+    """Resamples the sites to an upright square of `size_px`: the source image plus `halo_px` image pixels per side.
 
     Points outside the ROI are zero. `shift_px` is the drift to undo, in image pixels. Interpolation is bilinear. An
-    output coarser than the red sites is averaged over each of its pixels, which avoids aliasing and uses all the light.
+    output coarser than the sites is averaged over each of its pixels, which avoids aliasing and uses all the light.
     """
 
     def __init__(
@@ -47,13 +51,14 @@ class Rectifier:
         size_px: int,
         halo_px: int = 0,
         shift_px: tuple[float, float] = (0.0, 0.0),
+        pitch_px: int = 2,
     ) -> None:
         span_px = geometry.image_px + 2 * halo_px
         self._size_px = size_px
-        samples = size_px * math.ceil(span_px * geometry.scale / 2 / size_px - 0.05)
-        sites = ((geometry.crop_points(samples, halo_px, shift_px) - (roi.x, roi.y)) / 2).astype(np.float32)
+        samples = size_px * math.ceil(span_px * geometry.scale / pitch_px / size_px - 0.05)
+        sites = ((geometry.crop_points(samples, halo_px, shift_px) - (roi.x, roi.y)) / pitch_px).astype(np.float32)
         self._columns, self._rows = sites[..., 0].copy(), sites[..., 1].copy()
-        self._mask = HotPixelMask(roi, hot_pixels)
+        self._mask = HotPixelMask(roi, hot_pixels, pitch_px)
 
     def __call__(self, red_plane: Array) -> Floats:
         image = cv2.remap(self._mask(red_plane), self._columns, self._rows, cv2.INTER_LINEAR)

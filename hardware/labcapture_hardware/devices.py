@@ -18,6 +18,7 @@ CLIPPING_DN = 0.96 * FULL_SCALE_DN  # above this, the noise of a bright area rea
 DMD_SIZE_PX = (1920, 1080)
 PATTERN_SHARE = 0.9  # of a refresh period; a pattern that is longer than its frame stops the sequencer
 _MAX_PATTERN_MARGIN_US = 400.0
+_MONOCHROME_SHARE = 0.97  # of the brightest site's signal, in the dimmest
 
 Trigger = Literal["free", "software", "line"]
 DmdMode = Literal["video", "video_pattern"]
@@ -55,6 +56,11 @@ def around_pattern_us(refresh_hz: float, pattern_us: int) -> tuple[float, float]
     period_us = 1e6 / refresh_hz
     margin_us = min((period_us - pattern_us) / 4, _MAX_PATTERN_MARGIN_US)
     return round(period_us - margin_us), round(pattern_us + 2 * margin_us)
+
+
+def sites_are_alike(signals: Sequence[float]) -> bool:
+    """Whether the four sites of a 2 x 2 cell get so nearly the same signal that there are no colour filters."""
+    return bool(min(signals) > _MONOCHROME_SHARE * max(signals))
 
 
 @dataclass(frozen=True)

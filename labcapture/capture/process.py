@@ -71,7 +71,7 @@ def process_run(
         place = {number_of[name]: index for index, name in enumerate(columns["id"])}
         size_px = opened.calibration.geometry.image_px
         halo_px = (opened.calibration.halo_px or size_px // 8) if halo else 0
-        convert = (RedRecipe if recipe == "red" else PaperRecipe)(opened, size_px, halo_px)
+        convert = (RedRecipe if recipe == "red" else PaperRecipe)(opened, halo_px)
         summary = opened.summary(len(proved))
         origin, fingerprints, inherited = _source(opened)
         provenance = Provenance(
@@ -104,7 +104,7 @@ def process_run(
             progress.start("Processing", len(place))
             for count in map_in_threads(fill, blocks):
                 progress.advance(count)
-            _save_flat(scratch, opened, recipe, halo_px)
+            _save_flat(scratch, opened, convert, halo_px)
             finish_set(scratch, columns, images, provenance, None if origin is None else origin[list(place)])
         return Processed(Path(out), summary, len(place), provenance.findings)
 
@@ -117,10 +117,12 @@ def _store(image: Floats, target: Floats) -> None:
         cv2.multiply(image, 1, target, dtype=cv2.CV_16F)
 
 
-def _save_flat(folder: Path, run: Run, recipe: Recipe, halo_px: int) -> None:
-    """What is fixed on the sensor and still in the images, for a simulation to add. `red` has removed the gain."""
+def _save_flat(folder: Path, run: Run, convert: RedRecipe | PaperRecipe, halo_px: int) -> None:
+    """What is fixed on the sensor and still in the images, for a simulation to add."""
     gain, hot_spot = run.calibration.upright_flat(run.sequence.state, run.calibration.geometry.image_px, halo_px)
-    left = {"hot_spot": hot_spot, "gain": gain if recipe == "paper" else None}
+    left = {"hot_spot": hot_spot}
+    if isinstance(convert, PaperRecipe):
+        left |= {"gain": gain, "dark": convert.of_frames(np.rint(run.dark).astype(np.uint16), 1)}
     arrays: dict[str, Any] = {name: array for name, array in left.items() if array is not None}
     if arrays:
         np.savez(folder / FLAT_FILE, **arrays)
@@ -178,7 +180,7 @@ def _lab_record(run: Run, recipe: Recipe, halo_px: int, noise: tuple[float, floa
         recipe=recipe,
         source_px=calibration.geometry.image_px,
         halo_px=halo_px,
-        red_samples_across=calibration.geometry.red_samples_across,
+        red_samples_across=calibration.samples_across,
         psf_turn_deg=match.turn_deg if match else None,
         psf_mirrored=match.mirrored if match else None,
         psf_handedness=match.handedness if match else None,

@@ -1,6 +1,6 @@
 """The two ways to convert a raw frame to an image."""
 
-from functools import cache
+from functools import cache, partial
 from typing import Literal
 
 import cv2
@@ -8,7 +8,6 @@ import numpy as np
 
 from labcapture.capture.run import Run
 from labcapture.capture.storage.index import Capture
-from labcapture_calibration.rectify import Rectifier
 from labcapture_hardware.base.arrays import Array, Floats, Words
 from labcapture_hardware.devices import FULL_SCALE_DN
 
@@ -16,18 +15,17 @@ Recipe = Literal["red", "paper"]
 
 
 class RedRecipe:
-    """Red sites only, resampled once. 1 is the sensor's full scale.
+    """The red sites, or all pixels of a monochrome camera, resampled once. 1 is the sensor's full scale.
 
     It corrects the camera's curve, the dark, hot pixels, the sensor's gain and slow drift. Noise may be negative.
     """
 
-    def __init__(self, run: Run, size_px: int, halo_px: int) -> None:
-        self._calibration, self._roi = run.calibration, run.record.roi
-        self._size_px, self._halo_px = size_px, halo_px
-        self._dark_red = self._calibration.linear(run.dark[0::2, 0::2].copy())
-        flat = self._calibration.flat.get(run.sequence.state)
-        self._inverse_gain = 1 / flat.gain_over(self._roi) if flat and flat.gain.size else None
-        self._curve = cache(self._curve_of_sum)
+    def __init__(self, run: Run, halo_px: int) -> None:
+        self._calibration = calibration = run.calibration
+        self._dark_red = calibration.linear(calibration.sites(run.dark).copy())
+        flat, roi = calibration.flat.get(run.sequence.state), run.record.roi
+        self._inverse_gain = 1 / flat.gain_over(roi, calibration.pitch_px) if flat and flat.gain.size else None
+        self._curve, self._rectifier = cache(self._curve_of_sum), partial(calibration.rectifier, roi, halo_px)
         self._latest = (0.0, 0.0), self._rectifier((0.0, 0.0))
 
     def __call__(self, pixels: Words, capture: Capture) -> Floats:
@@ -36,7 +34,7 @@ class RedRecipe:
         if shift_px != latest_px:
             rectify = self._rectifier(shift_px)
             self._latest = shift_px, rectify
-        red: Array = pixels[0::2, 0::2]
+        red = self._calibration.sites(pixels)
         curved = self._calibration.camera_curve.size
         red = self._curve(capture.frames_summed).take(red, mode="clip") if curved else red.astype(np.float32)
         scale = 1 / (FULL_SCALE_DN * capture.light)
@@ -47,21 +45,20 @@ class RedRecipe:
         """The linear value for each sum of that many raw frames: the curve holds for their mean."""
         return frames * self._calibration.linear(np.arange(FULL_SCALE_DN * frames + 1) / frames)
 
-    def _rectifier(self, shift_px: tuple[float, float]) -> Rectifier:
-        geometry, hot_pixels = self._calibration.geometry, self._calibration.hot_pixels
-        return Rectifier(geometry, self._roi, hot_pixels, self._size_px, self._halo_px, shift_px)
-
 
 class PaperRecipe:
     """Demosaic, crop and resize, then the mean of the channels. Nothing is corrected, but the image is upright."""
 
-    def __init__(self, run: Run, size_px: int, halo_px: int) -> None:
-        geometry, roi = run.calibration.geometry, run.record.roi
-        at = (geometry.crop_points(size_px, halo_px) - (roi.x, roi.y)).astype(np.float32)
+    def __init__(self, run: Run, halo_px: int) -> None:
+        geometry, roi, self._monochrome = run.calibration.geometry, run.record.roi, run.calibration.pitch_px == 1
+        at = (geometry.crop_points(geometry.image_px, halo_px) - (roi.x, roi.y)).astype(np.float32)
         self._columns, self._rows = at[..., 0].copy(), at[..., 1].copy()
 
     def __call__(self, pixels: Words, capture: Capture) -> Floats:
-        rgb = cv2.cvtColor(pixels, cv2.COLOR_BayerRGGB2RGB)
+        return self.of_frames(pixels, capture.frames_summed)
+
+    def of_frames(self, pixels: Words, frames_summed: int) -> Floats:
+        rgb = cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB if self._monochrome else cv2.COLOR_BayerRGGB2RGB)
         cropped: Array = cv2.remap(rgb, self._columns, self._rows, cv2.INTER_LINEAR).astype(np.float32)
-        grey: Floats = cropped @ np.full(3, 1 / (3 * FULL_SCALE_DN * capture.frames_summed), np.float32)
+        grey: Floats = cropped @ np.full(3, 1 / (3 * FULL_SCALE_DN * frames_summed), np.float32)
         return grey

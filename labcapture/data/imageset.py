@@ -15,7 +15,6 @@ from numpy.typing import DTypeLike
 
 from labcapture.data.content import Content, content_of
 from labcapture.data.depth import white_level
-from labcapture.data.exported import FOLDER_MARKER as FOLDER_MARKER
 from labcapture.data.images import WHITE_12_BIT, is_deep, read_image, to_unit
 from labcapture.data.images_file import MAKE_AGAIN, map_images, new_images
 from labcapture.data.listing import list_folder

@@ -6,7 +6,7 @@ from typing import Literal
 from labcapture_hardware.base.settings import Settings
 from labcapture_hardware.devices import BenchState, DmdMode
 
-FLAT_FILE = "flat.npz"  # in a lab set: the calibration's `gain` and `hot_spot`, if its images still show them
+FLAT_FILE = "flat.npz"  # in a lab set: the sensor's `gain`, `hot_spot` and `dark`, if its images still show them
 
 
 class LabRecord(Settings):
@@ -22,7 +22,7 @@ class LabRecord(Settings):
     recipe: Literal["red", "paper"] = "red"
     source_px: int
     halo_px: int = 0  # the crop extends this many source pixels beyond the source image on each side
-    red_samples_across: float | None = None
+    red_samples_across: float | None = None  # all pixels of a monochrome camera count
     psf_turn_deg: float | None = None  # from x towards y; the design's PSF is mirrored in x, rotated, then shifted
     psf_mirrored: bool | None = None
     psf_handedness: int | None = None  # -1 if the bench negates the design's phases

@@ -14,7 +14,7 @@ from labcapture.fabrication.cell import UnitCell, load_cell
 from labcapture.fabrication.coefficient_file import TermsIn, read_listing
 from labcapture.fabrication.conventions import PHASES_RAD, Conventions, Scaling, Unit
 from labcapture.fabrication.zernike_terms import Order, numbered_term, osa_index, peak_per_rms, term_name
-from labcapture.optics.design import MAX_PROFILES, Design
+from labcapture.optics.design import MAX_PROFILES, Design, load_design
 from labcapture.optics.zernike import TERMS
 from labcapture.runtime.results import refuse_existing_file
 from labcapture_hardware.base.arrays import Floats
@@ -65,8 +65,8 @@ def import_design(
         raise InputError(f"The unit is given both as waves and as {unit}.")
     cell = load_cell(cell) if cell else None
     refuse_existing_file(out, overwrite)
-    if out.resolve() == table.resolve():
-        raise InputError(f"{out} is the table itself.", "Choose another name for the design.")
+    if out.exists():
+        _require_design(out)
     keys = {**({"wavelength_nm": cell.wavelength_nm} if cell else {}), **(system or {})}
     bench = _design({**keys, "profiles": [{"amplitude": 1}]})
     given = Conventions(order, "waves" if in_waves else unit, scaling, first_j)
@@ -86,6 +86,13 @@ def import_design(
     for line in found.reading:
         (progress or Progress()).note(line)
     return design
+
+
+def _require_design(path: Path) -> None:
+    try:
+        load_design(path)
+    except InputError:
+        raise InputError(f"{path} exists and is not a design, so it is not replaced.", "Choose another name.") from None
 
 
 def read_coefficients(

@@ -59,7 +59,7 @@ def read_flat(lab_set: ImageSet) -> dict[str, Floats]:
     damaged = InputError(f"{path} is damaged.", "Process the run again.", "labcapture process")
     try:
         with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
-            maps = {name: stored[name].astype(np.float32) for name in ("gain", "hot_spot") if name in stored}
+            maps = {name: stored[name].astype(np.float32) for name in ("gain", "hot_spot", "dark") if name in stored}
     except (OSError, ValueError, EOFError, TypeError, zipfile.BadZipFile) as error:
         raise damaged from error
     if not all(one.ndim == 2 and one.size and np.isfinite(one).all() for one in maps.values()):

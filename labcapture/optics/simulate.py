@@ -5,15 +5,16 @@ from pathlib import Path
 
 import numpy as np
 
+from labcapture.data.exported import FOLDER_MARKER
 from labcapture.data.images import to_unit
-from labcapture.data.imageset import FOLDER_MARKER, MARKER, ImageSet, open_set, refuse_other_kind, refuse_other_source
+from labcapture.data.imageset import MARKER, ImageSet, open_set, refuse_other_kind, refuse_other_source
 from labcapture.data.lab_record import LabRecord
 from labcapture.data.noise_record import Noise
 from labcapture.data.provenance import Provenance
 from labcapture.optics.design import Design, SpectraFiles, design_name, load_design
 from labcapture.optics.noise import SensorSettings, grain_px, lab_noise, with_noise
 from labcapture.optics.psf_source import DesignPsf, FilePsf, PsfOptions
-from labcapture.optics.render import Render, renderer
+from labcapture.optics.render import Render, read_flat, renderer
 from labcapture.optics.simulated_set import Depth, SimulationWriter
 from labcapture.runtime.results import refuse_existing_folder
 from labcapture.twin.model import Twin, load_twin
@@ -81,8 +82,7 @@ def simulate_set(
         render: Render = optics
         details["twin"], lab, sensor = str(twin), optics.provenance.lab, optics.metadata.noise
     else:
-        render = renderer(optics, lab_set, grey)
-        sensor = _sensor_noise(images, render, lab_set, shared)
+        render, sensor = _with_sensor(images, renderer(optics, lab_set, grey), lab_set, shared)
         if lab_set:
             details["like"], fingerprints["like"] = str(lab_set.path), lab_set.content.fingerprint
             parents.append(lab_set.provenance)
@@ -106,7 +106,7 @@ def simulate_set(
             details=details | optics.provenance.details,
         ).inheriting(optics.provenance, *parents)
 
-    bounded = twin is None and not noise and not (lab and lab.illumination)
+    bounded = twin is None and not noise and not (lab and (lab.illumination or lab.recipe == "paper"))
     writer = SimulationWriter(images, noisy if noise else lambda image, _: render(image), provenance, bounded, progress)
     writer.write(out, depth, overwrite, inputs)
     return open_set(out)
@@ -164,18 +164,27 @@ def _shared_rows(images: ImageSet, lab_set: ImageSet, progress: Progress) -> Row
     return of_source, of_lab
 
 
-def _sensor_noise(images: ImageSet, render: Render, lab_set: ImageSet | None, shared: Rows | None) -> Noise:
-    """In the simulation's units: the lab set's noise if it records any, else that of the default sensor."""
+def _with_sensor(
+    images: ImageSet, render: Render, lab_set: ImageSet | None, shared: Rows | None
+) -> tuple[Render, Noise]:
+    """Add any dark frame that the lab set still shows. The noise is the lab set's, or else the default sensor's."""
     lab, size_px = (lab_set.provenance.lab, lab_set.shape[1]) if lab_set else (None, 0)
-    if lab_set and lab_noise(lab, size_px):
+    dark, scale = read_flat(lab_set).get("dark") if lab_set else None, 0.0  # from the lab set's units to ours
+    if lab_set and (dark is not None or lab_noise(lab, size_px)):
         rows = shared or (np.arange(len(images)), np.arange(len(lab_set)))
         of_source, of_lab = (one[:: len(one) // _SAMPLED_IMAGES + 1] for one in rows)
         simulated = np.mean([render(to_unit(images.finite(row))).mean() for row in of_source])
         captured = np.mean([to_unit(lab_set.finite(row)).mean() for row in of_lab])
-        if min(simulated, captured) > 0 and (scaled := lab_noise(lab, size_px, float(simulated / captured))):
-            return scaled
-    white = max(float(render(np.ones(images.raw(0).shape, np.float32)).max()), 0)
-    return SensorSettings().noise(white).model_copy(update={"grain_px": grain_px(lab, size_px)})
+        captured -= 0 if dark is None else dark.mean()
+        scale = float(simulated / captured) if min(simulated, captured) > 0 else 0.0
+    noise = lab_noise(lab, size_px, scale) if scale else None
+    if noise is None:
+        white = max(float(render(np.ones(images.raw(0).shape, np.float32)).max()), 0)
+        noise = SensorSettings().noise(white).model_copy(update={"grain_px": grain_px(lab, size_px)})
+    if dark is None:
+        return render, noise
+    offset = dark * np.float32(scale)
+    return lambda image: render(image) + offset, noise
 
 
 def _findings(images: ImageSet, grey: bool, lab_set: ImageSet | None, inputs: dict[str, str]) -> Iterator[Finding]:

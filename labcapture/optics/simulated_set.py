@@ -11,8 +11,9 @@ import numpy as np
 import tifffile
 from numpy.typing import DTypeLike
 
+from labcapture.data.exported import FOLDER_MARKER
 from labcapture.data.images import from_unit, is_clipped, list_images, to_unit
-from labcapture.data.imageset import FOLDER_MARKER, FolderSet, ImageSet, create_set
+from labcapture.data.imageset import FolderSet, ImageSet, create_set
 from labcapture.data.provenance import Provenance, read_provenance, write_provenance
 from labcapture.runtime.parallel import map_in_threads
 from labcapture.runtime.results import result_folder

@@ -96,7 +96,7 @@ def _drift_figure(checks: list[Check]) -> Figure:
 
 def _worst(run: Run) -> list[tuple[Capture, Floats | None, Floats]]:
     """The captures with the largest residuals, each with its shown and its captured image."""
-    recipe = RedRecipe(run, run.calibration.geometry.image_px, 0)
+    recipe = RedRecipe(run, 0)
     worst = run.index.worst_captures(_WORST_FRAMES)  # before the blocks, to which a capture may be adding
     blocks = {block.number: block for block in run.index.blocks()}
     shown = _shown(run, worst)

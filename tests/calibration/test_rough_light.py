@@ -4,12 +4,12 @@ import contextlib
 
 import numpy as np
 import pytest
-from rough_designs import cored_design, other_design, wide_design
 from scipy.signal import fftconvolve
 
 import labcapture.api as lc
 from labcapture.calibrate import predicted_psf
 from labcapture_calibration.fitting.psf_shape import encircled_radius_px
+from rough_designs import cored_design, other_design, wide_design
 
 SIZE_PX = 128
 
@@ -64,6 +64,14 @@ def test_the_red_recipe_undoes_the_curve_and_the_gain_but_keeps_the_beam_and_the
     found *= expected.sum() / found.sum()
     assert np.std(found - expected) / expected.mean() < 0.04
     assert {"linearity", "flat-obscured"} <= {finding.code for finding in lab.provenance.findings}
+
+
+def test_a_simulation_like_the_paper_recipe_has_its_dust_black_level_and_hot_pixels(captured):
+    folder = captured[0]
+    lab = lc.process_run(folder / "run", "lab", recipe="paper")
+    psf = folder / "run" / "calibration" / "psf.npy"
+    simulated = lc.simulate_set(folder / "source", "simulated", psf=psf, like=lab.path)
+    assert lc.compare_sets(lab.path, simulated.path, "compared", normalize="peak").rmse.mean() < 0.05
 
 
 def test_limited_range_is_named_under_led_noise():

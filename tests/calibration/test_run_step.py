@@ -170,7 +170,8 @@ def test_the_command_runs_steps_and_reports_mistakes(cli):
     assert "pass  Bench state: " in printed
     status, printed = cli("calibrate", "timing", "--bench", "simulated", "--json")
     answer = json.loads(printed[printed.index("{") : printed.rindex("}") + 1])
-    assert (status, answer["passed"], answer["steps"][-1]["step"]) == (0, True, "timing")
+    assert (status, answer["passed"]) == (0, True)
+    assert "timing" in [step["step"] for step in answer["steps"]]
     keys = "step passed summary remedy values status title command value uncertainty limit unit"
     assert set(answer["steps"][-1]) == set(keys.split())
     assert Path(answer["report"]).is_file()
@@ -243,7 +244,11 @@ def test_a_step_on_a_version_1_calibration_stores_version_2():
     assert (latest_folder(bench.folder) / "calibration.yaml").read_text(encoding="utf-8").startswith("version: 2\n")
     loaded = latest_calibration(str(bench.folder))
     assert loaded.model_dump() == stored.model_dump()
-    assert loaded.results == stored.results == old.results | {name: stored.results[name] for name in ("led-noise", "linearity")}
+    assert (
+        loaded.results
+        == stored.results
+        == old.results | {name: stored.results[name] for name in ("led-noise", "linearity")}
+    )
     assert loaded.results["linearity"].limit == 1
     np.testing.assert_array_equal(loaded.psf, old.psf)
     np.testing.assert_array_equal(loaded.light["obscured"].witness, old.light["obscured"].witness)

@@ -206,7 +206,7 @@ def test_an_image_that_is_always_shown_wrongly_is_missing_and_left_out_of_the_se
         status, printed = cli("capture", "fast", "--dataset", photos, "--bench", "simulated", "--out", "run")
     assert status == 1
     assert "23 of 24 images proved, 0 retaken, 1 missing" in printed
-    assert "1 have no proved frame" in str(process_run("run", "lab"))
+    assert "1 of its 24 images have no proved frame" in str(process_run("run", "lab"))
     assert open_set("lab").ids == [name for name in images.ids if name != images.ids[5]]
     assert capture("fast", photos, "simulated", "run").missing == 0
 

@@ -157,6 +157,8 @@ def test_pose_red_sites_depth_and_curve_are_measured_from_the_content(settings, 
     found = {finding.code for finding in lab.provenance.findings}
     assert "import-geometry" in found
     assert ("import-curve" in found) == ("curve" in settings)
+    sites_across = settings.get("side_px", 120) / (2 if settings["red"] else 1)  # monochrome frames give every pixel
+    assert lab.provenance.lab.red_samples_across == pytest.approx(sites_across, rel=0.02)
 
 
 def test_dim_12_bit_frames_keep_their_scale_and_a_right_roi_is_kept(small):

@@ -109,3 +109,17 @@ def test_a_small_dot_keeps_its_light_and_the_recorded_noise_is_that_between_two_
     assert np.mean(record.illumination) == pytest.approx(1, abs=0.001)
     assert (lab.provenance.design, sorted(lab.provenance.inputs)) == ("example", ["design", "source"])
     assert (working_folder / "red/set.yaml").stat().st_size < 6000
+
+
+def test_a_monochrome_camera_gives_images_from_all_its_pixels(working_folder):
+    fine = np.kron(np.random.default_rng(0).integers(0, 2, (32, 32)), np.full((2, 2), 255)).astype(np.uint8)
+    source, errors = make_set(working_folder / "set", [fine, np.full_like(fine, 200)]), {}
+    for name in ("colour", "monochrome"):
+        bench = load_bench("simulated").with_simulated(state="reference", monochrome=name == "monochrome")
+        capture("reference", source, bench.model_copy(update={"name": name, "image_px": 64}), f"{name} run")
+        lab = open_set(process_run(f"{name} run", name).path)
+        errors[name] = 1 - np.corrcoef(lab.raw(0).ravel(), fine.ravel())[0, 1], lab.provenance.lab.red_samples_across
+    assert errors["monochrome"][0] < 0.7 * errors["colour"][0]
+    assert errors["monochrome"][1] == pytest.approx(2 * errors["colour"][1], rel=0.01)
+    paper = open_set(process_run("monochrome run", "paper", recipe="paper").path)
+    assert np.corrcoef(paper.raw(0).ravel(), open_set("monochrome").raw(0).ravel())[0, 1] > 0.99

@@ -30,14 +30,21 @@ def tiff(pixels, **options):
     return lambda path: tifffile.imwrite(path, pixels, **options)
 
 
+def with_palette(path):
+    colours, indices = np.unique(RGB.reshape(-1, 3), axis=0, return_inverse=True)
+    image = Image.fromarray(indices.reshape(RGB.shape[:2]).astype(np.uint8))
+    image.putpalette(colours.tobytes())
+    image.save(path)
+
+
 FORMATS = {
     "grey.png": (pillow(GREY), GREY),
     "café crème.PNG": (pillow(RGB), RGB),
     "rgb.bmp": (pillow(RGB), RGB),
     "rgb.webp": (pillow(RGB, lossless=True), RGB),
     "bits.png": (lambda path: Image.fromarray(GREY > 127).save(path), (GREY > 127).astype(np.uint8) * 255),
-    "palette.png": (lambda path: Image.fromarray(RGB).quantize(256).save(path), RGB),
-    "palette.tif": (lambda path: Image.fromarray(RGB).quantize(256).save(path), RGB),
+    "palette.png": (with_palette, RGB),
+    "palette.tif": (with_palette, RGB),
     "grey palette.png": (pillow(GREY, "P"), GREY),
     "alpha.png": (pillow(np.dstack([RGB, HALF_TRANSPARENT])), RGB * (HALF_TRANSPARENT[..., None] > 0)),
     "grey alpha.png": (pillow(np.dstack([GREY, HALF_TRANSPARENT])), GREY * (HALF_TRANSPARENT > 0)),

@@ -94,3 +94,15 @@ def test_a_cell_gives_amplitudes_and_pistons():
     assert design.wavelength_nm == 532
     write_settings(Path("cell.yaml"), cell)
     assert import_design("table.csv", "again.yaml", cell="cell.yaml") == design
+
+
+def test_overwriting_replaces_only_a_design():
+    table = written("j,value\n4,1\n")
+    write_settings(Path("cell.yaml"), three_pillar_cell([Fin(280, 110)] * 3, [1, 1, 1], 632.8))
+    for path in (table, Path("cell.yaml")):
+        before = path.read_bytes()
+        with pytest.raises(InputError, match="not a design"):
+            import_design(table, path, overwrite=True)
+        assert path.read_bytes() == before
+    import_design(table, "design.yaml")
+    assert import_design(table, "design.yaml", in_waves=True, overwrite=True) == load_design("design.yaml")

@@ -178,7 +178,7 @@ def test_the_verdict_of_a_study_is_shown_with_its_report(person, monkeypatch):
         assert (training.job, training.inputs) == ("study", {"set": "photos", "study": "small"})
         out.mkdir(parents=True)
         (out / "report.html").touch()
-        return {"against_defocus": {"outcome": "better", "text": "Better than defocus."}, "rehearsal": True}
+        return {"against_defocus": {"outcome": "better", "text": "Better than defocus."}, "device": "CPU"}
 
     monkeypatch.setattr(
         "labcapture_gui.pages.train.in_training_process", lambda _, *args: lambda job: study(job, *args)

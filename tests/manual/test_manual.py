@@ -86,8 +86,9 @@ def test_yaml_examples_are_valid_files(page):
     for fence in fences(page, "yaml"):
         read = []
         for model in (Sequence, Design, UnitCell, Study, BenchFile):
+            is_part = model is BenchFile and not fence.text.startswith("name:")
             with suppress(InputError):
-                read.append(parse_settings(("name: lab\n" if model is BenchFile else "") + fence.text, model))
+                read.append(parse_settings("name: lab\n" * is_part + fence.text, model))
         assert read, f"line {fence.line} is no kind of settings file"
 
 

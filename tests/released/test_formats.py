@@ -87,7 +87,8 @@ def test_a_stopped_capture_is_finished_without_retakes_and_with_the_right_labels
     assert (len(before), len(captures())) == (4, 9)
     assert captures()[:4] == before
     assert Path("run/frames/block-000001.tif").read_bytes() == block
-    assert len(list(Path(".labcapture/small/calibrations").iterdir())) == 1
+    old, new = map(lc.load_calibration, sorted(Path(".labcapture/small/calibrations").iterdir()))
+    assert new.results | old.results == new.results  # only the steps that version 1 lacks were measured
 
     assert cli("process", "run", "--out", "lab")[0] == 0
     assert cli("simulate", "set", "--psf", "run/calibration/psf.npy", "--like", "lab", "--out", "sim")[0] == 0

@@ -298,10 +298,10 @@ def test_the_steps_keep_their_names_and_order():
     steps = find("labcapture_calibration.steps:STEPS")
     released = (
         "warmup polarisation focus geometry dark illumination exposure-reference centring halo exposure-obscured "
-        "timing psf match handedness leak superposition response-video response-video-pattern"
+        "psf match handedness leak superposition response-video response-video-pattern"
     )
     names = released.split()
-    assert "linearity" in steps  # it runs earlier than it did, since later steps need the camera's curve
+    assert {"timing", "linearity"} <= set(steps)  # they run earlier than they did, since later steps need them
     assert [name for name in steps if name in names] == names
     assert all(lacking(step, "title guidance state needs") == [] for step in steps.values())
 

@@ -12,10 +12,11 @@ from labcapture_calibration.probing.observation import Observation
 from labcapture_calibration.probing.probe import Probe
 from labcapture_calibration.probing.states import state_of
 from labcapture_calibration.probing.tracking import Track, track
-from labcapture_calibration.record import Framing
+from labcapture_calibration.record import Calibration, Framing
 from labcapture_calibration.results import Check, Picture, Plot, Series, StepResult, Value
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import BenchError
+from labcapture_hardware.devices import sites_are_alike
 
 DRIFT_MARGIN_PX = 6
 _CLEAN_SCATTER, _MAX_SCATTER = 1 / 100, 1 / 16  # of a fringe
@@ -40,7 +41,7 @@ def measure_geometry(probe: Probe, observed: Observation) -> StepResult:
     if shape.scatter_px > _MAX_SCATTER * probe.fine_px:
         raise _scattered(shape, vibration_px)
     geometry = shape.geometry.shifted(centre - shape.geometry.terms[0])
-    _store_framing(probe, geometry, False, vibration_px)
+    _store_framing(probe, observed, geometry, False, vibration_px)
 
     def uncertainty(quantity: Callable[[Geometry], Floats | float]) -> Floats:
         spread: Floats = np.array([quantity(part) for part in shape.parts]).std(axis=0, ddof=1) / math.sqrt(
@@ -58,7 +59,7 @@ def measure_geometry(probe: Probe, observed: Observation) -> StepResult:
     shaken = vibration_px > position.spread_px / 2 and position_px > corner_px
     return StepResult.of(
         "geometry",
-        _describe(geometry, vibration_px),
+        _describe(probe.calibration, vibration_px),
         Value(name="uncertainty at the corners", value=error_px, unit="px").check(
             _KEEP_STILL if shaken else "Add light, focus, and check that the lenses are centred on the beam.",
             high=limits.max_geometry_error_px,
@@ -87,7 +88,7 @@ def measure_geometry(probe: Probe, observed: Observation) -> StepResult:
 
 def adopt_geometry(probe: Probe, observed: Observation, geometry: Geometry) -> StepResult:
     """Use a manual ROI, and compare it with four squares. A blur moves them, but does not change their spacing."""
-    _store_framing(probe, geometry, True, None)
+    _store_framing(probe, observed, geometry, True, None)
     limit_px, view = probe.bench.config.limits.max_manual_error_px, view_around(probe, observed)
     passes: list[Squares] = []
 
@@ -102,11 +103,11 @@ def adopt_geometry(probe: Probe, observed: Observation, geometry: Geometry) -> S
         offsets -= offsets.mean(axis=0)
     error_px = float(np.hypot(*offsets.T).max()) / geometry.scale
     uncertainty_px = math.hypot(position.uncertainty_px, passes[0].bias_camera_px / geometry.scale)
-    _store_framing(probe, geometry, True, position.spread_px)
+    _store_framing(probe, observed, geometry, True, position.spread_px)
     across = geometry.red_samples_across
     return StepResult.of(
         "geometry",
-        f"Set manually. {_describe(geometry)} Its corners are {error_px:.1f} px from the measured ones.",
+        f"Set manually. {_describe(probe.calibration)} Its corners are {error_px:.1f} px from the measured ones.",
         Value(name="red samples across", value=across, uncertainty=across * error_px / probe.size_px),
         Value(name="error at the corners", value=error_px, uncertainty=uncertainty_px, unit="px").check(
             "Check the corners and their order, or run the geometry calibration step.",
@@ -136,17 +137,28 @@ def _scattered(shape: Shape, vibration_px: float) -> BenchError:
     return BenchError(f"{cause} from site to site.", "Add light, focus, and keep room light out.")
 
 
-def _store_framing(probe: Probe, geometry: Geometry, manual: bool, vibration_px: float | None) -> None:
+def _store_framing(
+    probe: Probe, observed: Observation, geometry: Geometry, manual: bool, vibration_px: float | None
+) -> None:
     if (geometry.corners < -0.5).any() or (geometry.corners > probe.sensor_px).any():
         raise _off_sensor()
+    # Only the middle of the image is used: a sharp edge would light some of the four sites more.
+    middle = observed.over(geometry.roi(-probe.size_px / 4, probe.sensor_px))
+    white, black = (probe.mosaics(middle, pattern)[0].astype(np.float32) for pattern in (probe.white, probe.black))
+    monochrome = sites_are_alike([(white - black)[y::2, x::2].mean() for y, x in np.ndindex(2, 2)])
     roi = geometry.roi(DRIFT_MARGIN_PX, probe.sensor_px)
-    probe.record(framing=Framing(geometry=geometry, roi=roi, manual=manual, vibration_px=vibration_px))
+    probe.record(
+        framing=Framing(geometry=geometry, roi=roi, manual=manual, vibration_px=vibration_px, monochrome=monochrome)
+    )
 
 
-def _describe(geometry: Geometry, vibration_px: float = 0.0) -> str:
+def _describe(calibration: Calibration, vibration_px: float = 0.0) -> str:
+    geometry = calibration.geometry
     mirrored = "mirrored and " if geometry.mirrored else ""
     across = f"{geometry.red_samples_across:.0f} red samples across its {geometry.image_px} pixels"
     text = f"The image is {mirrored}rotated by {round(geometry.rotation_deg, 2) % 360:.2f}°, with {across}."
+    if calibration.pitch_px == 1:
+        text += f" The camera is monochrome, so images use all its pixels: {calibration.samples_across:.0f} across."
     if geometry.keystone >= _NOTABLE_KEYSTONE:
         text += f" It has {geometry.keystone:.1%} keystone, from a tilted DMD or camera, which is corrected."
     if vibration_px >= _NOTABLE_VIBRATION_PX:

@@ -24,6 +24,7 @@ _ALIGN = "Align the polarisers with the polarisation calibration step.", "labcap
 _TEST = "Run the leak test with LP2, which can tell them apart.", "labcapture calibrate leak-source"
 _UNIT = "% of the light"
 _CELLS_PX = (2, 2, 2, 4, 8, 16)
+_TEST_CELLS_PX = (2, 2, 4, 4, 8, 8, 8, 16, 16, 16, 24, 24, 32, 32)  # a faint, wide blur needs coarse patterns
 _LENS_BLUR_PX = 0.7
 _CORE_TOLERANCE = 0.15  # a fabricated core may be this much brighter than designed
 _NARROW_ERROR, _WIDE_ERROR = 0.08, 0.02  # of a point's light, from its focus and the PSF's sum
@@ -97,7 +98,7 @@ def measure_leak_source(probe: Probe, observed: Observation) -> StepResult:
         turned.require_light()
         if response is None:
             turned.require_unsaturated()
-        crossed, noise = _raw_psf(probe, turned)
+        crossed, noise = _raw_psf(probe, turned, _TEST_CELLS_PX)
     finally:
         _turn_lp2(probe, "obscured")
     grey = float(response.light[turned.view.level]) if response else 1.0
@@ -122,12 +123,13 @@ def measure_leak_source(probe: Probe, observed: Observation) -> StepResult:
         return StepResult("leak-source", "failed", detail=detail, remedy=_ALIGN[0], command=_ALIGN[1], plots=plots)
     own = max(sharp_before - leak, 0.0)
     detail = f"{leak:.2%} of the light leaks through the polarisers."
-    if check.status == "ok":
+    if check.exceeded:
+        probe.record(sharp_core=None)
+    else:
         detail += f" Another {own:.2%} is sharp and is the metasurface's own: its core, or light that it depolarises."
         detail += " No alignment removes that."
-        probe.record(sharp_core=_core(probe.calibration, max(found.leak, 0.0), found.repeatability, tested=True))
-    elif check.exceeded:
-        probe.record(sharp_core=None)
+        allowed = found.leak - (leak if check.status == "unclear" else 0.0)  # a doubtful leak counts as a rise
+        probe.record(sharp_core=_core(probe.calibration, max(allowed, 0.0), found.repeatability, tested=True))
     own_error = 100 * math.hypot(leak_error, found.uncertainty)
     rest = Value(name="the metasurface's own", value=100 * own, uncertainty=own_error, unit=_UNIT)
     return StepResult.of("leak-source", detail, check, rest, plots=plots)
@@ -171,8 +173,8 @@ def _shifts_px(calibration: Calibration) -> list[tuple[float, float]]:
     return [part.shift_px for part in (calibration.halo, match) if part]
 
 
-def _raw_psf(probe: Probe, observed: Observation) -> tuple[Floats, Floats]:
-    return raw_psf(probe, observed, _CELLS_PX, max(probe.calibration.halo_px + 4, 3 * SEARCH_PX), 5)
+def _raw_psf(probe: Probe, observed: Observation, cells_px: tuple[int, ...] = _CELLS_PX) -> tuple[Floats, Floats]:
+    return raw_psf(probe, observed, cells_px, max(probe.calibration.halo_px + 4, 3 * SEARCH_PX), len(cells_px) - 1)
 
 
 def _sharp_light(probe: Probe, observed: Observation) -> _SharpLight:

@@ -31,7 +31,7 @@ def find_hot_pixels(probe: Probe, observed: Observation) -> StepResult:
     series = (Series.of("hot pixels", xs, ys, "points"),)
     return StepResult.of(
         "dark",
-        f"{len(points):,} hot pixels in {exposure_s:.2g} s. Those on red sites are masked.",
+        f"{len(points):,} hot pixels in {exposure_s:.2g} s. They are masked in processed images.",
         Value(name="hot pixels", value=len(points)).check(
             "Let the camera cool, lower its gain, or add light for shorter exposures.",
             high=probe.limits.max_hot_pixels_percent / 100 * hot.size,

@@ -19,7 +19,6 @@ from labcapture.capture.storage.index import Repeat
 from labcapture.capture.storage.writer import RunWriter
 from labcapture.compare.metrics import normalized_pair, ssim_rmse
 from labcapture.data.imageset import ImageSet
-from labcapture_calibration.rectify import Rectifier
 from labcapture_hardware.base.arrays import Array, Floats, Words
 from labcapture_hardware.base.errors import BenchError
 from labcapture_hardware.base.progress import Progress
@@ -37,12 +36,12 @@ class CaptureSession:
         self._run, self._sequence, self._images, self._bench = run, sequence, images, bench
         self._writer, self._progress, self._plan = writer, progress, run.record.plan
         calibration, roi = run.calibration, run.record.roi
-        self._dark_red = run.dark[0::2, 0::2].copy()
+        dark_red, self._dark = run.dark[0::2, 0::2].copy(), calibration.sites(run.dark).copy()
         response = calibration.response[sequence.dmd_mode]
         self._slots = Slots(images, response.light, response.inverse, sequence.inverse_curve)
-        self._aligner = Aligner(calibration, sequence.state, roi, self._dark_red)
-        self._rectify = Rectifier(calibration.geometry, roi, calibration.hot_pixels, calibration.geometry.image_px)
-        self._thumbnailer = Thumbnailer(calibration.geometry, roi, self._dark_red, linear=calibration.linear)
+        self._aligner = Aligner(calibration, sequence.state, roi, dark_red)
+        self._rectify = calibration.rectifier(roi)
+        self._thumbnailer = Thumbnailer(calibration.geometry, roi, dark_red, linear=calibration.linear)
         self._recorder = Recorder(bench, self._plan, writer, progress)
         self._retrier = Retrier(self._recorder, writer, 60 * sequence.patience_min, progress)
         self._fitter = BaselineFitter(self._recorder, self._slots, self._aligner, self._retrier, progress)
@@ -121,7 +120,7 @@ class CaptureSession:
         self._writer.commit(list(block.kept.values()))
 
     def _image(self, pixels: Words) -> Floats:
-        return self._upright(pixels[0::2, 0::2] / self._plan.frames_summed)
+        return self._upright(pixels / self._plan.frames_summed)
 
-    def _upright(self, red: Array) -> Floats:
-        return self._rectify(red - self._dark_red)
+    def _upright(self, mosaic: Array) -> Floats:
+        return self._rectify(self._run.calibration.sites(mosaic) - self._dark)

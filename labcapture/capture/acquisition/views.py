@@ -39,7 +39,7 @@ class Tally:
 
 
 class ProgressReporter:
-    """Updates `progress`. `upright` converts a frame's red sites to an image in DN."""
+    """Updates `progress`. `upright` converts a frame's pixels to an image in DN."""
 
     def __init__(
         self,
@@ -82,7 +82,7 @@ class ProgressReporter:
             return
         slot, self._viewed_at_s = recent[int(residuals.argmin())], time.monotonic()
         shown = to_dmd_grey(self._images.raw(slot.image)) if slot.image >= 0 else slot.levels
-        self._progress.show(LiveView(shown, self._upright(frame.red) / (1.2 * baseline.white_dn)))
+        self._progress.show(LiveView(shown, self._upright(frame.pixels) / (1.2 * baseline.white_dn)))
         self._update_count()
 
     def _update_count(self) -> None:

@@ -97,9 +97,9 @@ def camera_curve(fitter: BlurFitter, start: BlurFit, linear: BlurFit, bench_tabl
     return Curve(table, fit, (finding,))
 
 
-def hot_pixels(reds: Floats, black_dn: float) -> Array:
-    """The (x, y) of the red sites that are far brighter than their neighbours in every frame."""
-    least = reds.min(axis=0)
+def hot_sites(sites: Floats, black_dn: float) -> Array:
+    """The column and row of the sites that are far brighter than their neighbours in every frame."""
+    least = sites.min(axis=0)
     around = cv2.medianBlur(least, 3)
     excess = least - around
-    return 2 * np.argwhere(excess > 12 + 6 * np.median(np.abs(excess)) + 0.5 * np.abs(around - black_dn))[:, ::-1]
+    return np.argwhere(excess > 12 + 6 * np.median(np.abs(excess)) + 0.5 * np.abs(around - black_dn))[:, ::-1]

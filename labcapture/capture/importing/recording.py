@@ -11,7 +11,7 @@ from labcapture.data.images import SUFFIXES, TIFF_SUFFIXES, count_pages, list_fi
 from labcapture.runtime.parallel import map_in_threads
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.errors import InputError
-from labcapture_hardware.devices import Roi
+from labcapture_hardware.devices import Roi, sites_are_alike
 
 _SAMPLE_FRAMES = 24
 _MIN_FRAMES = 12
@@ -51,7 +51,9 @@ class Recording:
             raise InputError(f"The frames of {path} are only {_describe(first)}, too small to hold the image.")
         self.peak = max(int(self.checked(frame, path).max()) for frame in self.sample)
         self.file_px = first.shape[1], first.shape[0]
-        self.red_site = (0, 0) if first.ndim == 3 else self._find_red_site()
+        signal = self._signal_of_sites() if first.ndim == 2 else None
+        self.red_site = self._find_red_site(signal) if signal else (0, 0)
+        self.monochrome = signal is not None and sites_are_alike(list(signal.values()))
         width, height = np.subtract(self.file_px, self.red_site) // 2 * 2
         self.size_px = int(width), int(height)
 
@@ -85,14 +87,17 @@ class Recording:
         x, y = box.x + self.red_site[0], box.y + self.red_site[1]
         return frame[y : y + box.height, x : x + box.width]
 
-    def _find_red_site(self) -> tuple[int, int]:
-        """The LED is red, so the red sites follow the images most strongly. In a monochrome camera all sites do."""
+    def _signal_of_sites(self) -> dict[tuple[int, int], float]:
         signal = {}
         for x, y in itertools.product((0, 1), repeat=2):
             planes = (frame[y::2, x::2] if frame.ndim == 2 else frame[y::2, x::2, 0] for frame in self.sample)
             size = self.file_px[0] // 16, self.file_px[1] // 16
             small = np.array([cv2.resize(plane, size, interpolation=cv2.INTER_AREA) for plane in planes], np.float32)
             signal[x, y] = float(np.square(small.var(axis=0)).sum()) ** 0.25
+        return signal
+
+    def _find_red_site(self, signal: dict[tuple[int, int], float]) -> tuple[int, int]:
+        """The LED is red, so the red sites follow the images most strongly. In a monochrome camera all sites do."""
         best, second, third, weakest = sorted(signal, key=signal.__getitem__, reverse=True)
         if signal[best] > _MIN_RED_LEAD * signal[second]:
             return best

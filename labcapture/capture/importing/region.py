@@ -28,7 +28,6 @@ _MIN_MATCH = 0.9
 _MAX_OUTSIDE = 0.02  # of the image's area
 # A given geometry is kept if the measured one is this close, as a fraction of the image's side.
 _MAX_CALIBRATED_ERROR, _MAX_ROI_ERROR, _MAX_BLUR_SHIFT = 0.003, 0.006, 0.02
-_NO_PIXELS = np.empty((0, 2), int)
 
 
 @dataclass(frozen=True)
@@ -74,10 +73,11 @@ def measure_region(
     box = given.box if given.box and on_sensor else geometry.roi(margin_px, recording.size_px)
     calibration = calibration.replace(camera_curve=np.empty(0), psf_match=calibration.psf_match if placed else None)
     if not on_sensor:  # what is fixed on the sensor is at an unknown place in these frames
-        in_box = table[np.array([recording.red(frame, box) for frame in recording.sample])].astype(np.float32)
-        hot_pixels = levels.hot_pixels(in_box, black.level) + np.array([box.x, box.y])
-        framing = Framing(geometry=geometry, roi=box, manual=not given.from_bench)
-        calibration = calibration.replace(framing=framing, hot_pixels=hot_pixels, flat={})
+        framing = Framing(geometry=geometry, roi=box, manual=not given.from_bench, monochrome=recording.monochrome)
+        calibration = calibration.replace(framing=framing, flat={})
+        sites = np.array([table[calibration.sites(recording.mosaic(frame, box))] for frame in recording.sample])
+        hot_sites = levels.hot_sites(sites.astype(np.float32), black.level)
+        calibration = calibration.replace(hot_pixels=calibration.pitch_px * hot_sites + (box.x, box.y))
     dark_dn = np.full((box.height, box.width), black.level, np.float32)
     if dark:
         dark_dn = table[recording.mosaic(recording.checked(read_image(dark), dark), box)].astype(np.float32)
