@@ -24,21 +24,23 @@ FAULTS = {
     ("illumination", "dimmest over brightest"),
     *((f"flat-{state}", name) for state in ("reference", "obscured") for name in ("hot spot", "uneven gain")),
 }
+TWIN_FAULTS = {"red": {"uneven-light", "added-light", "brightness-noise", "image-shake"}}
+TWIN_FAULTS["paper"] = TWIN_FAULTS["red"] | {"fixed-pattern", "black-level"}  # which the red recipe removes
 
 
-def true_halo(calibration, rig, psf):
+def true_halo(calibration, rig, psf, reach_px=REACH_PX):
     """Its width and its share of the light. The blur is even over the sensor, and so not over a tilted image."""
-    geometry, side = calibration.geometry, SIZE_PX + 2 * REACH_PX
-    grid = np.stack(np.meshgrid(*[np.arange(side) - REACH_PX] * 2), axis=-1).astype(float)
+    geometry, side = calibration.geometry, SIZE_PX + 2 * reach_px
+    grid = np.stack(np.meshgrid(*[np.arange(side) - reach_px] * 2), axis=-1).astype(float)
     middle = (SIZE_PX - 1) / 2
     centre = geometry.image_to_camera([middle, middle])
     on_image = geometry.camera_to_image(centre + (grid - middle) @ geometry.jacobian.T).astype(np.float32)
     white = cv2.remap(rig.imaging.illumination((SIZE_PX, SIZE_PX)), on_image, None, cv2.INTER_LINEAR)
-    on_sensor = (geometry.image_to_camera(grid) - centre) @ np.linalg.inv(geometry.jacobian).T + middle + REACH_PX
+    on_sensor = (geometry.image_to_camera(grid) - centre) @ np.linalg.inv(geometry.jacobian).T + middle + reach_px
     white = cv2.remap(fftconvolve(white, psf, "same"), on_sensor.astype(np.float32), None, cv2.INTER_LINEAR)
-    frame = slice(REACH_PX, -REACH_PX)
+    frame = slice(reach_px, -reach_px)
     lines = white[frame].mean(axis=0), white[:, frame].mean(axis=1)
-    sides = np.max([side for line in lines for side in (line[REACH_PX - 1 :: -1], line[-REACH_PX:])], axis=0)
+    sides = np.max([side for line in lines for side in (line[reach_px - 1 :: -1], line[-reach_px:])], axis=0)
     return (sides > 0.01 * np.median(white[frame, frame])).sum(), 100 * (1 - white[frame, frame].sum() / white.sum())
 
 
@@ -119,6 +121,14 @@ def score_pairs(config, source, folder, figures):
         lab = lc.process_run("run", recipe, recipe=recipe).path
         twin = lc.fit_twin(source, lab, f"twin-{recipe}", design=config.design, pairs=FITTED_PAIRS, normalize="peak")
         figures[f"twin, held-out RMSE, {recipe} recipe (target: 0.02)"].append(twin.rmse)
+        named = {verdict.code for verdict in twin.verdicts if verdict.status == "warning"}
+        for name, found in (
+            ("wrong causes", named - TWIN_FAULTS[recipe]),
+            ("faults not named", TWIN_FAULTS[recipe] - named),
+        ):
+            figures[f"twin, {name}, {recipe} recipe (target: 0)"].append(len(found))
+            if found:
+                print(f"Seed {config.simulated.seed}, twin of the {recipe} recipe, {name}: {found}", flush=True)
         simulated = lc.simulate_set(source, f"like-{recipe}", psf=latest_folder(folder) / "psf.npy", like=lab)
         compared = lc.compare_sets(lab, simulated.path, f"compared-{recipe}", normalize="peak")
         figures[f"measured PSF, RMSE, {recipe} recipe (target: 0.03)"].append(compared.rmse.mean())
@@ -129,14 +139,12 @@ def main():
     parser.add_argument("--seeds", type=int, default=30, help="how many benches")
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--part", choices=("all", "calibration", "pairs"), default="all")
-    parser.add_argument("--no-hot-spot", action="store_true", help="for the pairs, whose targets leave it aside")
     options = parser.parse_args()
     figures, errors = defaultdict(list), defaultdict(list)
     with tempfile.TemporaryDirectory() as root:
         source = build_varied_set(Path(root) / "source", IMAGES) if options.part != "calibration" else None
         for seed in range(options.first, options.first + options.seeds):
-            changes = {"hot_spot": 0} if options.no_hot_spot else {}
-            config = lc.load_bench("simulated-rough").with_simulated(seed=seed, **changes)
+            config = lc.load_bench("simulated-rough").with_simulated(seed=seed)
             with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
                 start_s = time.process_time()
                 with lc.connect(config) as bench:

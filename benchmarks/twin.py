@@ -1,11 +1,10 @@
-"""The twin's accuracy and time: `python benchmarks/twin.py [ROUGH_BENCHES]`, 30 by default.
+"""The twin's accuracy and time. `rough.py` has its accuracy on rough benches.
 
 It uses real diffuser captures, and simulated benches with known parameters. Images are divided by their maximum.
 """
 
 import contextlib
 import shutil
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -17,25 +16,21 @@ from labcapture.capture.engine import capture
 from labcapture.capture.process import process_run
 from labcapture.capture.sequence import load_sequence
 from labcapture.compare.metrics import normalized, ssim_rmse
-from labcapture.compare.sets import compare_sets
 from labcapture.data.images import read_image, to_unit
-from labcapture.optics.simulate import simulate_set
 from labcapture.twin.fit import fit_twin
 from labcapture.twin.model import load_twin
 from varied_set import SHARED_DATA, build_varied_set
 
 IMAGES = 750  # so that the training split holds 500
-ROUGH_IMAGES, ROUGH_PAIRS = 64, 40
-ROUGH_FAULTS = {"uneven-light", "added-light", "brightness-noise", "image-shake"}  # `process` removes the dust
 
 
 def show(name, value, limit):
     print(f"{name}: {value:.4g} (target at most {limit:g}: {'met' if value <= limit else 'MISSED'})", flush=True)
 
 
-def timed_fit(source, lab, out, design=None, pairs=500):
+def timed_fit(source, lab, out, design=None):
     start = time.perf_counter()
-    summary = fit_twin(source, lab, out, design=design, pairs=pairs, normalize="peak")
+    summary = fit_twin(source, lab, out, design=design, normalize="peak")
     return summary, time.perf_counter() - start
 
 
@@ -67,33 +62,13 @@ def simulated(source, name, *, inverse_curve=True, design="example", **truth):
         show(f"{name}: error of leak {summary.leak:.4f}", abs(summary.leak - truth["leak"]), 0.005)
 
 
-def rough(source, count):
-    twins, measured, named = [], [], []
-    for seed in range(1, count + 1):
-        Path(f"rough {seed}").mkdir()
-        with contextlib.chdir(f"rough {seed}"):
-            capture(load_sequence("paper"), source, load_bench("simulated-rough").with_simulated(seed=seed), "run")
-            process_run("run", "lab")
-            summary = timed_fit(source, "lab", "twin", "example", ROUGH_PAIRS)[0]
-            simulate_set(source, "simulated", psf="run/calibration/psf.npy", like="lab")
-            measured.append(compare_sets("simulated", "lab", "compared", normalize="peak").rmse.mean())
-        twins.append(summary.rmse)
-        named.append({verdict.code for verdict in summary.verdicts if verdict.status == "warning"})
-        print(f"rough {seed}: twin {twins[-1]:.4f}, measured PSF {measured[-1]:.4f}, named {sorted(named[-1])}")
-    show(f"Rough benches, worst held-out RMSE from {ROUGH_PAIRS} pairs", max(twins), 0.02)
-    show("Rough benches, worst RMSE of the measured PSF with --like", max(measured), 0.03)
-    show("Rough benches, causes that were wrongly named", sum(len(one - ROUGH_FAULTS) for one in named), 0)
-    show("Rough benches, faults that were not named", sum(len(ROUGH_FAULTS - one) for one in named), 0)
-
-
-def main(rough_benches):
+def main():
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         source = build_varied_set(Path(folder) / "source", IMAGES)
         simulated(source, "simulated")
         simulated(source, "seed 2, no design", seed=2, design=None)
         simulated(source, "seed 3, gamma and leak", seed=3, inverse_curve=False, leak=0.02)
         simulated(source, "seed 4, gamma and leak, no design", seed=4, inverse_curve=False, leak=0.02, design=None)
-        rough(build_varied_set(Path(folder) / "few", ROUGH_IMAGES), rough_benches)
         if (SHARED_DATA / "diffuser-pairs").is_dir():
             diffuser(SHARED_DATA / "diffuser-pairs")
         else:
@@ -101,4 +76,4 @@ def main(rough_benches):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 30)
+    main()

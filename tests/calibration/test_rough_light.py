@@ -81,9 +81,9 @@ def test_limited_range_is_named_under_led_noise():
 
 
 def test_a_hot_spot_that_saturates_is_named():
-    with lc.connect(rough(state="reference", light=1, hot_spot=3)) as bench:
-        with pytest.raises(lc.BenchError, match="hot spot"):
-            lc.calibrate(bench, "exposure")
+    config = rough(state="reference", light=1, hot_spot=3)
+    with lc.connect(config) as bench, pytest.raises(lc.BenchError, match="hot spot"):
+        lc.calibrate(bench, "exposure")
 
 
 def test_a_blur_wider_than_the_image_is_measured(tmp_path):
