@@ -55,9 +55,9 @@ def wide(seed, design):
 def core(seed, design, random):
     with rough(seed, design, design=design, design_error_rad=0.005) as bench:
         expect("core with its design", lc.calibrate(bench, "leak").results[-1], ("ok", "own core"))
-        while bench.rig.kernel.sharp_share < 0.04:
+        while bench.rig.kernel.sharp_share < 0.07:
             bench.rig.turn("QWP1", bench.rig.setup.dials_deg["QWP1"] + random.uniform(1, 3))
-        expect("core with its design, 4% leak", lc.calibrate(bench, "leak").results[-1], ("failed", "leak"))
+        expect("core with its design, 7% leak", lc.calibrate(bench, "leak").results[-1], ("failed", "leak"))
     with rough(seed, None, design=design, design_error_rad=0.005) as bench:
         expect("core with no design", lc.calibrate(bench, "leak").results[-1], ("unclear", "cannot be told apart"))
         expect("core, tested with LP2", lc.calibrate(bench, "leak-source").results[-1], ("warning", "own"))

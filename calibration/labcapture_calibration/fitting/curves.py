@@ -14,7 +14,7 @@ _LEVELS = np.arange(256) / 255
 
 class CameraCurve(NamedTuple):
     table: Floats  # the linear DN for each raw DN. Black and full scale keep their values.
-    deviation_dn: float  # the largest, from the nearest proportional camera
+    deviations_dn: Array  # from the nearest proportional camera, at even steps of the signal
     exponent: float  # of the nearest power law
     residual_dn: float  # the largest, of the corrected readings from proportion
 
@@ -46,10 +46,10 @@ def fit_camera_curve(periods: Array, sweeps: Array, raw_dn: Array) -> CameraCurv
 
     signal = np.linspace(0, high_dn - low_dn, 33)[1:]
     light = np.maximum(curve(low_dn + signal) - ends[0], 1e-6)
-    deviation_dn = np.abs(signal - light * (signal @ light) / (light @ light)).max()
+    deviations_dn = signal - light * (signal @ light) / (light @ light)
     exponent = np.polyfit(np.log(light[3:]), np.log(signal[3:]), 1)[0]
     residual_dn = np.abs(matrix @ solution - share).max() * abs(scale)
-    return CameraCurve(table.astype(np.float32), float(deviation_dn), float(exponent), float(residual_dn))
+    return CameraCurve(table.astype(np.float32), deviations_dn, float(exponent), float(residual_dn))
 
 
 def nearest_gamma(light: Floats) -> tuple[float, float]:

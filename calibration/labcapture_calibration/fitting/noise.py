@@ -25,7 +25,12 @@ def jackknife(estimate: Callable[[Array], ArrayLike], repeats: Array) -> Floats:
     """The standard error of `estimate(mean of the repeats)`, from leaving out each repeat in turn."""
     count, total = len(repeats), repeats.sum(axis=0)
     found = [estimate((total - repeat) / (count - 1)) for repeat in repeats]
-    return np.asarray(np.std(found, axis=0) * math.sqrt(count - 1))
+    return np.asarray(np.std(found, axis=0) * math.sqrt(count - 1) * student_factor(count - 1))
+
+
+def student_factor(degrees: int) -> float:
+    """How much larger the error is, on average, than a standard error from so few degrees of freedom."""
+    return math.sqrt(degrees / (degrees - 2)) if degrees > 2 else 2.0
 
 
 def bands(image: Floats, count: int) -> Iterator[tuple[float, Floats]]:

@@ -23,6 +23,7 @@ _GRID = 32
 _WHITES = {"reference": 5, "obscured": 2}  # in each round; blurred patterns add up to further whites
 _EDGE_ERROR = 0.3  # red sites: how far the edge of a modelled pattern may be out
 _SPOT_ERROR = 0.02  # of a hot spot's light
+_GLARE = 0.004  # of the brightest light: scatter and reflections may add this much to the dimmest
 _MIN_LIGHT = 0.05  # of white: the gain is not measured in a fainter halo
 
 
@@ -52,7 +53,7 @@ def measure_illumination(probe: Probe, observed: Observation) -> StepResult:
     # Dust and fringes limit the fit more than noise does, so its uncertainty is from leaving out parts of the image.
     tiles = (np.floor((points + 1) * 4) @ (1, 2)).astype(int) % 5
     others = [fit_beam(points[tiles != tile], light[tiles != tile], grid) for tile in range(5)]
-    uncertainty = 2 * float(np.std([other.min() / other.max() for other in others]))
+    uncertainty = math.hypot(2 * np.std([other.min() / other.max() for other in others]), _GLARE)
     check = Value(name="dimmest over brightest", value=100 * dimmest, uncertainty=100 * uncertainty, unit="%").check(
         "Centre the LED's beam on the DMD, or widen it.", low=probe.limits.min_illumination_percent, beyond="warning"
     )

@@ -41,7 +41,7 @@ def measure_halo(probe: Probe, observed: Observation) -> StepResult:
     seen_px = np.isfinite(sides).sum(axis=1)
     unbounded = any(width_px == bright >= seen - 1 for bright, seen in zip(bright_px, seen_px, strict=True))
     (shift_x, shift_y), vibration_px = shifts_px[:, 0].tolist(), calibration.framing.vibration_px or 0.0
-    x_error, y_error = np.hypot(shifts_px.std(axis=1, ddof=1), vibration_px / 2**0.5)
+    x_error, y_error = np.hypot(shifts_px.std(axis=1, ddof=1), vibration_px)  # successive frames sway together
     share = float(outside.mean())
     probe.record(
         halo=Halo(width_px=width_px, shift_px=(shift_x, shift_y), outside_share=share),

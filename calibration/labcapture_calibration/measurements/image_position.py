@@ -55,7 +55,7 @@ def measure_geometry(probe: Probe, observed: Observation) -> StepResult:
     error_px = math.hypot(position_px, position_px, corner_px, shape.misfit_px)
     distortion_px = float(np.hypot(*(shape.geometry.corners - shape.homography.corners).T).max()) / geometry.scale
     turn_deg = uncertainty(lambda part: (part.rotation_deg - geometry.rotation_deg + 180) % 360)
-    keystone_error = math.hypot(uncertainty(lambda part: part.keystone), 2 * _SCALE_BIAS_PX / half_px)
+    keystone_error = math.hypot(uncertainty(lambda part: part.keystone), 2**0.5 * _SCALE_BIAS_PX / half_px)
     shaken = vibration_px > position.spread_px / 2 and position_px > corner_px
     return StepResult.of(
         "geometry",

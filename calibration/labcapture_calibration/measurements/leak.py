@@ -191,7 +191,9 @@ def _sharp_light(probe: Probe, observed: Observation) -> _SharpLight:
     point = sharpest_point(psf, *shifts_px, aperture=aperture)
     scale_error = abs(point.share + (designed or 0)) * (_WIDE_ERROR if aperture == WIDE else _NARROW_ERROR)
     repeatability = math.hypot(excess(noise / raw.sum(), aperture).std(), scale_error)
-    return _SharpLight(point.share, math.hypot(point.uncertainty, scale_error), repeatability, designed, raw)
+    # The brightest of many speckles is about two standard deviations above its surround, even with no leak.
+    leak = math.copysign(math.sqrt(max(point.share**2 - (2 * point.uncertainty) ** 2, 0)), point.share)
+    return _SharpLight(leak, math.hypot(point.uncertainty, scale_error), repeatability, designed, raw)
 
 
 def _turn_lp2(probe: Probe, state: BenchState) -> Observation:

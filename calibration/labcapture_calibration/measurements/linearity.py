@@ -27,10 +27,10 @@ def measure_linearity(probe: Probe, observed: Observation) -> StepResult:
     periods, sweeps, readings = _sweep(probe, view, smooth(red))
     mean_dn = readings.mean(axis=0)
     curve = fit_camera_curve(periods, sweeps, mean_dn)
-    errors = jackknife(lambda raw_dn: fit_camera_curve(periods, sweeps, raw_dn)[1:3], readings)
+    errors = jackknife(lambda raw_dn: np.append(*fit_camera_curve(periods, sweeps, raw_dn)[1:3]), readings)
     limit, unit = probe.limits.max_nonlinearity_percent, "% of full scale"
-    deviation = curve.deviation_dn * _PERCENT
-    bent = Value(name="largest deviation", value=deviation, uncertainty=errors[0] * _PERCENT, unit=unit).check(
+    deviation, error = (float(np.abs(each).max()) * _PERCENT for each in (curve.deviations_dn, errors[:-1]))
+    bent = Value(name="largest deviation", value=deviation, uncertainty=error, unit=unit).check(
         "Turn off the camera's gamma or sRGB if it can be, and run this step again.", high=limit, beyond="warning"
     )
     # The largest of many residuals is about twice their noise.
@@ -52,7 +52,7 @@ def measure_linearity(probe: Probe, observed: Observation) -> StepResult:
             " of full scale. Its curve was measured. It is corrected in the calibration and by the red recipe, but not"
             " by the paper recipe."
         )
-    exponent = Value(name="exponent", value=curve.exponent, uncertainty=errors[1])
+    exponent = Value(name="exponent", value=curve.exponent, uncertainty=errors[-1])
     shown = sweeps == len(_GROUPS) - 1
     exposure_ms = periods[shown] * probe.period_s * 1e3
     linear_dn = np.interp(mean_dn[shown], np.arange(len(curve.table)), curve.table)

@@ -66,7 +66,9 @@ def measure_match(probe: Probe, _: Observation) -> StepResult:
         summary = "The PSF only partly resembles the design's."
     elif not found.patterned:
         summary = "The PSF has the design's size and outline. That is round, so its rotation does not matter."
-    rotation_error, x_error, y_error = found.uncertainties()
+    framing = probe.calibration.framing
+    sway_px = ((framing and framing.vibration_px) or 0.0) / 2  # the part that the PSF's frames share
+    rotation_error, x_error, y_error = np.hypot(found.uncertainties(), (0, sway_px, sway_px))
     return StepResult.of(
         "match",
         summary,

@@ -49,6 +49,9 @@ def fluctuation(probe: Probe, view: View, grey: float, limit: float) -> Fluctuat
         rest = halves - line @ np.linalg.lstsq(line, halves, rcond=None)[0]
         (first, shared), (_, second) = rest.T @ rest / (count - 2)
         share, uncertainty = root(shared, math.sqrt((first * second + shared**2) / (count - 2)))
+        # A spread from few frames is more often too small than too large. This is Wilson and Hilferty's upper bound.
+        spread = 2 / (9 * (count - 2))
+        uncertainty = max(uncertainty, share * ((1 - spread - 2 * spread**0.5) ** -1.5 - 1) / 2)
         if share + 2 * uncertainty <= limit / 2:
             break
     return Fluctuation(share, uncertainty, halves.mean(axis=1))

@@ -12,6 +12,7 @@ from labcapture_calibration.results import Plot, Series, StepResult, Value
 from labcapture_hardware.base.arrays import Floats
 
 _PASSES = (2, 5, 12)  # more are taken until the result is clear
+_OF_THREE = 1.5  # the RMS of the largest of three errors, in that of one
 
 
 def measure_superposition(probe: Probe, observed: Observation) -> StepResult:
@@ -34,7 +35,7 @@ def measure_superposition(probe: Probe, observed: Observation) -> StepResult:
         noise = np.var(passes, axis=0, ddof=1).mean(axis=(1, 2)) / count
         squares = (np.mean(passes, axis=0) ** 2).mean(axis=(1, 2)) - noise
         error, scatter = root(squares.max(), 3 * noise.max() / probe.calibration.geometry.red_samples_across)
-        uncertainty = math.hypot(scatter, (probe.calibration.led_noise or 0) / math.sqrt(count))
+        uncertainty = math.hypot(scatter, _OF_THREE * (probe.calibration.led_noise or 0) / math.sqrt(count))
         check = Value(name="error", value=100 * error, uncertainty=100 * uncertainty, unit="% of white").check(
             "Put a diffuser between the LED and the DMD, so that the light fills the pupil.", high=limit
         )

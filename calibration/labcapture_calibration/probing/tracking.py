@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from labcapture_calibration.fitting.noise import student_factor
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.clock import Clock
 from labcapture_hardware.base.progress import Progress
@@ -36,7 +37,8 @@ class Track:
         """Of the mean, along each axis. Sway makes readings alike, so the slowest variations show it best."""
         count = len(self.positions_px)
         slow = np.cos(np.pi * np.arange(1, min(_SLOW_TERMS + 1, count))[:, None] * (np.arange(count) + 0.5) / count)
-        return max(math.sqrt(2 * np.mean((slow @ self.positions_px / count) ** 2)), self.spread_px / math.sqrt(count))
+        swaying_px = math.sqrt(2 * np.mean((slow @ self.positions_px / count) ** 2)) * student_factor(2 * _SLOW_TERMS)
+        return max(swaying_px, self.spread_px / math.sqrt(count))
 
 
 def track(
