@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from labcapture_calibration.measurements.leak import accept_leak
 from labcapture_calibration.measurements.response import step_name
-from labcapture_calibration.measurements.staleness import check_calibration, check_devices, check_rotation, devices_of
+from labcapture_calibration.measurements.staleness import check_devices, check_rotation, devices_of
 from labcapture_calibration.probing.probe import PredictedPsf, Probe
 from labcapture_calibration.probing.states import state_of
 from labcapture_calibration.record import Calibration
@@ -59,7 +59,7 @@ def ensure_calibrated(
             unclear[result.code] = result
 
     stored = stored_or_blank(bench)
-    with Probe(bench, stored, progress or Progress(), predicted_psf) as probe:
+    with Probe(bench, stored, progress or Progress(), predicted_psf) as probe, bench.unattended():
         session = Session(probe)
         gate("stale", check_devices(stored.devices, devices_of(bench)))
         probe.progress.start("Checking the bench")
@@ -106,6 +106,7 @@ def _current(session: Session) -> set[str]:
 def _missing(session: Session, state: BenchState, dmd_mode: DmdMode) -> list[str]:
     calibration, results = session.calibration, session.calibration.results
     wanted = ["dark", "timing", f"exposure-{state}", f"flat-{state}", "led-noise", "linearity", step_name(dmd_mode)]
+    wanted.append(f"proof-{state}")
     if state == "obscured":
         wanted += ["halo", "psf", "leak", "superposition"]
     if calibration.framing and not calibration.framing.manual:
@@ -125,6 +126,6 @@ def _missing(session: Session, state: BenchState, dmd_mode: DmdMode) -> list[str
 
 def _check(session: Session, state: BenchState, dmd_mode: DmdMode, gate: _Gate) -> None:
     if state in session.calibration.light:
-        gate("stale", check_calibration(session.probe, session.observed, state, dmd_mode).result)
+        gate("stale", session.check(state, dmd_mode).result)
     elif session.calibration.framing and not session.calibration.framing.manual:
-        gate("stale", check_rotation(session.probe, session.observed))
+        gate("stale", session.measured(check_rotation))

@@ -5,16 +5,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import cv2
 import numpy as np
-from pydantic import Field, PlainValidator, TypeAdapter, model_validator
+from pydantic import Field, TypeAdapter, model_validator
 
 from labcapture_calibration.geometry import Geometry
 from labcapture_calibration.polarisation.record import Polarisation
+from labcapture_calibration.proof.model import ProofModel
 from labcapture_calibration.rectify import Rectifier
 from labcapture_calibration.results import StepResult
+from labcapture_calibration.stored import Stored
 from labcapture_hardware.base.arrays import Array, Bytes, Floats
 from labcapture_hardware.base.errors import BenchError, InputError
 from labcapture_hardware.base.files import atomic_file
@@ -27,8 +29,6 @@ _OBSCURED_STEPS = ("centring", "halo", "psf", "match", "handedness", "leak", "su
 _MOMENTARY_STEPS = ("warmup", "leak-source")  # a capture follows the light and measures the leak itself
 
 T = TypeVar("T")
-# Arrays are left out of the YAML and stored beside it, each under its path in the record.
-Stored = Annotated[Array, PlainValidator(np.asarray), Field(exclude=True, repr=False)]
 
 
 class Devices(Settings):
@@ -146,6 +146,7 @@ class Calibration(SettingsFile):
     led_noise: float | None = None  # the relative standard deviation of the light from frame to frame
     flat: dict[BenchState, FlatField] = Field(default_factory=dict)
     psf_match: PsfMatch | None = None
+    proof: dict[BenchState, ProofModel] = Field(default_factory=dict)
     superposition_error: float | None = None  # two complementary patterns minus white, RMS, as a share of white
     polarisation: Polarisation | None = None
     hot_pixels: Stored = np.empty((0, 2), int)  # full-sensor (x, y)
@@ -207,11 +208,11 @@ class Calibration(SettingsFile):
         """The results that are not ok and that bear on a capture in this state and DMD mode."""
         left_out = _MOMENTARY_STEPS + (_OBSCURED_STEPS if state == "reference" else ())
         left_out += ("trigger",) * (dmd_mode != "video_pattern")
-        own = f"exposure-{state}", f"flat-{state}", f"response-{dmd_mode.replace('_', '-')}"
+        own = f"exposure-{state}", f"flat-{state}", f"proof-{state}", f"response-{dmd_mode.replace('_', '-')}"
         return carried(
             result
             for name, result in self.results.items()
-            if name in own or not (name in left_out or name.startswith(("exposure-", "flat-", "response-")))
+            if name in own or not (name in left_out or name.startswith(("exposure-", "flat-", "proof-", "response-")))
         )
 
     def linear(self, raw_dn: Array) -> Array:

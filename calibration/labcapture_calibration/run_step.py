@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from labcapture_calibration.geometry import Geometry
 from labcapture_calibration.measurements.response import step_name
-from labcapture_calibration.measurements.staleness import RECALIBRATE, check_calibration, check_devices, devices_of
+from labcapture_calibration.measurements.staleness import RECALIBRATE, check_devices, devices_of
 from labcapture_calibration.polarisation.restore import restore_dials
 from labcapture_calibration.probing.probe import PredictedPsf, Probe
 from labcapture_calibration.probing.states import state_of
@@ -23,6 +23,7 @@ TITLES = STEP_TITLES | {
     "auto": "Every step that needs no manual adjustment",
     "exposure": "Exposure in the present state",
     "flat": "Flat field in the present state",
+    "proof": "Proof model in the present state",
     "response": "Response in each DMD mode",
     "roi": "Manual ROI",
 }
@@ -95,7 +96,7 @@ def run_step(
 
 def _steps_of(name: str, session: Session) -> list[str]:
     responses = [step_name(mode) for mode in session.probe.bench.dmd.modes]
-    if name in ("exposure", "flat"):
+    if name in ("exposure", "flat", "proof"):
         session.observed.require_light()
         return [f"{name}-{'reference' if session.observed.sharp else 'obscured'}"]
     if name == "response":
@@ -133,7 +134,7 @@ def _drop_moved_geometry(session: Session) -> None:
     state: BenchState = "reference" if session.observed.sharp else "obscured"
     if not session.observed.has_light or state not in session.calibration.light:
         return
-    if check_calibration(session.probe, session.observed, state).optics_changed:
+    if session.check(state).optics_changed:
         session.probe.progress.note("The optics have changed since the image was located, so it is located again.")
         session.forget(["geometry"])
 
@@ -164,4 +165,4 @@ def _check(session: Session) -> StepResult:
     if state is None or state not in calibration.light:
         state = next(iter(calibration.light))
         session.enter(state)
-    return check_calibration(session.probe, session.observed, state).result
+    return session.check(state).result

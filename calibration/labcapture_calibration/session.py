@@ -1,7 +1,8 @@
 """Running steps on a bench: bringing it into each step's state, and keeping the results."""
 
-from collections.abc import Iterable
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
 import numpy as np
@@ -11,7 +12,8 @@ from labcapture_calibration.geometry import Geometry
 from labcapture_calibration.measurements.image_position import adopt_geometry
 from labcapture_calibration.measurements.match import design_digest
 from labcapture_calibration.measurements.polarisation_steps import swap_plates
-from labcapture_calibration.measurements.staleness import devices_of
+from labcapture_calibration.measurements.staleness import CalibrationCheck, check_calibration, devices_of
+from labcapture_calibration.probing.guard import MAX_REPEATS, Disturbed
 from labcapture_calibration.probing.observation import Observation
 from labcapture_calibration.probing.probe import Probe
 from labcapture_calibration.probing.states import NotSharp, bring_into, observe, state_of
@@ -20,10 +22,12 @@ from labcapture_calibration.results import StepResult, StepStarted
 from labcapture_calibration.steps import PHOTOMETRIC, STEPS, forget, with_needs
 from labcapture_calibration.store import latest_calibration, store_calibration
 from labcapture_hardware.base.arrays import Array
+from labcapture_hardware.base.errors import BenchError
 from labcapture_hardware.bench import Bench
-from labcapture_hardware.devices import BenchState
+from labcapture_hardware.devices import BenchState, DmdMode
 
 _MAX_CURVE_CHANGE_DN = 40
+_UNNOTICED_MEASUREMENTS = 150
 
 
 class Session:
@@ -34,6 +38,7 @@ class Session:
         self.done: dict[str, StepResult] = {}
         self._observed: Observation | None = None
         self._state: BenchState | None = None
+        self._finished: dict[str, int] = {}  # the guard's count at the end of each step in this state
         self._between_states = False  # an alignment ends with LP2 at its null and the metasurface out
 
     @property
@@ -43,19 +48,41 @@ class Session:
     @property
     def observed(self) -> Observation:
         if self._observed is None:
-            self._observed = observe(self.probe)
+            with self._guarded():
+                self._observed = observe(self.probe)
         return self._observed
 
     def discard_observation(self) -> None:
         self._observed = self._state = None
 
     def enter(self, state: BenchState) -> None:
-        if state != self._state:
-            observed = self.observed
-            self.discard_observation()
-            ready = not self._between_states and state_of(self.probe, observed) == state
-            self._between_states = False
-            self._observed, self._state = observed if ready else bring_into(self.probe, observed, state), state
+        if state == self._state:
+            return
+        observed, guard = self.observed, self.probe.guard
+        self.discard_observation()
+        if self._between_states or state_of(self.probe, observed) != state:
+            # A disturbed frame must not make the operator turn a dial the wrong way.
+            with self._guarded(), guard.carefully():
+                observed = observe(self.probe)
+                if self._between_states or state_of(self.probe, observed) != state:
+                    self._between_states = False
+                    self._finished.clear()
+                    observed = bring_into(self.probe, observed, state)
+        self._observed, self._state = observed, state
+
+    def check(self, state: BenchState, mode: DmdMode = "video") -> CalibrationCheck:
+        checks: list[CalibrationCheck] = []
+
+        def measure(probe: Probe, observed: Observation) -> StepResult:
+            checks.append(check_calibration(probe, observed, state, mode))
+            return checks[-1].result
+
+        self.measured(measure)
+        return checks[-1]
+
+    def measured(self, measure: Callable[[Probe, Observation], StepResult]) -> StepResult:
+        """Measure something that is not kept."""
+        return self.probe.guard.steadily(lambda: self._confirmed(measure), self._look_again)
 
     def forget(self, names: Iterable[str]) -> None:
         framed = self.calibration.framing is not None
@@ -71,15 +98,25 @@ class Session:
         self.forget(names + [invalidated for name in names for invalidated in STEPS[name].invalidates])
         plan = with_needs(names, self.calibration)
         passing_through = any(STEPS[name].state == "obscured" for name in plan)
+        repeats: Counter[str] = Counter()
         while plan:
             name = plan.pop(0)
-            if name == "exposure-reference" and passing_through and self.observed.saturated:
+            if name in ("exposure-reference", "proof-reference") and passing_through and self.observed.saturated:
                 self.probe.progress.note("The light saturates a reference capture, but may suit an obscured one.")
             elif name == "timing" and "halo" in plan and self.observed.saturated:
                 plan.append(name)  # the light may suit the obscured state
             elif name not in self.calibration.results:
-                with remembering_failure(self.probe.bench.folder, name):
-                    self._run_one(name)
+                try:
+                    with remembering_failure(self.probe.bench.folder, name):
+                        self._run_one(name)
+                except Disturbed:
+                    if repeats[name] == MAX_REPEATS:
+                        raise
+                    repeats[name] += 1
+                    plan = with_needs([*self._forget_recent(name), *plan], self.calibration)
+                    continue
+                if name == "geometry":
+                    self.probe.guard.reset()  # it can watch the ROI now, and not the whole sensor
                 if name == "linearity":
                     self._follow_curve(curve)
 
@@ -111,14 +148,50 @@ class Session:
                 self.enter(step.state)
         if name == "handedness":
             self._correct_handedness()
-        if name != "polarisation":
-            self.observed.require_light()
-        self._keep(step.measure(self.probe, self.observed))
         if step.manual:
+            if name != "polarisation":
+                self.observed.require_light()
+            self._keep(step.measure(self.probe, self.observed))
             self.discard_observation()
+            self._finished.clear()
+        else:
+            self._keep(self._confirmed(step.measure))
+            self._finished[name] = self.probe.guard.measurements
         if name == "polarisation":
             self._between_states = True
             self.store()
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        with self.probe.bench.unattended(), self.probe.guard.watching():
+            yield
+
+    def _confirmed(self, measure: Callable[[Probe, Observation], StepResult]) -> StepResult:
+        """A failure counts only if a disturbance is ruled out. Otherwise this raises `Disturbed`."""
+        with self._guarded():
+            try:
+                self.observed.require_light()
+                result = measure(self.probe, self.observed)
+            except BenchError:
+                self.probe.guard.suspect()
+                raise
+            if not result.passed or any(value.status == "failed" for value in result.values):
+                self.probe.guard.suspect()
+            return result
+
+    def _look_again(self) -> None:
+        self.probe.set_mode("video")
+        self._observed = None
+
+    def _forget_recent(self, name: str) -> list[str]:
+        """Forget this step, and those that a disturbance may have affected before it was noticed."""
+        since = self.probe.guard.measurements - _UNNOTICED_MEASUREMENTS
+        again = [name, *(step for step, at in self._finished.items() if at > since)]
+        self._finished.clear()
+        known = set(self.calibration.results)
+        self.forget(again)
+        self._look_again()
+        return [name, *known - set(self.calibration.results)]
 
     def _follow_curve(self, before: Array) -> None:
         """Light that was measured through another curve of the camera must be measured again."""

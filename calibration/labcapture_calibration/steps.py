@@ -11,6 +11,7 @@ from labcapture_calibration.measurements.image_position import measure_geometry
 from labcapture_calibration.measurements.linearity import measure_linearity
 from labcapture_calibration.measurements.live_adjustment import adjust_centring, adjust_focus
 from labcapture_calibration.measurements.polarisation_steps import align_dials, check_handedness
+from labcapture_calibration.measurements.proof_model import measure_proof_model
 from labcapture_calibration.measurements.steadiness import measure_led_noise
 from labcapture_calibration.measurements.superposition import measure_superposition
 from labcapture_calibration.measurements.warm_up import wait_for_warm_up
@@ -22,7 +23,14 @@ from labcapture_hardware.devices import BenchState, DmdMode
 
 _LOCATED = ("geometry",)
 # These compare amounts of light, so they and their dependants come after the camera's curve, and are outdated by it.
-PHOTOMETRIC = ("illumination", "exposure-reference", "halo", "response-video", "response-video-pattern")
+PHOTOMETRIC = (
+    "illumination",
+    "exposure-reference",
+    "proof-reference",
+    "halo",
+    "response-video",
+    "response-video-pattern",
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +56,11 @@ def _exposure_step(state: BenchState, needs: tuple[str, ...]) -> Step:
 def _flat_step(state: BenchState, needs: tuple[str, ...]) -> Step:
     guidance = "Half-lit patterns tell the sensor's gain, which is divided out, from added light, which is not."
     return Step(guidance, partial(measure_flat_field, state=state), state, needs, fills=f"flat.{state}")
+
+
+def _proof_step(state: BenchState, needs: tuple[str, ...]) -> Step:
+    guidance = "Some 200 patterns show how any image will look, so that a capture can prove each frame's label."
+    return Step(guidance, partial(measure_proof_model, state=state), state, needs, fills=f"proof.{state}")
 
 
 def _response_step(mode: DmdMode) -> Step:
@@ -115,6 +128,7 @@ _STEPS = {
     ),
     "exposure-reference": _exposure_step("reference", needs=_LOCATED),
     "flat-reference": _flat_step("reference", needs=("illumination",)),
+    "proof-reference": _proof_step("reference", needs=_LOCATED),
     "centring": Step(
         "Slide the metasurface across the beam until the most light gets through.",
         adjust_centring,
@@ -167,6 +181,7 @@ _STEPS = {
         fills="leak",
     ),
     "flat-obscured": _flat_step("obscured", needs=("psf",)),
+    "proof-obscured": _proof_step("obscured", needs=("halo",)),
     "superposition": Step(
         "A checkerboard and its complement add up to white unless the light is partly coherent.",
         measure_superposition,

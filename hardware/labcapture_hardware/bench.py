@@ -60,11 +60,11 @@ class Bench:
 
     def reconnect(
         self,
-        dmd_mode: tuple[DmdMode, int] | None = None,
+        dmd_mode: tuple[DmdMode, int] | tuple[DmdMode, int, int] | None = None,
         settings: CameraSettings | None = None,
         reopen_camera: bool = False,
     ) -> None:
-        """Reconnect each failing device once. Apply `dmd_mode` (mode, pattern in µs) and `settings` if given."""
+        """Reconnect each failing device once. Apply `dmd_mode`, as `set_mode` takes it, and `settings` if given."""
         if dmd_mode:
             _or_reconnect(self.dmd, partial(self.dmd.set_mode, *dmd_mode))
         _or_reconnect(self.dmd, self.dmd.check)
@@ -74,7 +74,7 @@ class Bench:
         _or_reconnect(self.camera, partial(self.configure_camera, settings) if settings else self.camera.frame_period_s)
 
     def unattended(self) -> AbstractContextManager[None]:
-        """Mark work that runs with nobody present. Only then does a faulty simulated bench inject its faults."""
+        """Mark work that needs no operator. Only then does a faulty simulated bench inject its faults."""
         return nullcontext() if self.rig is None else self.rig.armed()
 
 

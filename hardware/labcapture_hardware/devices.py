@@ -17,6 +17,7 @@ WHITE_TARGET_DN = 0.8 * FULL_SCALE_DN  # where every automatic exposure puts whi
 CLIPPING_DN = 0.96 * FULL_SCALE_DN  # above this, the noise of a bright area reaches full scale
 DMD_SIZE_PX = (1920, 1080)
 PATTERN_SHARE = 0.9  # of a refresh period; a pattern that is longer than its frame stops the sequencer
+PATTERN_CHANNELS = (1, 0, 2)  # of an RGB image, in the order that the DMD shows them: green, red, blue
 _MAX_PATTERN_MARGIN_US = 400.0
 _MONOCHROME_SHARE = 0.97  # of the brightest site's signal, in the dimmest
 
@@ -47,13 +48,13 @@ class CameraSettings(Settings):
     opens_after_us: float | None = Field(default=None, ge=0)
 
 
-def around_pattern_us(refresh_hz: float, pattern_us: int) -> tuple[float, float]:
+def around_pattern_us(patterns_per_s: float, pattern_us: int) -> tuple[float, float]:
     """When to open after a pulse, and for how long, to cover one whole pattern.
 
     A camera opens about 100 µs after a pulse, when the lowest bits of that pattern may be over. So it opens in the
     dark time before the next pattern, and closes in the dark time after it.
     """
-    period_us = 1e6 / refresh_hz
+    period_us = 1e6 / patterns_per_s
     margin_us = min((period_us - pattern_us) / 4, _MAX_PATTERN_MARGIN_US)
     return round(period_us - margin_us), round(pattern_us + 2 * margin_us)
 
@@ -140,9 +141,10 @@ class Dmd(Device, Protocol):
     @property
     def identity(self) -> str: ...
 
-    def set_mode(self, mode: DmdMode, pattern_us: int = 15_000) -> None:
+    def set_mode(self, mode: DmdMode, pattern_us: int = 15_000, spacing_us: int = 0) -> None:
         """Show the video input. In `video_pattern`, each refresh is one linear 8-bit pattern of `pattern_us`
-        that starts with a pulse on trigger out 2. Does nothing if that mode is already running."""
+        that starts with a pulse on trigger out 2. With a `spacing_us` from start to start, it is three such patterns:
+        the `PATTERN_CHANNELS`. Does nothing if that mode is already running."""
 
     def check(self) -> None:
         """Raise `DeviceLost` if it is unplugged, has lost video lock or has stopped showing."""
@@ -165,7 +167,10 @@ class Display(Device, Protocol):
         """Cancel any playlist, show one image until the next one, and return the host time of its swap."""
 
     def play(self, images: Bytes, holds: Sequence[int]) -> None:
-        """Start showing (N, H, W) images, each for its number of refreshes, and return at once. The last stays on."""
+        """Start showing (N, H, W) images, each for its number of refreshes, and return at once. The last stays on.
+
+        The `burst` sequence gives (N, H, W, 3) in RGB. A display that cannot show those exactly raises `InputError`.
+        """
 
     def swaps_s(self) -> list[float]:
         """Host times at which the playlist's images have been swapped in so far. They are only estimates.

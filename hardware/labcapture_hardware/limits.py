@@ -32,4 +32,5 @@ class Limits(Settings):
     max_movement_px: float = Field(default=0.5, gt=0)  # since the calibration; this and the next make it outdated
     max_contrast_change_percent: float = Field(default=12.0, gt=0)
     max_jitter_refreshes: float = Field(default=0.25, gt=0)  # of the delay from a buffer swap to the mirrors
+    max_crosstalk_percent: float = Field(default=0.5, gt=0)  # between the three images of a refresh, in `burst`
     max_missed_light_percent: float = Field(default=0.2, gt=0)  # outside a triggered exposure; half of the lowest bit

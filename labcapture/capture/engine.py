@@ -134,9 +134,13 @@ class _Job:
     @contextmanager
     def checked(self, bench: Bench) -> Iterator[tuple[Preflight, Run | None]]:
         """Run the preflight. The computer is kept awake until the `with` block ends."""
-        with keep_awake(not bench.simulated) as awake, Run(self.out) if self._has_frames() else nullcontext() as run:
-            count = len(self._images) - (run.summary().proved if run else 0)
-            checks = run_preflight(self._sequence, bench, count, self.out, awake, self._accept, self._progress, run)
+        with (
+            bench.unattended(),
+            keep_awake(not bench.simulated) as awake,
+            Run(self.out) if self._has_frames() else nullcontext() as run,
+        ):
+            images = self._source.images
+            checks = run_preflight(self._sequence, bench, images, self.out, awake, self._accept, self._progress, run)
             checks = checks.carrying((*self._source.findings, *(self._relabelled if run else ())))
             self._progress.show(checks)
             yield checks, run
@@ -157,7 +161,8 @@ class _Job:
                 writer.log("preflight", f"{finding.title}: {finding.detail} {finding.remedy}".strip())
             writer.log("began", "Go. Continuing the run." if resumed else "Go.")
             try:
-                CaptureSession(run, self._sequence, self._source.images, bench, writer, self._progress).capture()
+                noise = checks.exposure.thumbnail_noise if checks.exposure else 0.0
+                CaptureSession(run, self._sequence, self._source.images, bench, writer, self._progress, noise).capture()
                 writer.wait()
             except (Cancelled, KeyboardInterrupt):
                 writer.log("stopped", f"Stopped by the operator. {_RESUME}", notify=False)

@@ -11,7 +11,7 @@ import tifffile
 from labcapture.capture.run import BASELINE, CALIBRATION, DARK, INDEX, RECORD, SEQUENCE, Run, RunRecord
 from labcapture.capture.sequence import Sequence
 from labcapture.capture.source import Source
-from labcapture.capture.storage import spare
+from labcapture.capture.storage import rejected, spare
 from labcapture.capture.storage.index import Index
 from labcapture.data.manifest import MANIFEST, write_manifest
 from labcapture.data.provenance import now
@@ -52,7 +52,7 @@ def create_run(
     """Fill a folder that is locked with `lock_run`. `texts` are further files to keep, by name."""
     for leftover in (path / RECORD, path / BASELINE, *path.glob(f"{INDEX}*")):  # of a run that proved nothing
         leftover.unlink(missing_ok=True)
-    for folder in (CALIBRATION, spare.FOLDER):
+    for folder in (CALIBRATION, spare.FOLDER, rejected.FOLDER):
         shutil.rmtree(path / folder, ignore_errors=True)
     write_manifest(path / MANIFEST, source.images.columns)
     write_settings(path / SEQUENCE, sequence)
@@ -67,7 +67,8 @@ def create_run(
 
 
 def upgrade_run(run: Run, source: Source, config: BenchFile | None) -> None:
-    """Add what version 2 stores. The frames and the index stay as they are."""
+    """Add what version 2 stores. The frames and the index's rows stay as they are."""
+    run.index.upgrade()
     if run.record.version == 1:
         run.update(
             version=2,

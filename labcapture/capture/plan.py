@@ -2,13 +2,14 @@
 
 import math
 
+from labcapture.capture.proof.evidence import Spacing
 from labcapture.capture.sequence import Pacing, Sequence
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.settings import Settings
 from labcapture_hardware.devices import PATTERN_SHARE, WHITE_TARGET_DN, CameraSettings, DmdMode, Roi, around_pattern_us
 from labcapture_hardware.dmd.commands import MIN_EXPOSURE_US
 
-MARKERS_PER_BLOCK = 6
+_TIMING_ERROR_REFRESHES = 3  # how far a frame may be from its place on the timeline
 _MAX_MARKER_FRAMES = 4
 _MAX_BLOCK_BYTES = 500e6
 _MAX_BLOCK_S = 120.0  # the most capture time that a power cut may lose
@@ -24,8 +25,17 @@ class Plan(Settings):
     refresh_hz: float
     frame_period_s: float
     settle_s: float
-    hold_refreshes: int = 1
+    hold_refreshes: int = 1  # in patterns, if a refresh has several
     frames_summed: int = 1
+    patterns_per_refresh: int = 1
+
+    @property
+    def patterns_per_s(self) -> float:
+        return self.refresh_hz * self.patterns_per_refresh
+
+    @property
+    def dmd_setting(self) -> tuple[DmdMode, int, int]:
+        return dmd_setting(self.dmd_mode, self.pattern_us, self.refresh_hz, self.patterns_per_refresh)
 
     @property
     def roi(self) -> Roi:
@@ -43,9 +53,20 @@ class Plan(Settings):
 
     @property
     def image_s(self) -> float:
-        if self.pacing == "stepped":
-            return self.settle_s + with_spares(self.frames_summed) * self.frame_period_s
-        return self.hold_refreshes / self.refresh_hz
+        return self.slot_s(self.frames_summed)
+
+    def slot_s(self, frames: int) -> float:
+        """The time that it takes to get `frames` good frames of one image."""
+        if self.pacing == "stepped":  # each swap waits for a refresh
+            return self.settle_s + with_spares(frames) * self.frame_period_s + 0.7 / self.refresh_hz
+        return self.hold_for(frames) / self.patterns_per_s
+
+    def spacing(self, stepwise: bool = False) -> Spacing:
+        if stepwise or self.pacing == "stepped":
+            return Spacing(0)
+        shortest = min(self.hold_refreshes, self.hold_for(1))
+        late = math.ceil(_TIMING_ERROR_REFRESHES * self.patterns_per_refresh / shortest)
+        return Spacing(late, math.ceil(self.patterns_per_refresh / shortest))
 
     @property
     def frame_bytes(self) -> int:
@@ -57,22 +78,20 @@ class Plan(Settings):
         fitting = min(_MAX_BLOCK_BYTES / (frames * self.frame_bytes), _MAX_BLOCK_S / self.image_s)
         return min(limit, max(int(fitting), 8))
 
-    def duration_s(self, images: int, block_images: int) -> float:
-        blocks = math.ceil(images / self.block_images(block_images))
-        return (images + blocks * (MARKERS_PER_BLOCK + 1)) * self.image_s + blocks * self.settle_s
-
     def summing(self, frames: int) -> "Plan":
         """The plan that holds each image for `frames` good frames."""
         return self.model_copy(update={"frames_summed": frames, "hold_refreshes": self._hold(frames)})
 
     def hold_for(self, frames: int) -> int:
-        """For how many refreshes to show an image to get `frames` good frames of it."""
-        return self.hold_refreshes if frames == self.frames_summed else self._hold(frames)
+        """For how many patterns to show an image to get `frames` good frames of it."""
+        if frames == self.frames_summed:
+            return self.hold_refreshes
+        return max(self._hold(frames), self.patterns_per_refresh)  # a whole refresh tears only with its neighbours
 
     def _hold(self, frames: int) -> int:
         # A free-running camera may start an exposure just too early, and so needs one more.
         needed_s = with_spares(frames) * self.frame_period_s + (self.exposure_s if self.pacing == "free" else 0)
-        return math.ceil(needed_s * self.refresh_hz - 0.02)
+        return math.ceil(needed_s * self.patterns_per_s - 0.02)
 
 
 def with_spares(frames: int) -> int:
@@ -80,9 +99,14 @@ def with_spares(frames: int) -> int:
     return 1 if frames == 1 else math.ceil(1.2 * frames)
 
 
-def pattern_length_us(refresh_hz: float, white_dn_per_s: float) -> int:
+def dmd_setting(mode: DmdMode, pattern_us: int, refresh_hz: float, patterns: int) -> tuple[DmdMode, int, int]:
+    """The arguments of `Dmd.set_mode`. Several patterns are spaced evenly, so that one trigger delay suits them all."""
+    return mode, pattern_us, int(1e6 / refresh_hz / patterns) if patterns > 1 else 0
+
+
+def pattern_length_us(patterns_per_s: float, white_dn_per_s: float) -> int:
     """In video pattern mode the pattern, not the exposure, is shortened when the light is strong."""
-    longest_us = PATTERN_SHARE * 1e6 / refresh_hz
+    longest_us = PATTERN_SHARE * 1e6 / patterns_per_s
     return int(min(longest_us, max(WHITE_TARGET_DN / white_dn_per_s * 1e6, MIN_EXPOSURE_US[8])))
 
 
@@ -92,7 +116,7 @@ def camera_settings(
     """Whole DMD periods, or one whole pattern: anything else weights the bit planes wrongly."""
     period_us = 1e6 / refresh_hz
     if pacing == "triggered":
-        after_us, exposure_us = around_pattern_us(refresh_hz, pattern_us)
+        after_us, exposure_us = around_pattern_us(refresh_hz * sequence.patterns_per_refresh, pattern_us)
         return CameraSettings(
             roi=roi, gain_db=gain_db, trigger="line", exposure_us=exposure_us, opens_after_us=after_us
         )

@@ -12,7 +12,7 @@ from labcapture.capture.noise import image_noise, noise_curve
 from labcapture.capture.recipes import PaperRecipe, Recipe, RedRecipe
 from labcapture.capture.run import CALIBRATION, Run, RunSummary
 from labcapture.capture.source import recorded_source
-from labcapture.capture.storage import spare
+from labcapture.capture.storage import rejected, spare
 from labcapture.capture.storage.blocks import FOLDER, read_pages, sample_pages
 from labcapture.capture.storage.index import Block, Capture
 from labcapture.data.content import Content
@@ -28,7 +28,7 @@ from labcapture_hardware.base.progress import Progress
 
 _ILLUMINATION_CELLS = 16
 _NOISE_FRAMES = 12
-_RUN_FOLDERS = (FOLDER, CALIBRATION, spare.FOLDER)
+_RUN_FOLDERS = (FOLDER, CALIBRATION, spare.FOLDER, rejected.FOLDER)
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ class Sequence(SettingsFile):
     pacing: Pacing = "free"
     state: BenchState = "obscured"
     dmd_mode: DmdMode = "video"
+    patterns_per_refresh: int = 1  # 3 shows an image in each of green, red and blue; triggered pacing only
     images_per_s: float = Field(default=5.0, ge=0.01, le=60)  # free pacing only
     camera_fps: float = Field(default=10.0, ge=0.02, le=200)  # free pacing only
     exposure_periods: int | None = Field(default=None, ge=1, le=600)  # None uses the calibrated value
@@ -37,9 +38,17 @@ class Sequence(SettingsFile):
             raise ValueError("Triggered pacing needs `dmd_mode: video_pattern`, since video mode has no trigger")
         if self.pacing == "triggered" and self.exposure_periods not in (None, 1):
             raise ValueError("A triggered exposure is one pattern long; raise `min_snr` to sum more frames")
+        if self.patterns_per_refresh not in ((1, 3) if self.pacing == "triggered" else (1,)):
+            raise ValueError("`patterns_per_refresh` is 1, or 3 with `pacing: triggered`")
         if self.pacing == "free" and self.camera_fps < 1.2 * self.images_per_s:
             raise ValueError("`camera_fps` must be well above `images_per_s`, or no frame shows a single image")
         return self
+
+    def order(self, images: int) -> list[int]:
+        """Shuffled, so that slow drift does not follow the labels."""
+        import numpy as np
+
+        return list(map(int, np.random.default_rng(self.seed).permutation(images)))
 
     def differences(self, other: "Sequence") -> list[str]:
         """The settings that differ and that must not change within a run."""
@@ -49,5 +58,5 @@ class Sequence(SettingsFile):
 
 
 def load_sequence(path_or_name: str | Path) -> Sequence:
-    """Read a sequence file, or the shipped `paper`, `fast`, `stepped` or `reference`."""
+    """Read a sequence file, or the shipped `paper`, `fast`, `burst`, `stepped` or `reference`."""
     return read_settings(find_file("sequence", path_or_name), Sequence)

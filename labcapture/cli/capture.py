@@ -13,7 +13,7 @@ RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The folder that 
 
 
 def capture(
-    sequence: Annotated[str, typer.Argument(help="A sequence file, or paper, fast, stepped or reference.")],
+    sequence: Annotated[str, typer.Argument(help="A sequence file, or paper, fast, burst, stepped or reference.")],
     dataset: Annotated[Path, typer.Option("--dataset", help="The image set to show.")],
     out: Out,
     bench: BenchName = None,

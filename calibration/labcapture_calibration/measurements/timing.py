@@ -67,8 +67,8 @@ def measure_timing(probe: Probe, observed: Observation) -> StepResult:
 
 def _check_jitter(probe: Probe, delays_s: Array, noise_s: float) -> tuple[float, Check]:
     """The scatter of the delays, and the part of it that the light's noise does not explain."""
-    # The worst is left out, since the computer may have been busy between reading its clock and the trigger.
-    kept_s = delays_s[np.argsort(np.abs(delays_s - np.median(delays_s)))[:-1]]
+    # The worst are left out, since the computer may have been busy between reading its clock and the trigger.
+    kept_s = delays_s[np.argsort(np.abs(delays_s - np.median(delays_s)))[: -(len(delays_s) // 9)]]
     variance = max(float(kept_s.var(ddof=1)), noise_s**2)
     error = math.hypot(variance * math.sqrt(2 / (len(kept_s) - 1)), noise_s**2 * math.sqrt(2 / (_LEVEL_FRAMES - 1)))
     jitter_s, uncertainty_s = root(variance - noise_s**2, error)
@@ -120,17 +120,22 @@ class _Step:
         probe, clock = self._probe, self._probe.bench.clock
         try:
             probe.progress.check()
+            probe.guard.begin()
             probe.prepare(self._view)
             clock.sleep(probe.swap(probe.black) + self._blank_s - clock.now_s())
             self._swaps_s.append(swapped_s := probe.swap(probe.white))
             clock.sleep(swapped_s + wait_s - clock.now_s())
             started_s = clock.now_s() - swapped_s + (probe.bench.camera.info.start_delay_us or 0) * 1e-6
-            return started_s, (self._level_dn(probe.expose(self._view)) - self._black_dn) / self._signal_dn
+            frame = probe.expose(self._view)
+            probe.bench.dmd.check()
         except (FrameTimeout, FrameDamaged, DeviceLost) as fault:
             if attempts == 1:
                 raise
             probe.recover_from(fault)
             return self.sample(wait_s, attempts - 1)
+        if not probe.guard.accepts([frame]):
+            return self.sample(wait_s)
+        return started_s, (self._level_dn(frame) - self._black_dn) / self._signal_dn
 
     def _level_dn(self, mosaic: Array) -> float:
         return float(self._probe.mask(self._view, self._probe.calibration.linear(mosaic[0::2, 0::2])).mean())

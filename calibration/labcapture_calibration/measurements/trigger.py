@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from labcapture_calibration.fitting.noise import robust_sigma
 from labcapture_calibration.measurements.steadiness import meter_view
 from labcapture_calibration.probing.observation import Observation
 from labcapture_calibration.probing.probe import Probe
@@ -92,8 +93,9 @@ def _signal(probe: Probe, roi: Roi, opens_us: float, exposure_us: float, count: 
         [[probe.calibration.linear(frame.red).mean() for frame in each] for each in (white, black)]
     )
     ignored = sum(frame.ignored_triggers for frame in white + black)
-    error = math.sqrt(levels.var(axis=1, ddof=1).sum() / count)
-    return float(levels[0].mean() - levels[1].mean()), error, ignored / (ignored + 2 * count)
+    middles = np.median(levels, axis=1)  # a frame may be stale, or disturbed
+    error = 1.25 * math.hypot(*map(robust_sigma, levels - middles[:, None])) / math.sqrt(count - 2)
+    return float(middles[0] - middles[1]), error, ignored / (ignored + 2 * count)
 
 
 def _frames(probe: Probe, settings: CameraSettings, pattern: Floats, count: int) -> list[Frame]:

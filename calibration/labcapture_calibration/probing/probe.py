@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from labcapture_calibration.probing.guard import Disturbed, Guard
 from labcapture_calibration.probing.patterns import flat
 from labcapture_calibration.record import Calibration
 from labcapture_calibration.rectify import HotPixelMask, Rectifier
@@ -25,6 +26,8 @@ _MAX_EXPOSURE_S = 10.0
 _ATTEMPTS = 6
 _RECONNECT_S = 120.0
 _PREVIEW_S = 0.25
+_CAREFUL_FRAMES, _MAX_RETAKES = 6, 20
+_LONG_EXPOSURE_S = 0.2
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,7 @@ class Probe:
         self._mode: DmdMode = "video"
         self._running: CameraSettings | None = None
         self._previewed_s = -np.inf
+        self.guard = Guard(self._guard_frame, bench.clock)
 
     def __enter__(self) -> Self:
         self.set_mode("video")
@@ -70,6 +74,8 @@ class Probe:
         self.calibration = self.calibration.replace(**changes)
 
     def set_mode(self, mode: DmdMode) -> None:
+        if mode != self._mode:
+            self.guard.reset()
         self._mode = mode
         try:
             self.bench.dmd.set_mode(mode, self._pattern_us)
@@ -83,7 +89,7 @@ class Probe:
     def show(self, pattern: Floats, level: int = 255) -> None:
         timing = self.calibration.video_timing
         # The delay is measured in video mode, and a pattern mode may buffer one more frame.
-        settle_s = timing.settle_s + self.period_s if timing else MAX_DELAY_S
+        settle_s = timing.settle_s + self.period_s * (self._mode != "video") if timing else MAX_DELAY_S
         self.bench.clock.sleep(self.swap(pattern, level) + settle_s - self.bench.clock.now_s())
 
     def prepare(self, view: View) -> None:
@@ -106,7 +112,29 @@ class Probe:
         return _crop(self.bench.camera.grab(view.periods * self.period_s + 2.0), view.roi)
 
     def mosaics(self, view: View, pattern: Floats, count: int = 1) -> list[Words]:
-        """Raw frames of one pattern. Lost frames are taken again, and lost devices are reconnected."""
+        """Raw frames of one pattern. Lost or disturbed frames are taken again, and lost devices are reconnected."""
+        frames: list[Words] = []
+        guard, retakes = self.guard, 0
+        while len(frames) < count:
+            guard.begin()
+            careful = guard.on and guard.careful
+            part = self._frames(view, pattern, min(count - len(frames), _CAREFUL_FRAMES if careful else count))
+            # A disturbance may begin and end within a long exposure.
+            is_long = careful and view.periods * self.period_s > _LONG_EXPOSURE_S
+            if len(part) == 1 and (is_long or guard.may_be_stale(part[0], view.roi)):
+                part += self._frames(view, pattern, 1)
+            if guard.accepts(part):
+                frames, retakes = frames + part, 0
+            elif (retakes := retakes + 1) == _MAX_RETAKES:
+                raise Disturbed
+        self._preview(frames[-1])
+        return frames[:count]
+
+    def _guard_frame(self, level: int, roi: Roi | None) -> tuple[Words, Roi]:
+        roi = roi or (self.calibration.roi if self.calibration.framing else self.sensor)
+        return self._frames(View(roi, 1, level), self.white, 1)[0], roi
+
+    def _frames(self, view: View, pattern: Floats, count: int) -> list[Words]:
         frames: list[Words] = []
         failures = 0
         while True:
@@ -117,13 +145,13 @@ class Probe:
                     frame = self.expose(view)
                     self.bench.dmd.check()
                     frames.append(frame)
-                self._preview(frames[-1])
                 return frames
             except (FrameTimeout, FrameDamaged, DeviceLost) as fault:
                 failures += 1
                 if failures >= _ATTEMPTS + count:
                     raise
                 self.recover_from(fault)
+                self.guard.suspect()
 
     def red(self, view: View, pattern: Floats, count: int = 1) -> Floats:
         """The mean red plane in DN, with the camera's curve undone and hot pixels masked."""
@@ -148,6 +176,10 @@ class Probe:
     def recover_from(self, fault: Exception) -> None:
         """Get ready to try again after a device fault."""
         self._running = None
+        try:
+            self.bench.dmd.check()  # a lost video lock stops the trigger pulses, which looks like a camera's fault
+        except DeviceLost as lost:
+            fault = lost
         if isinstance(fault, DeviceLost):
             self.progress.note(f"{fault.cause} Reconnecting.")
             self._reconnect()

@@ -19,9 +19,14 @@ def observe(probe: Probe) -> Observation:
     """Observe the ROI if there is one and it has light, else the whole sensor."""
     calibration = probe.calibration
     periods = min((light.exposure_periods for light in calibration.light.values()), default=1)
-    if calibration.framing and (observed := observe_roi(probe, calibration.roi, periods)).has_light:
-        return observed
-    return observe_roi(probe, probe.sensor, periods)
+
+    def look() -> Observation:
+        probe.guard.reset()
+        if calibration.framing and (observed := observe_roi(probe, calibration.roi, periods)).has_light:
+            return observed
+        return observe_roi(probe, probe.sensor, periods)
+
+    return probe.guard.steadily(look)
 
 
 def state_of(probe: Probe, observed: Observation) -> BenchState | None:

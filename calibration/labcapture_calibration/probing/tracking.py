@@ -12,7 +12,7 @@ from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.clock import Clock
 from labcapture_hardware.base.progress import Progress
 
-_SWAY_S = 45.0  # a table may sway for many seconds to one side, however many frames are taken meanwhile
+SWAY_S = 45.0  # a table may sway for many seconds to one side, however many frames are taken meanwhile
 _MAX_S = 150.0
 _MIN_READINGS = 6  # of an image that moves, even if the exposures are so long that they take more than `_MAX_S`
 _SLOW_TERMS = 4
@@ -64,6 +64,6 @@ def track(
         clock.sleep(pauses.uniform(0, interval_s))  # even pauses could meet a steady vibration always in one phase
         readings.append(read())
         found, elapsed_s = Track(np.array(readings, float).reshape(-1, 2)), clock.now_s() - started_s
-        known = elapsed_s >= _SWAY_S and found.uncertainty_px <= wanted_px
+        known = elapsed_s >= SWAY_S and found.uncertainty_px <= wanted_px
         if len(readings) >= _MIN_READINGS and (known or elapsed_s >= _MAX_S):
             return found

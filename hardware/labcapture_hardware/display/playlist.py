@@ -29,13 +29,13 @@ class Playlist:
 
 def check_playlist(images: Bytes, holds: Sequence[int], mirrors_per_pixel: int) -> None:
     """Raise `InputError` if a display cannot show the playlist exactly."""
-    if images.dtype != np.uint8 or images.ndim != 3 or not len(images):
-        raise InputError(f"A display takes 8-bit grey images, not {images.dtype} in a stack of shape {images.shape}.")
+    if images.dtype != np.uint8 or images.ndim < 3 or images.shape[3:] not in ((), (3,)) or not len(images):
+        raise InputError(f"A display takes 8-bit grey or RGB images, not {images.dtype} of shape {images.shape}.")
     if len(holds) != len(images) or any(hold < 1 or hold != int(hold) for hold in holds):
         raise InputError("Each image needs a hold time: a whole number of refreshes, at least 1.")
     if images.nbytes > MAX_PLAYLIST_BYTES:
         raise InputError(f"A playlist is limited to {MAX_PLAYLIST_BYTES >> 20} MB.", "Play it in parts.")
-    centred_box(images.shape, mirrors_per_pixel)
+    centred_box(images.shape[:3], mirrors_per_pixel)
 
 
 def follows_vsync(swaps_s: Sequence[float], refresh_hz: float) -> bool:

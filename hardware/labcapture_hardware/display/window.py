@@ -129,12 +129,13 @@ class Window(QOpenGLWindow):
         self._gl.glDisable(GL_DITHER)
         self._gl.glClearColor(0, 0, 0, 1)
         self._gl.glClear(GL_COLOR_BUFFER_BIT)
-        height, width = self.image.shape
-        image = QImage(self.image.tobytes(), width, height, width, QImage.Format.Format_Grayscale8)
+        height, width = self.image.shape[:2]
+        layout = QImage.Format.Format_RGB888 if self.image.ndim == 3 else QImage.Format.Format_Grayscale8
+        image = QImage(self.image.tobytes(), width, height, self.image[0].size, layout)
         mirrors = QOpenGLPaintDevice(QSize(*DMD_SIZE_PX))
         with QPainter(mirrors) as painter:
             painter.setCompositionMode(QPainter.CompositionMode.CompositionMode_Source)
-            painter.drawImage(QRect(*centred_box(self.image.shape, self._mirrors_per_pixel)), image)
+            painter.drawImage(QRect(*centred_box((height, width), self._mirrors_per_pixel)), image)
             if self.notice:
                 painter.setCompositionMode(QPainter.CompositionMode.CompositionMode_SourceOver)
                 font = painter.font()

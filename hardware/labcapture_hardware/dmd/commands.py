@@ -104,6 +104,17 @@ class Pattern:
         _require("A pattern's first bit plane", self.plane, 0, PLANES_PER_IMAGE - self.depth)
 
 
+def video_patterns(pattern_us: int, spacing_us: int) -> tuple[Pattern, ...]:
+    """The table for one refresh: its green channel or, with a spacing, green, red and blue.
+
+    The last has no dark time of its own, so that the table ends well before the next refresh.
+    """
+    if not spacing_us:
+        return (Pattern(pattern_us, wait=True),)
+    dark_us = spacing_us - pattern_us
+    return tuple(Pattern(pattern_us, dark_us=dark_us * (at < 16), wait=not at, plane=at) for at in (0, 8, 16))
+
+
 def setting(command: Command, value: int) -> Request:
     """Any of the commands that take one byte."""
     return Request(command, bytes([value]))

@@ -48,7 +48,7 @@ class Dlpc900:
         self._modes = Modes(self.link, clock)
         self._transport, self._clock, self._receiver, self._leave = transport, clock, receiver, leave
         self._progress = progress
-        self._wanted: tuple[DmdMode, Pattern | None] | None = None  # the video that should be showing
+        self._wanted: tuple[DmdMode, tuple[Pattern, ...]] | None = None  # the video that should be showing
         self._showing = self._in_standby = False
         self._pulse_delay_us = 0
         self._uploaded = 0  # patterns in the board's memory
@@ -68,7 +68,7 @@ class Dlpc900:
             self._wait_for_standby("Waiting to wake the DMD from standby")
             on_failure.callback(self._leave_safe, self.rest)
             self._initialise()
-            self._wanted = ("video", None) if self._receiver else None
+            self._wanted = ("video", ()) if self._receiver else None
             # A missing video lock is not an error yet: the desktop may still have to be extended to the new screen.
             self._showing = self._receiver is not None and self._modes.enter_video(self._receiver, self.info)
             if not self._receiver:
@@ -112,8 +112,8 @@ class Dlpc900:
     def status(self) -> Status:
         return self._modes.status()
 
-    def set_mode(self, mode: DmdMode, pattern_us: int = 15_000) -> None:
-        wanted = mode, Pattern(pattern_us, wait=True) if mode == "video_pattern" else None
+    def set_mode(self, mode: DmdMode, pattern_us: int = 15_000, spacing_us: int = 0) -> None:
+        wanted = mode, commands.video_patterns(pattern_us, spacing_us) if mode == "video_pattern" else ()
         if wanted != self._wanted:
             self._pulse_delay_us = 0
         if not (self._showing and wanted == self._wanted):
@@ -221,12 +221,12 @@ class Dlpc900:
                 return
         raise DeviceLost("The DLPC900 is connected but does not answer.", POWER_CYCLE)
 
-    def _show(self, mode: DmdMode, pattern: Pattern | None) -> None:
+    def _show(self, mode: DmdMode, patterns: tuple[Pattern, ...]) -> None:
         if self._receiver is None:
             raise DeviceError("This DLPC900 was opened without a video receiver.", "Name one: hdmi or displayport.")
-        self._wanted, self._showing, self._uploaded = (mode, pattern), False, 0
+        self._wanted, self._showing, self._uploaded = (mode, patterns), False, 0
         locked = self._modes.enter_video(self._receiver, self.info)
-        if not locked or (pattern and not self._modes.enter_video_pattern(pattern, self._pulse_delay_us)):
+        if not locked or (patterns and not self._modes.enter_video_pattern(patterns, self._pulse_delay_us)):
             raise DeviceLost(
                 f"The DMD found no video on its {self._receiver} input within {LOCK_TIMEOUT_S:.0f} s.",
                 "Check the cable and `receiver` in the bench file, and extend the desktop to it at 1920 x 1080, 60 Hz.",

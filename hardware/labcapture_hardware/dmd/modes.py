@@ -94,12 +94,12 @@ class Modes:
         link.write(setting(Command.INPUT_SOURCE, VIDEO_INPUT_24_BIT), SOURCE_QUIET_S)  # needed even if unchanged
         return self._wait_for_lock()
 
-    def enter_video_pattern(self, pattern: Pattern, pulse_delay_us: int) -> bool:
+    def enter_video_pattern(self, patterns: Sequence[Pattern], pulse_delay_us: int) -> bool:
         """From video mode with a locked source. Returns whether the lock, which the change can drop, came back."""
         self.change(DisplayMode.VIDEO_PATTERN)
         if not self._wait_for_lock():
             return False
-        self.write_table([pattern], pulse_delay_us)
+        self.write_table(patterns, pulse_delay_us)
         self._clock.sleep(BEFORE_START_S)
         if not self._wait_for_lock():  # the status may show a drop only after a while
             return False
@@ -108,7 +108,8 @@ class Modes:
         self._clock.sleep(OVERRUN_S)
         status = self.status()
         if status.locked and (status.sequencer_error or not status.running):
-            remedy = f"A pattern of {pattern.exposure_us:,} µs must end within one refresh of the DMD's screen."
+            total_us = sum(pattern.exposure_us + pattern.dark_us for pattern in patterns)
+            remedy = f"Patterns that take {total_us:,} µs must end within one refresh of the DMD's screen."
             raise DeviceError(f"Video pattern mode did not start: {status}.", remedy)
         return status.locked
 

@@ -10,7 +10,7 @@ class PlainScreen(Device):
     modes: tuple[DmdMode, ...] = ("video",)
     identity = "DMD as a plain screen, without USB"
 
-    def set_mode(self, mode: DmdMode, pattern_us: int = 15_000) -> None:
+    def set_mode(self, mode: DmdMode, pattern_us: int = 15_000, spacing_us: int = 0) -> None:
         if mode not in self.modes:
             remedy = "Connect it and set `driver: dlpc900` under `dmd` in the bench file, or use video mode."
             raise DeviceError("Video pattern mode needs the DMD's USB cable.", remedy)

@@ -20,9 +20,9 @@ class World(Protocol):
     def sync(self) -> None:
         """Update everything to the current time, including the camera's stream."""
 
-    def next_refresh_s(self, after_s: float) -> float: ...
+    def next_pattern_s(self, after_s: float) -> float: ...
 
-    def pulses(self, line: str, refresh_s: float) -> bool: ...
+    def pulses(self, line: str, pattern_s: float) -> bool: ...
 
     def exposure_starts(self, time_s: float) -> None:
         """Called so that the bench can inject faults."""
@@ -103,14 +103,14 @@ class Stream:
         trigger = self._nodes.trigger
         if trigger == "Software":
             return math.inf
-        return self.ready_s if trigger == "Off" else self._world.next_refresh_s(self._checked_s)
+        return self.ready_s if trigger == "Off" else self._world.next_pattern_s(self._checked_s)
 
-    def _check_line(self, refresh_s: float) -> None:
+    def _check_line(self, pattern_s: float) -> None:
         nodes, line = self._nodes, self._nodes.trigger
-        if self._world.pulses(line, refresh_s) and nodes.read_for("LineMode", line) == "Input":
+        if self._world.pulses(line, pattern_s) and nodes.read_for("LineMode", line) == "Input":
             nodes.count(line)
             delay_us = self._world.board.pulse_delay_us + nodes.read_for("TriggerDelay", "FrameStart") * self._tick_s
-            self.trigger(refresh_s + delay_us * 1e-6)
+            self.trigger(pattern_s + delay_us * 1e-6)
 
     def _arrive(self, shot: Shot) -> None:
         if len(self.arrived) >= self._nodes.read("MaxNumBuffer"):

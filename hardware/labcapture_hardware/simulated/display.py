@@ -17,6 +17,7 @@ from labcapture_hardware.display.playlist import check_playlist
 from labcapture_hardware.simulated.video import VideoFrame, torn
 
 Glitch = Literal["late_frame", "torn_frame"]
+Channels = tuple[VideoFrame, ...]  # red, green and blue
 
 HISTORY_S = 11.0  # longer than any exposure
 SWAP_JITTER_S = 0.0003
@@ -26,7 +27,7 @@ _BLACK = np.zeros((16, 16), np.uint8)
 @dataclass
 class _Swap:
     refresh: int
-    frame: VideoFrame
+    channels: Channels
     jitter_s: float
 
 
@@ -47,11 +48,11 @@ class SimulatedDisplay(Device):
         self.refresh_hz = refresh_hz
         self.period_s = 1 / (refresh_hz * (1 + error_ppm * 1e-6))
         self._clock, self._mirrors_per_pixel, self._rng, self._sync = clock, mirrors_per_pixel, rng, sync
-        self._swaps = [_Swap(-(2**62), VideoFrame(_BLACK), 0.0)]
+        self._swaps = [_Swap(-(2**62), _channels(_BLACK), 0.0)]
         self._playlist: list[_Swap] = []
         self._still: Bytes | None = None  # the image from the last `show`
         self.waiting: deque[Glitch] = deque(maxlen=2)
-        self._glitches: dict[int, tuple[VideoFrame, Glitch]] = {}
+        self._glitches: dict[int, tuple[Channels, Glitch]] = {}
         self._plugged = self._window_open = False
 
     def __exit__(self, *exception: object) -> None:
@@ -64,7 +65,7 @@ class SimulatedDisplay(Device):
 
     def show(self, image: Bytes) -> float:
         self.play(image[None], [1])
-        self._still = self._playlist[0].frame.pixels
+        self._still = self._playlist[0].channels[0].pixels
         swap_s = self._reported_s(self._playlist[0])
         self._clock.sleep(swap_s - self._clock.now_s())
         return swap_s
@@ -76,7 +77,7 @@ class SimulatedDisplay(Device):
         starts = (first + np.cumsum([0, *holds[:-1]])).tolist()
         jitters_s = self._rng.exponential(SWAP_JITTER_S, len(images)).tolist()
         self._playlist = [
-            _Swap(start, VideoFrame(image.copy()), jitter_s)
+            _Swap(start, _channels(image), jitter_s)
             for start, image, jitter_s in zip(starts, images, jitters_s, strict=True)
         ]
         oldest = first - round(HISTORY_S / self.period_s)
@@ -99,19 +100,20 @@ class SimulatedDisplay(Device):
         self.waiting.append(kind)
         self._apply_glitches()
 
-    def sent(self, refresh: int) -> tuple[VideoFrame, Glitch | None]:
-        return self._glitches.get(refresh) or (self._swaps[self._index_at(refresh)].frame, None)
+    def sent(self, refresh: int) -> tuple[Channels, Glitch | None]:
+        return self._glitches.get(refresh) or (self._swaps[self._index_at(refresh)].channels, None)
 
     def _apply_glitches(self) -> None:
         index = self._index_at(self._next_refresh() - 1) + 1
         while self.waiting and index < len(self._swaps):
-            swap, old = self._swaps[index], self._swaps[index - 1].frame
+            swap, old = self._swaps[index], self._swaps[index - 1].channels
             index += 1
             if swap.refresh in self._glitches:
                 continue
             kind = self.waiting.popleft()
-            frame = torn(old, swap.frame, self._rng.uniform(0.15, 0.85)) if kind == "torn_frame" else old
-            self._glitches[swap.refresh] = frame, kind
+            if kind == "torn_frame":
+                old = tuple(map(torn, old, swap.channels, [self._rng.uniform(0.15, 0.85)] * 3))
+            self._glitches[swap.refresh] = old, kind
             # A refresh that the window missed shows in the swap times. A frame that a compositor delayed does not.
             if kind == "late_frame" and self._rng.random() < 0.5:
                 for later in self._swaps[index - 1 :]:
@@ -131,3 +133,9 @@ class SimulatedDisplay(Device):
         self._sync()
         if not self._window_open:
             raise DeviceLost("The DMD's screen was disconnected.", "Check the DMD's power and its video cable.")
+
+
+def _channels(image: Bytes) -> Channels:
+    if image.ndim == 2:
+        return (VideoFrame(image.copy()),) * 3
+    return tuple(VideoFrame(np.ascontiguousarray(image[..., channel])) for channel in range(3))

@@ -1,8 +1,9 @@
 """The firmware of the fake DLPC900: its state, and which commands it refuses."""
 
+import itertools
 import math
 import struct
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from labcapture_hardware.base.arrays import Bytes
@@ -39,6 +40,8 @@ from labcapture_hardware.simulated.dlpc900_registers import (
     require,
 )
 
+_CHANNELS = (1, 0, 2)  # bit planes 0 to 7 are green, 8 to 15 red, and 16 to 23 blue
+
 
 @dataclass(frozen=True)
 class MirrorState:
@@ -47,6 +50,8 @@ class MirrorState:
     showing: Literal["video", "video_pattern", "patterns", "idle", "dark"]
     pattern_us: int = 0
     trigger_out_2: bool = False
+    starts_us: tuple[int, ...] = (0,)  # of each pattern within a refresh
+    channels: tuple[int, ...] = (_CHANNELS[0],)  # that each shows, of an RGB image
 
 
 class Board:
@@ -108,7 +113,12 @@ class Board:
         if not (table := self.table):
             return MirrorState("patterns")
         showing: Literal["video_pattern", "patterns"] = "video_pattern" if self.value(MODE) == 2 else "patterns"
-        return MirrorState(showing, table[0].exposure_us, any(entry.trigger_out_2 for entry in table))
+        state = MirrorState(showing, table[0].exposure_us, any(entry.trigger_out_2 for entry in table))
+        if showing == "patterns":
+            return state
+        refresh = [table[0], *itertools.takewhile(lambda entry: not entry.wait, table[1:])]
+        starts_us = itertools.accumulate((entry.exposure_us + entry.dark_us for entry in refresh[:-1]), initial=0)
+        return replace(state, starts_us=tuple(starts_us), channels=tuple(_CHANNELS[one.plane // 8] for one in refresh))
 
     def lose_lock(self, until_s: float) -> None:
         self.locked_from_s = max(self.locked_from_s, until_s)

@@ -67,21 +67,25 @@ class Mirrors:
     def state_at(self, time_s: float) -> MirrorState:
         return next((state for since_s, state in reversed(self._history) if since_s <= time_s), self._history[0][1])
 
-    def next_refresh_s(self, after_s: float) -> float:
-        return self._start_s(self._refresh_at(after_s + 1e-7) + 1)
+    def next_pattern_s(self, after_s: float) -> float:
+        """The next start of a refresh, or of a later pattern within one."""
+        refresh = self._refresh_at(after_s + 1e-7)
+        starts_s = (self._start_s(refresh) + us * 1e-6 for us in self.state_at(after_s).starts_us)
+        return next((start_s for start_s in starts_s if start_s > after_s + 1e-7), self._start_s(refresh + 1))
 
-    def pulses_at(self, refresh_s: float) -> bool:
-        state = self.state_at(refresh_s)
+    def pulses_at(self, pattern_s: float) -> bool:
+        state = self.state_at(pattern_s)
         return state.showing == "video_pattern" and state.trigger_out_2
 
-    def during(self, begin_s: float, end_s: float) -> Iterator[tuple[int, MirrorState, float, float]]:
-        """Each refresh that an exposure overlaps: its number, the state, its start and its on time."""
+    def during(self, begin_s: float, end_s: float) -> Iterator[tuple[int, int, MirrorState, float, float]]:
+        """Each pattern that an exposure overlaps: its refresh, its channel, the state, its start and its on time."""
         for refresh in range(self._refresh_at(begin_s), self._refresh_at(end_s) + 1):
-            start_s = self._start_s(refresh)
-            state = self.state_at(max(start_s, begin_s))
+            state = self.state_at(max(self._start_s(refresh), begin_s))
             on_s = state.pattern_us * 1e-6 if state.showing == "video_pattern" else self._period_s
-            if start_s + on_s > begin_s:
-                yield refresh, state, start_s, on_s
+            for start_us, channel in zip(state.starts_us, state.channels, strict=True):
+                start_s = self._start_s(refresh) + start_us * 1e-6
+                if start_s + on_s > begin_s and start_s <= end_s:
+                    yield refresh, channel, state, start_s, on_s
 
     def _refresh_at(self, time_s: float) -> int:
         return math.floor((time_s - self._delay_s) / self._period_s)

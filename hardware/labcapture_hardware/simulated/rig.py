@@ -163,12 +163,12 @@ class Rig:
             if self.clock.now_s() >= self._saved.time_s + SAVE_EVERY_S:
                 self.save()
 
-    def next_refresh_s(self, after_s: float) -> float:
-        return self._mirrors.next_refresh_s(after_s)
+    def next_pattern_s(self, after_s: float) -> float:
+        return self._mirrors.next_pattern_s(after_s)
 
-    def pulses(self, line: str, refresh_s: float) -> bool:
+    def pulses(self, line: str, pattern_s: float) -> bool:
         wired = self.settings.trigger_cable and line == self._config.camera.trigger_line
-        return wired and self._mirrors.pulses_at(refresh_s)
+        return wired and self._mirrors.pulses_at(pattern_s)
 
     def exposure_starts(self, time_s: float) -> None:
         with self._lock:

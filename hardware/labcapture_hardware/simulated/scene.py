@@ -46,12 +46,14 @@ class Scene:
         episodes = list(self._plan.during(begin_s, end_s))
         for episode in episodes:
             self._apply_light_fault(exposure, episode, episode.share_of(begin_s, end_s))
-        for refresh, state, start_s, on_s in self._mirrors.during(begin_s, end_s):
+        for refresh, channel, state, start_s, on_s in self._mirrors.during(begin_s, end_s):
             if state.showing in ("video", "video_pattern"):
                 planes = planes_of(state.showing, settings.limited_range)
-                key = self._frame_at(exposure, refresh, start_s, episodes), planes
                 planes_s = on_s * planes.overlap((begin_s - start_s) / on_s, (end_s - start_s) / on_s)
-                exposure.on_s[key] = exposure.on_s.get(key, 0.0) + planes_s
+                shares = ((channel, 1 - settings.crosstalk), ((channel + 1) % 3, settings.crosstalk))
+                for source, share in shares[: 1 + bool(settings.crosstalk)]:
+                    key = self._frame_at(exposure, refresh, source, start_s, episodes), planes
+                    exposure.on_s[key] = exposure.on_s.get(key, 0.0) + share * planes_s
                 continue
             exposure.faults.add("no_video")
             overlap_s = min(end_s, start_s + on_s) - max(begin_s, start_s)
@@ -74,8 +76,11 @@ class Scene:
             return
         exposure.faults.add(episode.fault)
 
-    def _frame_at(self, exposure: Exposure, refresh: int, start_s: float, episodes: list[Episode]) -> video.VideoFrame:
-        frame, glitch = self._display.sent(refresh)
+    def _frame_at(
+        self, exposure: Exposure, refresh: int, channel: int, start_s: float, episodes: list[Episode]
+    ) -> video.VideoFrame:
+        channels, glitch = self._display.sent(refresh)
+        frame = channels[channel]
         if glitch:
             exposure.faults.add(glitch)
         for episode in episodes:

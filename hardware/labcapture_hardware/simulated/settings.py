@@ -27,6 +27,7 @@ class SimulatedSettings(Settings):
     refresh_hz: float = Field(default=60.0, ge=24, le=120)
     limited_range: bool = False  # the graphics card sends 16 to 235
     camera_gamma: float = Field(default=1.0, gt=0)  # a curve in the camera that no setting switches off
+    crosstalk: _Share = 0.0  # of each colour channel of the video in another, as a link that is not RGB 4:4:4 gives
     trigger_cable: bool = True  # False leaves the bench file's trigger line unconnected
 
     faults: bool = False

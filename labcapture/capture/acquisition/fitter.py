@@ -1,33 +1,32 @@
-"""Measuring the baseline at the start of a run, and fitting its proof model again after a slight, lasting change."""
+"""Measuring the baseline at the start of a run, and fitting the proof model again if the bench has changed slightly."""
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
-from labcapture.capture.acquisition.probing import SCREEN_REMEDY, fit_to_probes, markers_unchanged
 from labcapture.capture.acquisition.recorder import FrameBatch, Recorder
 from labcapture.capture.acquisition.retry import Retrier
 from labcapture.capture.proof.baseline import Baseline
 from labcapture.capture.proof.drift import Aligner, Movement
-from labcapture.capture.proof.matching import ProofModel
 from labcapture.capture.proof.slots import Slot, Slots
-from labcapture.capture.proof.thumbnails import Thumbnailer
 from labcapture_calibration.probing.tracking import track
-from labcapture_hardware.base.arrays import Floats
-from labcapture_hardware.base.errors import BenchError
+from labcapture_calibration.proof.learning import SCREEN_REMEDY, learn_model
+from labcapture_calibration.proof.model import MAX_SLIGHT_CHANGE, ProofModel, fit_gain, rms
+from labcapture_calibration.proof.thumbnails import Thumbnailer
+from labcapture_hardware.base.arrays import Bytes, Floats
+from labcapture_hardware.base.errors import BenchError, DeviceError
 from labcapture_hardware.base.progress import Progress
 
-_VALIDATION_IMAGES = 24
-_MARKER_REPEATS = 4  # in one reading
-_WANTED_PX = 0.07  # the uncertainty of the position at the start
+WANTED_PX = 0.07  # the uncertainty of the position at the start
+MARKER_REPEATS = 3  # in one reading
+_PAUSES_S = (0.2, 0.5, 1.0, 1.0, 2.0, 2.0, 2.0)  # between readings that do not fit, before the model is blamed
 
 
-class MarkerMeasurement(NamedTuple):
-    white: Floats  # its thumbnail, in DN
-    test_image: Floats  # this and the rest are as in `Baseline`
-    jitter_px: float
-    mismatch: float
+class Outdated(BenchError):
+    """The marker frames do not fit the proof model."""
+
+    def __init__(self) -> None:
+        super().__init__("The marker frames do not match their predictions.", SCREEN_REMEDY)
 
 
 @dataclass(frozen=True)
@@ -38,51 +37,73 @@ class BaselineFitter:
     retrier: Retrier
     progress: Progress
 
-    def measure_markers(self, thumbnailer: Thumbnailer, vibration_px: float | None) -> MarkerMeasurement:
-        """At their mean position if the image vibrates, since every later shift is measured from there."""
-        whites: list[Floats] = []
+    def measure_baseline(self, model: ProofModel, thumbnailer: Thumbnailer, vibration_px: float | None) -> Baseline:
+        """Check the model against white and the test pattern. Raise `Outdated` if they never fit it.
+
+        The test pattern is taken at its mean position if it vibrates, since every later shift is measured from there.
+        """
+        whites_dn: list[float] = []
         images: list[Floats] = []
         movements: list[Movement] = []
+        count, expected = (
+            MARKER_REPEATS * self.recorder.plan.marker_frames,
+            model.predict([self.slots.white, self.slots.test]),
+        )
 
         def read() -> list[tuple[float, float]]:
-            count = _MARKER_REPEATS * self.recorder.plan.marker_frames
-            batch = self.recorder.measure([self.slots.white, self.slots.test], count, thumbnailer)
-            whites.extend(batch.thumbnails_dn[:count])
-            reds = [frame.red for frame in batch.frames[count:]]
-            images.extend(self.aligner.mean_image(reds[start::_MARKER_REPEATS]) for start in range(_MARKER_REPEATS))
-            found = [moved for image in images[-_MARKER_REPEATS:] if (moved := self.aligner.movement(images[0], image))]
-            if len(found) < _MARKER_REPEATS:
-                raise BenchError("The test pattern is too noisy, or it moves.", "Check the light and the DMD's screen.")
-            movements.extend(found)
-            return [movement.shift_px for movement in found]
+            for pause_s in _PAUSES_S:
+                batch = self._measure([self.slots.white, self.slots.test], count, thumbnailer)
+                seen = batch.thumbnails_dn.reshape(2, count, -1)
+                white_dn = max(float(np.median(fit_gain(seen[0], expected[0]))), 1e-3)
+                misfits = rms(model.residuals(seen / white_dn, expected[:, None]))
+                reds = [frame.red for frame in batch.frames[count:]]
+                new = [self.aligner.mean_image(reds[start::MARKER_REPEATS]) for start in range(MARKER_REPEATS)]
+                found = [moved for image in new if (moved := self.aligner.movement((images or new)[0], image))]
+                fits = misfits.max() <= model.tolerance and np.median(misfits, axis=1).max() <= 0.6 * model.tolerance
+                if fits and len(found) == MARKER_REPEATS:
+                    whites_dn.append(white_dn)
+                    images.extend(new)
+                    movements.extend(found)
+                    return [movement.shift_px for movement in found]
+                self.progress.check()
+                self.recorder.clock.sleep(pause_s)
+            raise Outdated
 
-        jitter_px = track(read, self.recorder.clock, self.progress, _WANTED_PX, 3.0, vibration_px).spread_px
+        # One reading shows a steady table, unless the calibration says that it is not.
+        if (vibration_px or 0) <= WANTED_PX:
+            jitter_px = float(np.sqrt(np.var(read(), axis=0, ddof=1).mean()))
+        if (vibration_px or 0) > WANTED_PX or jitter_px > WANTED_PX:
+            jitter_px = track(read, self.recorder.clock, self.progress, WANTED_PX, 3.0, vibration_px).spread_px
         mismatch = float(np.mean([movement.mismatch for movement in movements[1:]]))
-        return MarkerMeasurement(np.median(whites, axis=0), np.mean(images, axis=0), jitter_px, mismatch)
+        return Baseline(float(np.median(whites_dn)), np.mean(images, axis=0), jitter_px, mismatch, model)
 
-    def fit_baseline(self, markers: MarkerMeasurement, thumbnailer: Thumbnailer) -> Baseline:
-        white_dn = float(markers.white.mean())
-        model = self.fit_model(markers.white, np.zeros_like(markers.white), thumbnailer, white_dn)
-        return Baseline(white_dn, markers.test_image, markers.jitter_px, markers.mismatch, model)
+    def fit_model(self, thumbnailer: Thumbnailer, black_dn: Floats, white_dn: float) -> ProofModel:
+        """`black_dn` is the thumbnail of black. While it differs, something else is on the screen, and this raises."""
 
-    def fit_model(self, white: Floats, black: Floats, thumbnailer: Thumbnailer, white_dn: float) -> ProofModel:
-        """`white` and `black` are thumbnails in DN. The model is in units of `white_dn`."""
-        white = white * white_dn / white.mean()
+        def check_black() -> None:
+            seen = np.median(self._measure([self.slots.black], 3, thumbnailer).thumbnails_dn, axis=0)
+            if np.abs(seen - black_dn).max() > MAX_SLIGHT_CHANGE * white_dn:
+                raise BenchError("The black frames changed while the proof model was fitted.", SCREEN_REMEDY)
 
-        def check_markers() -> None:
-            batch = self.recorder.measure([self.slots.black, self.slots.white] * 3, 1, thumbnailer)
-            if not markers_unchanged(batch, white, black):
-                raise BenchError("The black or white frames changed while the probes were shown.", SCREEN_REMEDY)
+        def measure(levels: Bytes) -> Floats:
+            slot = Slot("marker", levels, self.slots.white.curve)
+            seen: Floats = self._measure([slot], self.recorder.plan.marker_frames, thumbnailer).thumbnails_dn
+            return seen.mean(axis=0) - black_dn
 
-        def show(playlist: list[Slot], stepwise: bool) -> FrameBatch:
-            batch = self.recorder.record(playlist, [1] * len(playlist), thumbnailer, white_dn, stepwise)
-            # A fault that lasts longer than a playlist would corrupt a probe in the same way twice, and be accepted.
-            valid = markers_unchanged(batch, white, black)
-            if valid and batch.frames:
-                self.retrier.reset_timeout()
-            if self.retrier.pause_if_asked() or batch.error or not valid:
-                self.retrier.retry(check_markers, batch.error)
-            return batch if valid else replace(batch, frames=[], positions=np.empty(0))
+        self.retrier.retry(check_black, None)
+        return learn_model(measure, len(self.slots.white.levels), self.progress)
 
-        validation = self.slots.validation_images(_VALIDATION_IMAGES)
-        return fit_to_probes(show, self.slots, validation, white, black, self.progress)
+    def _measure(self, slots: list[Slot], count: int, thumbnailer: Thumbnailer) -> FrameBatch:
+        """Wait for the end of any pause, and of any fault of a device."""
+        batches: list[FrameBatch] = []
+
+        def attempt() -> None:
+            batches.append(self.recorder.measure(slots, count, thumbnailer))
+
+        try:
+            if self.retrier.pause_if_asked():
+                self.recorder.restore_devices()
+            attempt()
+        except DeviceError as error:
+            self.retrier.retry(attempt, error)
+        return batches[-1]

@@ -9,17 +9,20 @@ from labcapture.capture.acquisition.fitter import BaselineFitter
 from labcapture.capture.acquisition.recorder import FrameBatch, OnFrame, Recorder
 from labcapture.capture.proof.baseline import Baseline
 from labcapture.capture.proof.drift import Aligner, Movement, ShiftFilter
-from labcapture.capture.proof.matching import MAX_SLIGHT_CHANGE, Matches, fit_gain, match_frames, rms
+from labcapture.capture.proof.evidence import Spacing, Verdicts, weigh_frames
+from labcapture.capture.proof.matching import Matches, match_frames
 from labcapture.capture.proof.slots import Slot, Slots
-from labcapture.capture.proof.thumbnails import Thumbnailer
 from labcapture.capture.storage.index import Check
 from labcapture.capture.storage.writer import RunWriter
+from labcapture_calibration.proof.model import MAX_SLIGHT_CHANGE, fit_gain, rms
+from labcapture_calibration.proof.thumbnails import Thumbnailer
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import BenchError
 from labcapture_hardware.devices import Frame
 
 _MAX_JUMP_PX = 1.0  # between two checks
 _MAX_DRIFT_PX = 4.0  # since the start of the run
+_MIN_ERROR_IMAGES = 6
 _SHIFT_STEPS = 8  # between two checks; `process` builds a resampling map for each shift
 _MOVED_REMEDY = "Put it back and start the same capture again, or calibrate and capture into a new run."
 
@@ -29,11 +32,11 @@ class BenchMoved(BenchError):
 
 
 class SlightChange(BenchError):
-    """The bench works, but differs slightly from the model. `black` and `white` are the measured thumbnails."""
+    """The bench works, but differs slightly from the model. `black` is the measured thumbnail."""
 
-    def __init__(self, black: Floats, white: Floats) -> None:
+    def __init__(self, black: Floats) -> None:
         super().__init__("The marker frames have changed slightly.")
-        self.black, self.white = black, white
+        self.black = black
 
 
 class BenchMonitor:
@@ -50,14 +53,17 @@ class BenchMonitor:
         min_light: float,
     ) -> None:
         self.baseline, self.thumbnailer = baseline, thumbnailer
+        self.model = baseline.model  # with the error that this set's images have
         self.last_check: Check | None = None
         self._recorder, self._slots, self._aligner, self._writer = recorder, slots, aligner, writer
-        self._light, self._min_light = 1.0, min_light
+        self.light, self._min_light = 1.0, min_light
         self._black: Floats = np.zeros(baseline.model.matrix.shape[1], np.float32)
         self._shift_px = (0.0, 0.0)
         self._shifts = deque([(writer.time_s(), self._shift_px)] * 2, maxlen=2)  # at the last two checks
         self._filter = ShiftFilter(baseline.jitter_px)
         self._moved_checks = 0  # in a row
+        self._dark_noises = deque([baseline.model.error], maxlen=15)
+        self._set_error = 0.0  # as the previous playlist showed it
 
     @property
     def black_dn(self) -> float:
@@ -73,26 +79,44 @@ class BenchMonitor:
         share = round(float(np.interp(time_s, times_s, (0, _SHIFT_STEPS)))) / _SHIFT_STEPS
         return before[0] + share * (after[0] - before[0]), before[1] + share * (after[1] - before[1])
 
-    def thumbnails(self, batch: FrameBatch) -> Floats:
-        return batch.thumbnails_dn / self.baseline.white_dn - self._black
-
     def residuals(self, frame: Frame, slots: list[Slot]) -> Floats:
         """The RMS difference between one frame and the prediction of each slot."""
-        predictions = self._light * self.baseline.model.predict(slots)
+        predictions = self.light * self.baseline.model.predict(slots)
         return rms(self.thumbnailer(frame.red) / self.baseline.white_dn - predictions)
 
-    def match(self, batch: FrameBatch, neighbours: int) -> Matches:
-        """Match the frames to their slots, and update the light level and the black level from them."""
-        model, seen = self.baseline.model, self.thumbnails(batch)
-        predictions, identities = model.predict(batch.slots), np.array([slot.identity for slot in batch.slots])
-        matches = match_frames(
-            model, seen, batch.positions, predictions, identities, batch.position_error, neighbours, self._light
-        )
-        self._light = float(matches.light[-1])
-        blacks = matches.in_tolerance & np.array([batch.slots[slot].role == "black" for slot in matches.slot])
-        if blacks.any():
-            self._black = self._black + 0.2 * np.median(seen[blacks], axis=0)
-        return replace(matches, in_tolerance=matches.in_tolerance & (matches.light >= self._min_light))
+    def weigh(self, batch: FrameBatch, spacing: Spacing) -> Verdicts:
+        """Decide what the frames show, and update the light level and the black level from them."""
+        seen = batch.thumbnails_dn / self.baseline.white_dn - self._black
+        predictions, identities = self.model.predict(batch.slots), np.array([slot.identity for slot in batch.slots])
+
+        def match() -> Matches:
+            places = spacing.position_error, spacing.neighbours
+            found = match_frames(self.model, seen, batch.positions, predictions, identities, *places, self.light)
+            return replace(found, in_tolerance=found.in_tolerance & (found.light >= self._min_light))
+
+        matches = match()
+        if self._adapt_error(batch, matches):
+            matches = match()
+        self.light = max(float(matches.light[-1]), self._min_light)
+        blacks = np.flatnonzero(matches.in_tolerance & (matches.slot == len(batch.slots) - 1))
+        if len(blacks) and batch.slots[-1].role == "black":
+            self._black = self._black + 0.2 * seen[blacks[-1]]
+            self._dark_noises.append(float(seen[blacks[-1]].std()))
+        dark_noise = float(np.quantile(self._dark_noises, 0.5, method="lower"))
+        verdicts = weigh_frames(self.model, seen, batch.positions, batch.slots, matches, spacing, dark_noise)
+        return replace(verdicts, evidence=np.where(matches.light >= self._min_light, verdicts.evidence, ""))
+
+    def _adapt_error(self, batch: FrameBatch, matches: Matches) -> bool:
+        """The set's images may be predicted worse than the calibration's patterns. Two playlists must both show it."""
+        least = np.full(len(batch.slots), np.inf)
+        np.minimum.at(least, matches.slot, matches.residual)
+        of_images = least[np.isfinite(least) & [slot.image >= 0 for slot in batch.slots]]
+        tested = (least <= self.baseline.model.tolerance) & [slot.role == "test" for slot in batch.slots]
+        if len(of_images) < _MIN_ERROR_IMAGES or not tested.any():
+            return False
+        before, error = self.model.allowed_error, 1.6 * float(np.quantile(of_images, 0.25))
+        self.model, self._set_error = self.baseline.model.with_error(min(error, self._set_error)), error
+        return self.model.allowed_error != before
 
     def confirm_position(self, batch: FrameBatch, matches: Matches) -> bool:
         """Whether the batch's last test frame shows that the image has not moved. If so, record the check."""
@@ -101,7 +125,7 @@ class BenchMonitor:
         if len(frames) < self._recorder.plan.marker_frames:
             return False
         movement = self._movement([batch.frames[i].red for i in frames])
-        if not movement or self._has_moved(movement, self._light) or self._has_changed(movement, self._light):
+        if not movement or self._has_moved(movement, self.light) or self._has_changed(movement, self.light):
             return False
         self._record_check(movement)
         return True
@@ -109,10 +133,9 @@ class BenchMonitor:
     def refit(self, change: SlightChange, fitter: BaselineFitter) -> None:
         """Fit the model again after a slight, lasting change, so that the run can continue."""
         self._writer.log("relearnt", "The bench has a slight, lasting change. Fitting the proof model again.")
-        white_dn = self.baseline.white_dn
-        white, black = (change.white - change.black) * white_dn, change.black * white_dn
-        self.baseline = replace(self.baseline, model=fitter.fit_model(white, black, self.thumbnailer, white_dn))
-        self._black = change.black
+        model = fitter.fit_model(self.thumbnailer, change.black * self.baseline.white_dn, self.baseline.white_dn)
+        self.model, self._black = model.with_error(self.baseline.model.error), change.black
+        self.baseline = replace(self.baseline, model=self.model)
 
     def check_markers(self, on_frame: OnFrame = None) -> None:
         """Measure the black, white and test frames, step by step. Raise `BenchError` if one is wrong."""
@@ -135,16 +158,12 @@ class BenchMonitor:
         self._raise_if_moved(movement, light)
         stepped = self._filter.is_step(self._shift_px, movement.shift_px)  # followed even if this check fails
         self.thumbnailer = self.thumbnailer.shifted(movement.shift_px if stepped else self._shift_px)
-        seen = np.array([white, test]) - black
-        gains = np.clip(
-            fit_gain(seen, expected), (1 - 2 * model.gain_spread) * light, (1 + 2 * model.gain_spread) * light
-        )
-        residuals = np.array([black - self._black, *(seen - gains[:, None] * expected)])
+        residuals = np.array([black - self._black, *model.residuals(np.array([white, test]) - black, light * expected)])
         if np.abs(residuals).max() > MAX_SLIGHT_CHANGE + model.tolerance:
             raise BenchError("Something else is on the DMD's screen.", "Turn off notifications and the screen saver.")
         if rms(residuals).max() > model.tolerance:
-            raise SlightChange(black, white)
-        self._light = light
+            raise SlightChange(black)
+        self.light = light
         self._record_check(movement)
 
     def _raise_if_moved(self, movement: Movement, light: float) -> None:
@@ -172,5 +191,5 @@ class BenchMonitor:
 
     def _record_check(self, movement: Movement) -> None:
         self.track_shift(self._filter.update(self._shift_px, movement.shift_px, self._writer.time_s()))
-        self.last_check = Check(self._writer.time_s(), self._light, self.black_dn, *movement.shift_px)
+        self.last_check = Check(self._writer.time_s(), self.light, self.black_dn, *movement.shift_px)
         self._writer.add(self.last_check)

@@ -8,19 +8,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from labcapture.capture.acquisition.timeline import exposure_starts_s, slot_positions
+from labcapture.capture.acquisition.video import Video
 from labcapture.capture.plan import Plan, with_spares
 from labcapture.capture.proof.slots import Slot
-from labcapture.capture.proof.thumbnails import CELLS, Thumbnailer
 from labcapture.capture.storage.writer import RunWriter
+from labcapture_calibration.proof.thumbnails import CELLS, Thumbnailer
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import Cancelled, DeviceError, FrameDamaged, FrameTimeout, LabError
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench import Bench
 from labcapture_hardware.devices import Frame
 
-_TIMING_ERROR_REFRESHES = 3  # how far a frame may be from its place on the timeline
 _DMD_CHECK_S = 1.0
-_RECENT_SLOTS = 8
+_RECENT_REFRESHES = 8
 
 OnFrame = Callable[[Frame, list[Slot]], None] | None  # gets each frame, and the slots that were shown last
 
@@ -37,7 +37,6 @@ class FrameBatch:
     frames: list[Frame]
     thumbnails_dn: Floats
     positions: Floats  # of each frame in the playlist; see `slot_positions`
-    position_error: int  # by how many slots a position may be wrong
     error: LabError | None
 
 
@@ -76,7 +75,7 @@ class Recorder:
 
     def restore_devices(self, reopen_camera: bool = False) -> None:
         """Set every device to the run's settings. Raise `DeviceError` if one is disconnected."""
-        self._bench.reconnect((self.plan.dmd_mode, self.plan.pattern_us), self.plan.camera, reopen_camera)
+        self._bench.reconnect(self.plan.dmd_setting, self.plan.camera, reopen_camera)
 
     def rest_dmd(self) -> None:
         with suppress(DeviceError):
@@ -103,12 +102,12 @@ class Recorder:
                     positions.append(shown - 0.5)
                     if interruptible:
                         self._raise_if_interrupted()
-                if shown % 4 == 0:
+                if shown % 4 == 0 or slot.mean_light < 0.05:  # a dark frame does not show that the video was lost
                     self._bench.dmd.check()
         except (DeviceError, Interrupted, Cancelled) as caught:
             error = self._ended_by(caught)
         thumbnails_dn = np.array([thumbnailer(frame.red) for frame in frames], np.float32).reshape(-1, CELLS**2)
-        return FrameBatch(slots[:shown], frames, thumbnails_dn, np.array(positions), 0, error)
+        return FrameBatch(slots[:shown], frames, thumbnails_dn, np.array(positions), error)
 
     def _stream(
         self, slots: list[Slot], holds: list[int], thumbnailer: Thumbnailer, white_dn: float, on_frame: OnFrame
@@ -116,36 +115,37 @@ class Recorder:
         frames: list[Frame] = []
         thumbnails: list[Floats] = []
         swaps_s: list[float] = []
-        error = None
+        recent = _RECENT_REFRESHES * self.plan.patterns_per_refresh
+        video, error = Video.of([slot.levels for slot in slots], holds, self.plan), None
         try:
-            for frame in self._play(slots, holds, swaps_s):
-                frames.append(self._receive(frame, slots[: max(len(swaps_s), 1)][-_RECENT_SLOTS:], on_frame))
+            for frame in self._play(video, swaps_s):
+                shown = max(video.slots_begun(len(swaps_s)), 1)
+                frames.append(self._receive(frame, slots[max(shown - recent, 0) : shown], on_frame))
                 thumbnails.append(thumbnailer(frame.red))
                 self._raise_if_interrupted()
         except (DeviceError, Interrupted, Cancelled) as caught:
             error = self._ended_by(caught)
-        slots = slots[: len(swaps_s)]
+        slots = slots[: video.slots_begun(len(swaps_s))]
         if not frames or not slots:
-            return FrameBatch([], [], np.empty((0, CELLS**2), np.float32), np.empty(0), 0, error)
+            return FrameBatch([], [], np.empty((0, CELLS**2), np.float32), np.empty(0), error)
         thumbnails_dn = np.array(thumbnails)
         positions = slot_positions(
             exposure_starts_s(frames),
             self.plan.exposure_s,
             thumbnails_dn.mean(axis=1) / white_dn,
-            np.array([*swaps_s, swaps_s[-1] + holds[len(slots) - 1] / self.plan.refresh_hz]),
+            video.edges_s(swaps_s),
             np.array([slot.mean_light for slot in slots]),
             self.plan.settle_s,
         )
         kept = np.flatnonzero((positions >= 0) & (positions < len(slots)))
-        position_error = math.ceil(_TIMING_ERROR_REFRESHES / min(holds))
-        return FrameBatch(slots, [frames[i] for i in kept], thumbnails_dn[kept], positions[kept], position_error, error)
+        return FrameBatch(slots, [frames[i] for i in kept], thumbnails_dn[kept], positions[kept], error)
 
-    def _play(self, slots: list[Slot], holds: list[int], swaps_s: list[float]) -> Iterator[Frame]:
+    def _play(self, video: Video, swaps_s: list[float]) -> Iterator[Frame]:
         """Yield frames until the last slot has been captured, keeping `swaps_s` up to date."""
-        bench, plan = self._bench, self.plan
+        bench, plan, holds = self._bench, self.plan, video.holds
         tail_s = holds[-1] / plan.refresh_hz + plan.settle_s
         with _grabbing(bench):
-            bench.display.play(np.stack([slot.levels for slot in slots]), holds)
+            bench.display.play(video.images, holds)
             checked_s = self.clock.now_s()
             deadline_s = checked_s + 2 * sum(holds) / plan.refresh_hz + tail_s + 5
             offset_s = math.inf  # the host's clock minus the camera's
@@ -159,7 +159,7 @@ class Recorder:
                 # A busy host gets its frames late, so the camera's timestamp decides when the playlist is over.
                 stamp_s = frame.host_time_s if frame.camera_time_s is None else frame.camera_time_s
                 offset_s = min(offset_s, frame.host_time_s - stamp_s)
-                if len(swaps_s) == len(slots) and stamp_s + offset_s > swaps_s[-1] + tail_s:
+                if len(swaps_s) == len(holds) and stamp_s + offset_s > swaps_s[-1] + tail_s:
                     return
                 if frame.host_time_s > checked_s + _DMD_CHECK_S:
                     checked_s = frame.host_time_s

@@ -4,7 +4,7 @@ import numpy as np
 
 from labcapture.capture.acquisition.block import BlockCapture
 from labcapture.capture.acquisition.context import CaptureContext
-from labcapture.capture.acquisition.fitter import BaselineFitter
+from labcapture.capture.acquisition.fitter import BaselineFitter, Outdated
 from labcapture.capture.acquisition.monitor import BenchMonitor, BenchMoved, SlightChange
 from labcapture.capture.acquisition.recorder import Recorder
 from labcapture.capture.acquisition.retry import Retrier
@@ -12,33 +12,43 @@ from labcapture.capture.acquisition.views import ProgressReporter
 from labcapture.capture.proof.baseline import Baseline, load_baseline, save_baseline
 from labcapture.capture.proof.drift import Aligner
 from labcapture.capture.proof.slots import Slots
-from labcapture.capture.proof.thumbnails import Thumbnailer
 from labcapture.capture.run import Run
 from labcapture.capture.sequence import Sequence
 from labcapture.capture.storage.index import Repeat
 from labcapture.capture.storage.writer import RunWriter
 from labcapture.compare.metrics import normalized_pair, ssim_rmse
 from labcapture.data.imageset import ImageSet
+from labcapture_calibration.proof.thumbnails import Thumbnailer
+from labcapture_calibration.store import latest_calibration, store_calibration
 from labcapture_hardware.base.arrays import Array, Floats, Words
 from labcapture_hardware.base.errors import BenchError
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench import Bench
 
-_RESUME_CHECKS = 4
+_RESUME_PATIENCE_S = 20.0
 _MANY_MISSING = 8
 
 
 class CaptureSession:
+    """`frame_noise` is that of a thumbnail at the run's exposure, as a fraction of white."""
+
     def __init__(
-        self, run: Run, sequence: Sequence, images: ImageSet, bench: Bench, writer: RunWriter, progress: Progress
+        self,
+        run: Run,
+        sequence: Sequence,
+        images: ImageSet,
+        bench: Bench,
+        writer: RunWriter,
+        progress: Progress,
+        frame_noise: float,
     ) -> None:
         assert run.record.plan
         self._run, self._sequence, self._images, self._bench = run, sequence, images, bench
         self._writer, self._progress, self._plan = writer, progress, run.record.plan
+        self._frame_noise = frame_noise
         calibration, roi = run.calibration, run.record.roi
         dark_red, self._dark = run.dark[0::2, 0::2].copy(), calibration.sites(run.dark).copy()
-        response = calibration.response[sequence.dmd_mode]
-        self._slots = Slots(images, response.light, response.inverse, sequence.inverse_curve)
+        self._slots = Slots(images, calibration.response[sequence.dmd_mode], sequence.inverse_curve)
         self._aligner = Aligner(calibration, sequence.state, roi, dark_red)
         self._rectify = calibration.rectifier(roi)
         self._thumbnailer = Thumbnailer(calibration.geometry, roi, dark_red, linear=calibration.linear)
@@ -49,42 +59,65 @@ class CaptureSession:
 
     def capture(self) -> None:
         proved = set(self._run.index.proved_images())
-        order = np.random.default_rng(self._sequence.seed).permutation(len(self._images)).tolist()
+        order = self._sequence.order(len(self._images))
         # Images that were missing before come last, so that they cannot block the rest.
         rows = sorted((row for row in order if row not in proved), key=self._missing_before.__contains__)
-        self._recorder.restore_devices()
         try:
-            (self._resume if proved else self._begin)(rows)
+            self._retrier.retry(lambda: None, None)  # sets the devices
+            self._capture_blocks(rows, self._resume() if proved else self._new_monitor(self._begin()))
         finally:
             self._recorder.log_losses()
 
-    def _begin(self, rows: list[int]) -> None:
-        framing = self._run.calibration.framing
-        markers = self._fitter.measure_markers(self._thumbnailer, framing.vibration_px if framing else None)
-        with self._bench.unattended():
-            baseline = self._fitter.fit_baseline(markers, self._thumbnailer)
-            save_baseline(self._run.path, baseline)
-            self._capture_blocks(rows, self._new_monitor(baseline))
+    def _begin(self) -> Baseline:
+        """Check the calibration's proof model. If the bench has changed slightly since, fit and store a new one."""
+        calibration, state = self._run.calibration, self._sequence.state
+        vibration_px = calibration.framing.vibration_px if calibration.framing else None
+        model, baselines = calibration.proof[state].with_error(self._frame_noise), []
+        self._progress.start("Checking the proof model")
 
-    def _resume(self, rows: list[int]) -> None:
-        """The operator is present, so a bench that has changed is refused at once, without waiting."""
+        def fit() -> None:
+            white_dn = calibration.light[state].white_dn_per_s * self._plan.exposure_s
+            fitted = self._fitter.fit_model(self._thumbnailer, np.zeros(model.matrix.shape[1]), white_dn)
+            baselines.append(self._fitter.measure_baseline(fitted, self._thumbnailer, vibration_px))
+
+        try:
+            baselines.append(self._fitter.measure_baseline(model, self._thumbnailer, vibration_px))
+        except Outdated as error:
+            self._writer.log(
+                "relearnt", "The bench differs slightly from its calibration. Fitting the proof model again."
+            )
+            self._retrier.retry(fit, error)
+            stored = latest_calibration(self._bench.folder)
+            if stored and stored.created == calibration.created:
+                store_calibration(self._bench.folder, stored.replace(proof=stored.proof | {state: baselines[0].model}))
+        save_baseline(self._run.path, baselines[0])
+        return baselines[0]
+
+    def _resume(self) -> BenchMonitor:
+        """The operator is present, so a bench that has changed is refused within a minute."""
         self._progress.start("Checking that the bench has not changed")
         monitor = self._new_monitor(load_baseline(self._run.path))
         if checks := self._run.index.checks():
             monitor.track_shift((checks[-1].shift_x_px, checks[-1].shift_y_px))
-        for tries_left in reversed(range(_RESUME_CHECKS)):
+        deadline_s, faults = self._bench.clock.now_s() + _RESUME_PATIENCE_S, list[BenchError]()
+
+        def check() -> None:
+            """A fault that outlasts the deadline ends the wait too."""
             try:
                 monitor.check_markers()
-                break
             except BenchError as error:
-                if isinstance(error, SlightChange) and not tries_left:
-                    monitor.refit(error, self._fitter)
-                    monitor.check_markers()
-                elif isinstance(error, BenchMoved) or not tries_left:
-                    cause = f"The bench has changed since this run stopped. {error.cause}"
-                    raise BenchError(cause, error.remedy, error.command) from None
-        with self._bench.unattended():
-            self._capture_blocks(rows, monitor)
+                if not isinstance(error, BenchMoved) and self._bench.clock.now_s() < deadline_s:
+                    raise
+                faults.append(error)
+
+        self._retrier.retry(check, None)
+        if faults and not isinstance(faults[0], SlightChange):
+            cause = f"The bench has changed since this run stopped. {faults[0].cause}"
+            raise BenchError(cause, faults[0].remedy, faults[0].command)
+        if faults:
+            monitor.refit(faults[0], self._fitter)
+            self._retrier.retry(monitor.check_markers, None, fatal=BenchMoved)
+        return monitor
 
     def _new_monitor(self, baseline: Baseline) -> BenchMonitor:
         parts = self._recorder, self._slots, self._aligner, self._writer
@@ -95,13 +128,13 @@ class CaptureSession:
         context = CaptureContext(self._recorder, monitor, self._retrier, self._fitter, self._writer, reporter)
         reporter.start_stage()
         size = self._plan.block_images(self._sequence.block_images)
+        block = BlockCapture(context, self._slots, self._images.ids, self._sequence.retakes)
         while rows:
             if self._retrier.pause_if_asked():
                 context.wait_until_ready(None)
             self._writer.check_free_space(min(size, len(rows)) * self._plan.frame_bytes)
-            block = BlockCapture(context, self._slots, self._images.ids, rows[:size], self._sequence.retakes)
             try:
-                block.capture()
+                block.capture(rows[:size], may_leave=size // 10 if len(rows) > size else 0)
             finally:
                 self._store(block)
                 reporter.block_ended([capture for capture, _ in block.kept.values()], len(block.missing))

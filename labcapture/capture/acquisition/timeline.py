@@ -5,7 +5,7 @@ import numpy as np
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.devices import Frame
 
-_STEP_S = 0.002
+_STEP_S = 0.0015
 
 
 def exposure_starts_s(frames: list[Frame]) -> Floats:
@@ -33,7 +33,8 @@ def slot_positions(
     lags_s = np.arange(-0.05, settle_s + 0.15, _STEP_S)
     shown_s = starts_s - lags_s[:, None]
     expected = (np.interp(shown_s + exposure_s, edges_s, energy) - np.interp(shown_s, edges_s, energy)) / exposure_s
-    gain = np.median(brightness) / max(float(np.median(expected)), 0.02) if np.median(expected) > 0.02 else 1.0
+    bright = float(np.quantile(expected[:: len(lags_s) // 4], 0.8))  # every second slot may be dark
+    gain = np.quantile(brightness, 0.8) / bright if bright > 0.02 else 1.0
     # A root, not a square, so that frames corrupted by a fault have little weight.
     misfit = np.sqrt(np.abs(gain * expected - brightness) + 0.01).mean(axis=1)
     best = misfit <= misfit.min() + 0.02 * np.ptp(misfit)

@@ -71,14 +71,13 @@ class ProgressReporter:
         self._progress.show(self._tally)
 
     def on_frame(self, frame: Frame, recent: list[Slot]) -> None:
-        if recent[-1].role == "image":
-            self._shown_in_block.add(recent[-1].image)
+        self._shown_in_block.update(slot.image for slot in recent[-3:] if slot.role == "image")
         waited_s = time.monotonic() - self._viewed_at_s
         if waited_s < _VIEW_INTERVAL_S:
             return
         # The screen is ahead of the camera, and a frame beside the wrong image would look like a wrong label.
         baseline, residuals = self._monitor.baseline, self._monitor.residuals(frame, recent)
-        if residuals.min() > 3 * baseline.model.tolerance and waited_s < 5 * _VIEW_INTERVAL_S:
+        if residuals.min() > 3 * self._monitor.model.tolerance and waited_s < 5 * _VIEW_INTERVAL_S:
             return
         slot, self._viewed_at_s = recent[int(residuals.argmin())], time.monotonic()
         shown = to_dmd_grey(self._images.raw(slot.image)) if slot.image >= 0 else slot.levels

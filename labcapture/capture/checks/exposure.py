@@ -2,24 +2,29 @@
 
 import math
 from collections import deque
-from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from labcapture.capture.acquisition.recorder import grab_frames
+from labcapture.capture.checks.burst import BurstImpossible, check_crosstalk, require_camera_speed
+from labcapture.capture.checks.flat_frames import FlatFrames
 from labcapture.capture.noise import NoiseCurve, noise_curve, rounded
-from labcapture.capture.plan import Plan, camera_settings, free_hold_refreshes, pattern_length_us
+from labcapture.capture.plan import Plan, camera_settings, dmd_setting, free_hold_refreshes, pattern_length_us
 from labcapture.capture.sequence import Pacing, Sequence
+from labcapture_calibration.proof.model import fit_gain
 from labcapture_calibration.record import Calibration
 from labcapture_hardware.base.arrays import Floats, Words
-from labcapture_hardware.base.errors import FrameTimeout
+from labcapture_hardware.base.errors import DeviceError, DeviceLost, FrameDamaged, FrameTimeout
 from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench import Bench
 from labcapture_hardware.devices import CLIPPING_DN, FULL_SCALE_DN, WHITE_TARGET_DN
+from labcapture_hardware.dmd.commands import MIN_EXPOSURE_US
 
+_ATTEMPTS, _DARK_FRAMES = 30, 16
 _MAX_DARK_S = 30.0  # the longest time to spend on the dark frame
 _NO_CABLE = "The camera is free-running instead. Frames are still proved, but two to three times more slowly."
 
@@ -30,13 +35,46 @@ class Exposure:
     dark: Floats  # the mean raw frame of black
     findings: list[Finding]
     noise: NoiseCurve = ()  # of a stored page, which may be a sum of frames
+    thumbnail_noise: float = 0.0  # of one white frame, as a fraction of white
 
 
 def choose_exposure(bench: Bench, sequence: Sequence, calibration: Calibration, progress: Progress) -> Exposure:
     """Choose the plan and leave the devices set to it. The gain is always the bench file's."""
+    for _ in range(_ATTEMPTS):
+        try:
+            return _measure(bench, sequence, calibration, progress)
+        except (DeviceLost, FrameTimeout, FrameDamaged):
+            progress.check()
+            bench.clock.sleep(1.0)
+            with suppress(DeviceError):
+                bench.reconnect()
+    return _measure(bench, sequence, calibration, progress)
+
+
+def _measure(bench: Bench, sequence: Sequence, calibration: Calibration, progress: Progress) -> Exposure:
     plan, findings = _choose_pacing(bench, sequence, calibration)
-    white = np.array(list(_flat_frames(bench, plan, 255, 4)))[:, 0::2, 0::2].astype(np.float32)
-    black_dn = float(np.median(np.array(list(_flat_frames(bench, plan, 0, 1)))[:, 0::2, 0::2]))
+    if plan.camera.frame_rate_hz:  # these frames need not wait for a sequence's slow rate
+        bench.configure_camera(plan.camera.model_copy(update={"frame_rate_hz": None}))
+    flat, dark_sum = (
+        FlatFrames(bench, plan, calibration, sequence.state),
+        np.zeros((plan.roi.height, plan.roi.width), np.float32),
+    )
+    blacks: deque[Words] = deque(maxlen=4)
+
+    def add_black(count: int) -> None:
+        for pixels in flat.black(count):
+            np.add(dark_sum, pixels, out=dark_sum)
+            blacks.append(pixels[0::2, 0::2])
+            progress.check()
+
+    longest = max(int(_MAX_DARK_S / plan.frame_period_s), 4)
+    add_black(first := min(_DARK_FRAMES, longest))
+    black, black_dn = flat.thumbnail(dark_sum / first), float(np.median(blacks[-1]))
+    whites = list(flat.white(4, black))
+    seen = np.array([flat.thumbnail(pixels) - black for pixels in whites])
+    gains = fit_gain(seen, seen.mean(axis=0)).clip(0.5)  # the LED's noise is not the sensor's
+    thumbnail_noise = math.sqrt((seen / gains[:, None]).var(axis=0, ddof=1).mean()) / max(float(seen.mean()), 1e-3)
+    white = ((np.array(whites)[:, 0::2, 0::2] - black_dn) / gains[:, None, None] + black_dn).astype(np.float32)
     smooth = cv2.GaussianBlur(cv2.medianBlur(white.mean(axis=0), 3), (0, 0), 3) - black_dn
     bright = smooth > 0.6 * smooth.max()
     noise_dn = math.sqrt(float(white.var(axis=0, ddof=1)[bright].mean())) if bright.any() else 0.0
@@ -48,16 +86,15 @@ def choose_exposure(bench: Bench, sequence: Sequence, calibration: Calibration, 
         wanted = math.ceil((sequence.min_snr / max(snr, 0.01)) ** 2)
         plan = plan.summing(max(min(wanted, sequence.max_frames_summed, max_frames), 1))
     findings.append(_check_light(sequence, plan, snr, peak_dn, black_dn, calibration))
-    dark_frames = max(min(16 * plan.frames_summed, 256, int(_MAX_DARK_S / plan.frame_period_s)), 4)
-    dark_sum = np.zeros((plan.roi.height, plan.roi.width), np.float32)
-    blacks: deque[Words] = deque(maxlen=4)
-    for pixels in _flat_frames(bench, plan, 0, dark_frames):
-        dark_sum += pixels
-        blacks.append(pixels[0::2, 0::2])
-        progress.check()
+    dark_frames = min(_DARK_FRAMES * plan.frames_summed, 256, longest)
+    if dark_frames > first:
+        add_black(dark_frames - first)
+    if plan.patterns_per_refresh > 1:
+        findings.append(check_crosstalk(bench, plan, flat, black))
+    bench.configure_camera(plan.camera)
     summed = plan.frames_summed * np.reshape(noise_curve([*white, *blacks]), (-1, 2))
     noise = tuple((rounded(level_dn), rounded(variance)) for level_dn, variance in summed)
-    return Exposure(plan, dark_sum / dark_frames, findings, noise)
+    return Exposure(plan, dark_sum / dark_frames, findings, noise, thumbnail_noise)
 
 
 def _choose_pacing(bench: Bench, sequence: Sequence, calibration: Calibration) -> tuple[Plan, list[Finding]]:
@@ -68,25 +105,31 @@ def _choose_pacing(bench: Bench, sequence: Sequence, calibration: Calibration) -
     if line:
         plan = _configure(bench, sequence, "triggered", calibration)
         try:
-            list(_flat_frames(bench, plan, 0, 2))
+            list(grab_frames(bench, plan, 2))
             return plan, [Finding("trigger", "ok", "Trigger", f"Pulses from trigger out 2 arrive on {line}.")]
         except FrameTimeout:
+            bench.dmd.check()  # without its video, the DMD sends none
             cause = f"No trigger pulses arrive on {line}."
     remedy = "For full speed, wire the DMD's trigger out 2 to a camera line and name it in the bench file."
+    if sequence.patterns_per_refresh > 1:
+        raise BurstImpossible(f"{cause} Three images in each refresh need a trigger for each.", remedy)
     finding = Finding("trigger", "warning", "Trigger", f"{cause} {_NO_CABLE}", remedy)
     return _configure(bench, sequence, "free", calibration), [finding]
 
 
 def _configure(bench: Bench, sequence: Sequence, pacing: Pacing, calibration: Calibration) -> Plan:
     refresh_hz, light = bench.display.refresh_hz, calibration.light[sequence.state]
-    pattern_us = pattern_length_us(refresh_hz, light.white_dn_per_s)
+    patterns = sequence.patterns_per_refresh
+    pattern_us = pattern_length_us(refresh_hz * patterns, light.white_dn_per_s)
+    if patterns > 1 and pattern_us < MIN_EXPOSURE_US[8]:
+        raise BurstImpossible(f"At {refresh_hz:.0f} Hz, a refresh is too short for three 8-bit patterns.", "Set 60 Hz.")
     gain_db = bench.config.camera.gain_db
     wanted = camera_settings(sequence, pacing, calibration.roi, gain_db, refresh_hz, pattern_us, light.exposure_periods)
-    bench.dmd.set_mode(sequence.dmd_mode, pattern_us)
+    bench.dmd.set_mode(*dmd_setting(sequence.dmd_mode, pattern_us, refresh_hz, patterns))
     camera = bench.configure_camera(wanted)
-    period_s = max(bench.camera.frame_period_s(), 1 / (camera.frame_rate_hz or math.inf))
-    if pacing == "triggered":  # a camera that is not ready skips whole refreshes
-        period_s = math.ceil(period_s * refresh_hz) / refresh_hz
+    period_s = frame_s = max(bench.camera.frame_period_s(), 1 / (camera.frame_rate_hz or math.inf))
+    if pacing == "triggered":  # a camera that is not ready skips whole patterns
+        period_s = math.ceil(frame_s * refresh_hz * patterns) / (refresh_hz * patterns)
     plan = Plan(
         pacing=pacing,
         dmd_mode=sequence.dmd_mode,
@@ -95,7 +138,10 @@ def _configure(bench: Bench, sequence: Sequence, pacing: Pacing, calibration: Ca
         refresh_hz=refresh_hz,
         frame_period_s=period_s,
         settle_s=calibration.timing.settle_s,
+        patterns_per_refresh=patterns,
     )
+    if patterns > 1:
+        require_camera_speed(plan, frame_s)
     if sequence.pacing == "free":
         return plan.model_copy(update={"hold_refreshes": free_hold_refreshes(sequence, refresh_hz)})
     return plan.summing(1)
@@ -122,9 +168,3 @@ def _check_light(
     detail += f", below the sequence's minimum of {sequence.min_snr:g}."
     remedy = f"That needs about {hold_s:.2g} s per image. Add light, or use the `stepped` sequence."
     return Finding("weak-light", "failed", "Light", detail, remedy, value=snr, limit=sequence.min_snr)
-
-
-def _flat_frames(bench: Bench, plan: Plan, level: int, count: int) -> Iterator[Words]:
-    bench.display.show(np.full((bench.config.image_px,) * 2, level, np.uint8))
-    bench.clock.sleep(plan.settle_s)
-    return (frame.pixels for frame in grab_frames(bench, plan, count))

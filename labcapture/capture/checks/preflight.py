@@ -2,15 +2,14 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
 from pathlib import Path
 
 from labcapture.calibrate import predicted_psf
 from labcapture.capture.checks import computer
+from labcapture.capture.checks.burst import BurstImpossible
+from labcapture.capture.checks.duration import check_duration
 from labcapture.capture.checks.exposure import Exposure, choose_exposure
 from labcapture.capture.checks.gates import GATES
-from labcapture.capture.plan import Plan
-from labcapture.capture.proof.slots import PROBES
 from labcapture.capture.run import BENCH, Run
 from labcapture.capture.sequence import Sequence
 from labcapture.data.imageset import ImageSet, describe_shape
@@ -99,14 +98,14 @@ def check_same_run(run: Run, sequence: Sequence, bench: BenchFile) -> None:
 def run_preflight(
     sequence: Sequence,
     bench: Bench,
-    images: int,
+    images: ImageSet,
     out: Path,
     awake: Finding,
     accept: Collection[str],
     progress: Progress,
     resumed: Run | None = None,
 ) -> Preflight:
-    """Check the computer and the bench for `images` more captures, calibrating if necessary."""
+    """Check the computer and the bench for the rest of the images, calibrating if necessary."""
     accepted: list[Finding] = []
 
     def waive(finding: Finding) -> Finding:
@@ -152,10 +151,16 @@ def run_preflight(
             findings.append(Finding("devices", "failed", "Devices", detail, _NEW_RUN))
     else:
         progress.start("Measuring the light level")
-        exposure = choose_exposure(bench, sequence, calibration, progress)
+        try:
+            exposure = choose_exposure(bench, sequence, calibration, progress)
+        except BurstImpossible as error:
+            return Preflight([*findings, error.finding])
         plan = exposure.plan
         findings += [waive(finding) for finding in exposure.findings]
-    findings += [computer.check_disk(out, images * plan.frame_bytes), _duration(sequence, plan, images, bool(resumed))]
+    count = len(images) - (resumed.summary().proved if resumed else 0)
+    model = calibration.proof[sequence.state].with_error(exposure.thumbnail_noise if exposure else 0.0)
+    findings.append(computer.check_disk(out, count * plan.frame_bytes))
+    findings.append(check_duration(sequence, plan, calibration, model, images, count, bool(resumed)))
     names = tuple(sorted({finding.code for finding in accepted}))
     return Preflight(findings, calibration, exposure, carried(accepted), names).carrying(measured)
 
@@ -165,11 +170,3 @@ def _check_screen(sequence: Sequence, bench: Bench) -> Finding:
         cause = f"The sequence needs {sequence.dmd_mode} mode, which a DMD without USB cannot enter."
         return Finding("screen", "failed", "Screen", cause, "Connect its USB cable, or use `paper` or `stepped`.")
     return Finding("screen", "ok", "Screen", f"{bench.display.identity}, at {bench.display.refresh_hz:.2f} Hz.")
-
-
-def _duration(sequence: Sequence, plan: Plan, images: int, resumed: bool) -> Finding:
-    probing_s = 0 if resumed else 2.8 * PROBES * (plan if plan.frames_summed == 1 else plan.summing(1)).image_s
-    duration = timedelta(seconds=round(plan.duration_s(images, sequence.block_images) + probing_s))
-    end = datetime.now() + duration
-    detail = f"{images:,} images at {1 / plan.image_s:.3g} per second take {duration}, until {end:%a %H:%M}."
-    return Finding("duration", "ok", "Time", detail, value=duration.total_seconds(), unit="s")

@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from labcapture.capture.importing.recording import Recording
-from labcapture.capture.proof.matching import rms
 from labcapture_calibration.geometry import Geometry, roi_between
+from labcapture_calibration.proof.model import rms
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress

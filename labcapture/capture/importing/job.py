@@ -12,7 +12,6 @@ from labcapture.capture.importing.pairing import MIN_IMAGES, Pair, Shown, fit_re
 from labcapture.capture.importing.recording import Recording
 from labcapture.capture.importing.region import Region, measure_region, no_match
 from labcapture.capture.new_run import create_run, new_record
-from labcapture.capture.proof.thumbnails import Thumbnailer
 from labcapture.capture.run import RECORD, Run, RunSummary
 from labcapture.capture.sequence import Sequence
 from labcapture.capture.source import Source
@@ -22,6 +21,7 @@ from labcapture.data.images import read_image
 from labcapture.data.imageset import ImageSet, describe_shape, open_set
 from labcapture.report.morning import try_write_report
 from labcapture.runtime.results import refuse_existing_folder, result_folder
+from labcapture_calibration.proof.thumbnails import Thumbnailer
 from labcapture_hardware.base.arrays import Words
 from labcapture_hardware.base.clock import VirtualClock
 from labcapture_hardware.base.errors import InputError
@@ -122,7 +122,7 @@ def _store(
         time_s = pair.frame * _FRAME_S
         # With no white frames to measure it by, the light level is reported but not corrected.
         capture = Capture(pair.image, images.ids[pair.image], 0, 0, 1, 0, pair.frame, time_s, pair.residual, pair.blend)
-        block.append((capture, mosaic))
+        block.append((capture._replace(evidence="order"), mosaic))
         saturated += bool(np.mean(mosaic[0::2, 0::2] >= CLIPPING_DN) > _MAX_SATURATED)
         if len(block) % _CHECK_IMAGES == 1 or pair is pairs[-1]:
             writer.add(Check(time_s, pair.light, 0.0, 0.0, 0.0))

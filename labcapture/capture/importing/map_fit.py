@@ -6,8 +6,8 @@ then fitted only to the residual.
 
 import numpy as np
 
-from labcapture.capture.proof.matching import fit_map, rms
-from labcapture.capture.proof.thumbnails import CELLS, cell_weights
+from labcapture_calibration.proof.model import fit_map, rms
+from labcapture_calibration.proof.thumbnails import CELLS, cell_weights
 from labcapture_hardware.base.arrays import Array, Floats
 
 _SHIFTS = np.linspace(-0.2, 0.2, 7)  # of the image's side

@@ -10,10 +10,11 @@ import numpy as np
 
 from labcapture.capture.importing.map_fit import MapFitter
 from labcapture.capture.importing.path_search import best_path
-from labcapture.capture.proof.matching import ProofModel, match_frames, rms
-from labcapture.capture.proof.thumbnails import components
+from labcapture.capture.proof.matching import match_frames
 from labcapture.data.images import resize, to_dmd_grey
 from labcapture.data.imageset import ImageSet
+from labcapture_calibration.proof.model import ProofModel, rms
+from labcapture_calibration.proof.thumbnails import components
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import LabError
 from labcapture_hardware.base.progress import Progress
@@ -124,7 +125,7 @@ def pair_all(fitter: MapFitter, fit: PairFit, thumbnails: Floats, shown: Shown, 
         raise LabError("The frames get darker as the images get brighter.", "Check that they show this set.")
     predictions /= white
     seen = (thumbnails - offset) / white
-    model = ProofModel(matrix / white, fit.error / white, fit.error / white)
+    model = ProofModel(matrix=matrix / white, error=fit.error / white)
     identities = np.arange(len(lights))
     proved: dict[int, list[Pair]] = defaultdict(list)
     matched: set[int] = set()

@@ -11,8 +11,8 @@ import numpy as np
 from labcapture.capture.importing.excerpt import Excerpt, footprint_of
 from labcapture.capture.importing.map_fit import MapFitter, orientations
 from labcapture.capture.importing.pairing import Pairs, Shown, fit_recording, pair_by_brightness
-from labcapture.capture.proof.thumbnails import Thumbnailer
 from labcapture_calibration.geometry import Geometry
+from labcapture_calibration.proof.thumbnails import Thumbnailer
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.devices import Roi

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from labcapture.capture.proof.matching import ProofModel
+from labcapture_calibration.proof.model import ProofModel
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import LabError
 from labcapture_hardware.base.files import atomic_file
@@ -25,7 +25,7 @@ class Baseline:
 
 
 def save_baseline(run: Path, baseline: Baseline) -> None:
-    arrays = {key: getattr(baseline, name) for name, key in _STORED_KEYS.items()} | vars(baseline.model)
+    arrays = {key: getattr(baseline, name) for name, key in _STORED_KEYS.items()} | dict(baseline.model)
     with atomic_file(run / _FILE) as file:
         np.savez(file, **arrays)
 
@@ -33,8 +33,8 @@ def save_baseline(run: Path, baseline: Baseline) -> None:
 def load_baseline(run: Path) -> Baseline:
     try:
         with (run / _FILE).open("rb") as file, np.load(file) as stored:
-            numbers = [stored[key] for key in ("error", "noise", "coherence")] + [stored.get("light_noise", 0.0)]
-            model = ProofModel(stored["matrix"], *map(float, numbers))
+            numbers = {key: float(stored[key]) for key in ("error", "coherence", "light_noise") if key in stored}
+            model = ProofModel(matrix=stored["matrix"], **numbers)
             white_dn, test_image, jitter_px, mismatch = (stored[key] for key in _STORED_KEYS.values())
             return Baseline(float(white_dn), test_image, float(jitter_px), float(mismatch), model)
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:

@@ -1,63 +1,16 @@
-"""Proving that a frame shows the image that it is labelled with, without knowing the PSF."""
+"""Which slot of a playlist each frame matches best, and how much of a neighbouring slot it may hold."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.ndimage import median_filter
 
-from labcapture.capture.proof.slots import Slot
+from labcapture.capture.proof.slots import MAX_FOREIGN
+from labcapture_calibration.proof.model import ProofModel, fit_gain, rms
 from labcapture_hardware.base.arrays import Array, Floats
 
-_MAX_BLEND = 0.15
-MAX_SLIGHT_CHANGE = 0.025  # of white, in any one cell: less than a notification or room light adds
-_GAIN_SPREAD = 0.01  # how far one frame's light level may differ from its neighbours', with a steady LED
+MIN_CONTRAST = 1.2  # of a change that must be detected, in units of the model's error
 _SHORT_FRAMES, _LONG_FRAMES = 5, 41
-_MIN_TOLERANCE = 0.003
-
-
-def rms(cells: Floats) -> Floats:
-    root: Floats = np.sqrt(np.mean(np.square(cells), axis=-1))
-    return root
-
-
-def fit_gain(seen: Floats, expected: Floats) -> Floats:
-    gain: Floats = (seen * expected).sum(axis=-1) / np.maximum(np.square(expected).sum(axis=-1), 1e-12)
-    return gain
-
-
-@dataclass(frozen=True)
-class ProofModel:
-    """A linear map from a shown image's components to its frame's thumbnail, in units of white."""
-
-    matrix: Floats  # (components, cells)
-    error: float  # the typical RMS residual of a good frame: noise, and what the map cannot represent
-    noise: float  # the RMS noise of one frame alone
-    coherence: float = 0.0  # see `Slot.light_components`
-    light_noise: float = 0.0  # the LED's relative standard deviation from frame to frame
-
-    @property
-    def gain_spread(self) -> float:
-        return float(np.hypot(_GAIN_SPREAD, 2 * self.light_noise))
-
-    @property
-    def tolerance(self) -> float:
-        """A frame with a larger residual shows something else."""
-        return max(4 * self.error, _MIN_TOLERANCE)
-
-    @property
-    def separation(self) -> float:
-        """Predictions must be this far apart for a blend of the two to be detected reliably."""
-        return 2 * self.tolerance
-
-    def predict(self, slots: list[Slot]) -> Floats:
-        predictions: Floats = np.array([slot.light_components(self.coherence) for slot in slots]) @ self.matrix
-        return predictions
-
-
-def fit_map(components: Floats, thumbnails: Floats, ridge: float = 1e-5) -> Floats:
-    inputs = components.astype(np.float64)
-    normal = inputs.T @ inputs + ridge * np.eye(inputs.shape[1])
-    return np.linalg.solve(normal, inputs.T @ thumbnails).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -68,7 +21,7 @@ class Matches:
     light: Floats  # the light level at that time, relative to the model's
     residual: Floats  # RMS difference from that slot's prediction
     blend: Floats  # the largest fraction of a neighbouring slot in it
-    distinct: Array  # whether it can be distinguished from every neighbour, and is not a blend
+    distinct: Array  # whether it certainly holds less than `MAX_FOREIGN` of each neighbour
     in_tolerance: Array  # whether the residual is small enough
 
     @property
@@ -97,61 +50,100 @@ def match_frames(
     `light` is the last known level, used if no frame is bright enough to measure it.
     """
     expected = np.floor(positions).astype(int)
-    nearby = _around(expected, position_error, len(predictions))
-    # A blend with black has the shape of its image, and would be mistaken for a lower light level.
-    may_blend = (rms(predictions)[nearby].min(axis=1) < 0.05) & (position_error > 0)
-    candidates = predictions[_around(expected, neighbours, len(predictions))]
-    gains = _light_levels(model, thumbnails, candidates, may_blend, light)
-    residuals = rms(thumbnails[:, None] - gains[:, None, None] * predictions[nearby])
-    lateness = 1e-3 * model.tolerance * np.abs(nearby + 0.5 - positions[:, None])  # only breaks ties
-    slot = nearby[np.arange(len(nearby)), np.argmin(residuals + lateness, axis=1)]
+    candidates = around(expected, neighbours, len(predictions))
+    products = np.take_along_axis(thumbnails.astype(float) @ predictions.T.astype(float), candidates, axis=1)
+    seen_squares, squares = (np.square(one, dtype=float).sum(axis=1) for one in (thumbnails, predictions))
 
+    def residuals(gains: Array) -> Floats:
+        total = seen_squares[:, None] - 2 * gains * products + gains**2 * squares[candidates]
+        return np.asarray(np.sqrt(np.maximum(total, 0) / thumbnails.shape[1]))
+
+    own_gains = products / np.maximum(squares[candidates], 1e-12)
+    fits = (residuals(own_gains) <= model.tolerance) & (own_gains > 0.5 * light) & (own_gains < 2 * light)
+    # A blend with a dark slot has the shape of its image, and would be mistaken for a lower light level.
+    near = np.abs(candidates - expected[:, None]) <= position_error
+    may_blend = (near & (rms(predictions)[candidates] < 0.05)).any(axis=1) & (position_error > 0)
+    bright = rms(thumbnails) > min(25 * model.tolerance, 0.25)
+    gains = _light_levels(model, np.where(fits & bright[:, None], own_gains, np.nan), candidates, may_blend, light)
+    lateness = 1e-3 * model.tolerance * np.abs(candidates + 0.5 - positions[:, None])  # only breaks ties
+    costs = np.where(near, residuals(gains[:, None]) + lateness, np.inf)
+    slot = candidates[np.arange(len(candidates)), costs.argmin(axis=1)]
+    return score_frames(model, thumbnails, gains, predictions, identities, slot, neighbours)
+
+
+def score_frames(
+    model: ProofModel,
+    thumbnails: Floats,
+    gains: Floats,
+    predictions: Floats,
+    identities: Array,
+    slot: Array,
+    neighbours: int,
+) -> Matches:
+    """Compare each frame with its given `slot`, at the light level `gains`."""
     best = gains[:, None] * predictions[slot]
-    others = _around(slot, neighbours, len(predictions))
-    difference = _discount_gain(model, (thumbnails - best)[:, None], best)
-    towards = _discount_gain(model, gains[:, None, None] * predictions[others] - best[:, None], best)
+    others = around(slot, neighbours, len(predictions))
+    changes = MAX_FOREIGN * (gains[:, None, None] * predictions[others] - best[:, None])
+    amounts, ruled_out = rule_out(model, thumbnails, best, changes)
     different = identities[others] != identities[slot][:, None]
-    blend = np.where(different, fit_gain(difference, towards), 0).max(axis=1)
-    separated = ((rms(towards) >= model.separation) | ~different).all(axis=1)
-    residual = rms(difference[:, 0])
-    distinct, in_tolerance = separated & (blend <= _MAX_BLEND), residual <= model.tolerance
+    blend, distinct = MAX_FOREIGN * np.where(different, amounts, 0).max(axis=1), (ruled_out | ~different).all(axis=1)
+    residual = rms(_discount_gain(model, (thumbnails - best)[:, None], best)[:, 0])
+    in_tolerance = residual <= model.tolerance
     # A frame's own gain counts as far as the LED's noise in it outweighs the model's error.
     signal = np.square(model.light_noise * rms(best))
-    trust = np.where(distinct & in_tolerance & ~may_blend, signal / (signal + model.error**2 + 1e-30), 0)
+    trust = np.where(distinct & in_tolerance, signal / (signal + model.error**2 + 1e-30), 0)
     light_levels = gains * (1 + trust * (fit_gain(thumbnails, best) - 1))
     return Matches(slot, light_levels, residual, blend, distinct, in_tolerance)
 
 
-def follow_light(gains: Floats, light_noise: float, short_frames: int = _SHORT_FRAMES) -> Floats:
-    """A running median: a short one where the light has really changed, and a long one through mere noise."""
-    short, long = (median_filter(gains, count, mode="mirror") for count in (short_frames, _LONG_FRAMES))
-    levels: Floats = np.where(np.abs(short - long) < 2.5 * light_noise * long, long, short)
-    return levels
+def rule_out(model: ProofModel, thumbnails: Floats, best: Floats, changes: Floats) -> tuple[Floats, Array]:
+    """How much of each (frame, k, cell) change from `best` each frame shows, and whether that is certainly under 1.
+
+    A thumbnail has about nine independent values, so its error is three standard deviations along any one change.
+    """
+    changes = _discount_gain(model, changes, best)
+    amounts = fit_gain(_discount_gain(model, (thumbnails - best)[:, None], best), changes)
+    contrast = rms(changes) / model.allowed_error
+    return amounts, (contrast >= MIN_CONTRAST) & ((1 - amounts) * contrast >= 1)
 
 
-def _around(slots: Array, radius: int, count: int) -> Array:
+def contrasts(model: ProofModel, predictions: Floats) -> Floats:
+    """(slot, other): the contrast of `MAX_FOREIGN` of the other in a frame of the slot, as `rule_out` measures it."""
+    products = predictions @ predictions.T / np.float32(predictions.shape[1])
+    squares = products.diagonal()
+    along = np.square(products - squares[:, None]) / np.maximum(squares, 1e-12)[:, None]
+    discounted = squares + squares[:, None] - 2 * products - along * (1 - _kept(model, predictions) ** 2)[:, None]
+    return np.asarray(np.sqrt(np.maximum(discounted, 0)) * np.float32(MAX_FOREIGN / model.allowed_error))
+
+
+def around(slots: Array, radius: int, count: int) -> Array:
     window: Array = np.clip(slots[:, None] + np.arange(-radius, radius + 1), 0, count - 1)
     return window
 
 
-def _light_levels(model: ProofModel, thumbnails: Floats, candidates: Floats, skip: Array, light: float) -> Floats:
-    """The running median of the gain of frames that have the shape of a bright slot."""
-    gains = fit_gain(thumbnails[:, None], candidates)
-    residuals = rms(thumbnails[:, None] - gains[..., None] * candidates)
-    fits = (residuals <= model.tolerance) & (gains > 0.5 * light) & (gains < 2 * light)
-    highest, lowest = np.where(fits, gains, 0).max(axis=1), np.where(fits, gains, np.inf).min(axis=1)
+def _light_levels(model: ProofModel, gains: Array, candidates: Array, may_blend: Array, light: float) -> Floats:
+    """The running median of the `gains` of frames that have the shape of a bright slot, which are NaN otherwise."""
+    highest, lowest = np.fmax.reduce(gains, axis=1), np.fmin.reduce(gains, axis=1)
     # Uniform greys all have one shape, so a frame that fits two of them cannot measure the light level.
-    usable = fits.any(axis=1) & (highest < 1.01 * lowest) & (rms(thumbnails) > min(25 * model.tolerance, 0.25))
-    usable &= ~skip
-    if not usable.any():
+    usable = np.flatnonzero(highest < 1.01 * lowest)
+    slots, brightest = candidates[usable, np.nanargmax(gains[usable], axis=1)], np.zeros(candidates.max() + 1)
+    np.maximum.at(brightest, slots, highest[usable])
+    usable = usable[~may_blend[usable] | (highest[usable] == brightest[slots])]
+    if not len(usable):
         return np.full(len(gains), light, np.float32)
-    frames = np.arange(len(gains))
-    return np.asarray(np.interp(frames, frames[usable], follow_light(highest[usable], model.light_noise)), np.float32)
+    # The short median counts where the light has really changed, and the long one through mere noise.
+    short, long = (median_filter(highest[usable], count, mode="mirror") for count in (_SHORT_FRAMES, _LONG_FRAMES))
+    levels = np.where(np.abs(short - long) < 2.5 * model.light_noise * long, long, short)
+    return np.asarray(np.interp(np.arange(len(gains)), usable, levels), np.float32)
+
+
+def _kept(model: ProofModel, best: Floats) -> Floats:
+    kept: Floats = model.tolerance / np.hypot(model.tolerance, 2 * model.gain_spread * rms(best))
+    return kept
 
 
 def _discount_gain(model: ProofModel, differences: Floats, best: Floats) -> Floats:
     """Reduce the part of each (frame, k, cell) difference that a slight change of the light level would explain."""
-    kept = model.tolerance / np.hypot(model.tolerance, 2 * model.gain_spread * rms(best))
-    along = fit_gain(differences, best[:, None]) * (1 - kept)[:, None]
+    along = fit_gain(differences, best[:, None]) * (1 - _kept(model, best))[:, None]
     discounted: Floats = differences - along[..., None] * best[:, None]
     return discounted

@@ -36,6 +36,7 @@ class Capture(NamedTuple):
     black_dn: float = 0.0  # above the dark frame
     shift_x_px: float = 0.0
     shift_y_px: float = 0.0
+    evidence: str = ""  # "content", "markers", "repeat" or "order"; version 1 does not record it
 
 
 class Missing(NamedTuple):
@@ -78,7 +79,7 @@ CREATE TABLE blocks (number INTEGER PRIMARY KEY, file_bytes INTEGER, sha256 TEXT
 CREATE TABLE captures (
     image INTEGER PRIMARY KEY, id TEXT, block INTEGER, page INTEGER, frames_summed INTEGER, retakes INTEGER,
     frame_id INTEGER, time_s REAL, residual REAL, blend REAL, light REAL, black_dn REAL,
-    shift_x_px REAL, shift_y_px REAL);
+    shift_x_px REAL, shift_y_px REAL, evidence TEXT);
 CREATE INDEX captures_by_block ON captures (block, page);
 CREATE TABLE missing (image INTEGER PRIMARY KEY, reason TEXT);
 CREATE TABLE checks (time_s REAL, light REAL, black_dn REAL, shift_x_px REAL, shift_y_px REAL);
@@ -136,6 +137,16 @@ class Index:
             # With IN, SQLite would scan all captures at every block.
             connection.execute("DELETE FROM missing WHERE EXISTS (SELECT 1 FROM captures WHERE image = missing.image)")
 
+    def upgrade(self) -> None:
+        """Add the column that version 1 lacks."""
+        if not self._has_evidence():
+            self._rows("ALTER TABLE captures ADD COLUMN evidence TEXT DEFAULT ''")
+
+    def evidence(self) -> dict[str, int]:
+        """The number of proved images with each kind of evidence."""
+        column = "evidence" if self._has_evidence() else "''"
+        return dict(self._rows(f"SELECT {column} AS kind, count(*) FROM captures GROUP BY kind"))
+
     def blocks(self) -> list[Block]:
         return [Block(*row) for row in self._rows("SELECT * FROM blocks ORDER BY number")]
 
@@ -165,6 +176,9 @@ class Index:
 
     def value(self, query: str) -> Any:
         return self._rows(query)[0][0]
+
+    def _has_evidence(self) -> bool:
+        return bool(self._rows("SELECT 1 FROM pragma_table_info('captures') WHERE name = 'evidence'"))
 
     def _rows(self, query: str, *parameters: int) -> list[Any]:
         with self._transaction() as connection:

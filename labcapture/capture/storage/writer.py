@@ -1,6 +1,7 @@
 """Writing a run: events as they happen, and blocks in the background while the next is captured."""
 
 import shutil
+from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Self
@@ -8,12 +9,14 @@ from typing import Self
 from labcapture.capture.run import BASELINE, LOG, Run
 from labcapture.capture.storage.blocks import write_block
 from labcapture.capture.storage.index import Capture, Event, Row
+from labcapture.capture.storage.rejected import Rejected, next_path, write_rejected
 from labcapture_hardware.base.arrays import Words
 from labcapture_hardware.base.clock import Clock
 from labcapture_hardware.base.errors import LabError
 from labcapture_hardware.base.progress import Progress
 
 RESERVE_BYTES = 200_000_000  # left free, so that the index and the log can always record why a run stopped
+_FRAMES_PER_REASON = 3
 _FREE_SPACE = "Free some space, then start the same capture again to continue."
 
 
@@ -31,6 +34,7 @@ class RunWriter:
         self._origin_s = clock.now_s() - float(run.index.value(latest) or 0)
         self._last_block: int = run.index.value("SELECT max(number) FROM blocks") or 0
         self._rows: list[Row] = []
+        self._reasons: Counter[str] = Counter()
         self._thread = ThreadPoolExecutor(1, "run-writer")
         self._writing: Future[None] | None = None
         self._writing_bytes = 0
@@ -65,6 +69,13 @@ class RunWriter:
     def add(self, row: Row) -> None:
         """The row is written to the index with the next block."""
         self._rows.append(row)
+
+    def reject(self, rejected: Rejected, pixels: Words, is_missing: bool) -> None:
+        """Keep a rejected frame, if the run has room: the last of a missing image, or the first with each reason."""
+        self._reasons[rejected.reason] += 1
+        wanted = is_missing or self._reasons[rejected.reason] <= _FRAMES_PER_REASON
+        if wanted and (path := next_path(self._run.path, is_missing)):
+            write_rejected(path, rejected, pixels)
 
     def check_free_space(self, block_bytes: int) -> None:
         """Raise `LabError` unless there is space for another block, as well as for the one being written."""

@@ -32,10 +32,10 @@ def smooth_basis(size_px: int) -> Floats:
     return (rows * np.sign(rows[:, :1])).astype(np.float32)
 
 
-def components(light: Floats) -> Floats:
-    """The smoothest components of one square intensity image, scaled so that white has a norm of about 1."""
+def components(light: Floats, rows: slice = slice(None)) -> Floats:
+    """The smoothest components of some rows of a square intensity image. All of white has a norm of about 1."""
     basis = smooth_basis(len(light))
-    smooth: Floats = (basis @ light @ basis.T).ravel() / len(light)
+    smooth: Floats = (basis[:, rows] @ light[rows] @ basis.T).ravel() / len(light)
     return smooth
 
 

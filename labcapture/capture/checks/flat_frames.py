@@ -1,0 +1,64 @@
+"""Frames of black and of white at a run's exposure, without those that something disturbed."""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from labcapture.capture.acquisition.recorder import grab_frames
+from labcapture.capture.plan import Plan
+from labcapture_calibration.proof.model import MAX_SLIGHT_CHANGE, Shown, fit_gain
+from labcapture_calibration.proof.thumbnails import Thumbnailer
+from labcapture_calibration.record import Calibration
+from labcapture_hardware.base.arrays import Array, Floats, Words
+from labcapture_hardware.bench import Bench
+from labcapture_hardware.devices import BenchState, Roi
+
+_PATIENCE_S, _PATIENCE_FRAMES = 6.0, 12  # after which the bench is taken to have changed for good
+_MAX_STRAY = 0.01  # of white
+
+
+class FlatFrames:
+    def __init__(self, bench: Bench, plan: Plan, calibration: Calibration, state: BenchState) -> None:
+        self._bench, self._plan, light = bench, plan, calibration.light[state]
+        self._white_dn = light.white_dn_per_s * plan.exposure_s
+        self._shape = calibration.proof[state].predict([Shown(self._flat(1), np.ones(256, np.float32))])[0]
+
+        def thumbnailer(roi: Roi) -> Thumbnailer:
+            nothing = np.zeros((roi.height // 2, roi.width // 2), np.float32)
+            return Thumbnailer(calibration.geometry, roi, nothing, linear=calibration.linear)
+
+        self._thumbnail, self._usual_black = thumbnailer(plan.roi), thumbnailer(light.roi)(light.dark[0::2, 0::2])
+
+    def thumbnail(self, pixels: Array) -> Floats:
+        return self._thumbnail(pixels[0::2, 0::2])
+
+    def black(self, count: int) -> Iterator[Words]:
+        """Whatever disturbs black makes it brighter than it was in the calibration."""
+        margin_dn = _MAX_STRAY * self._white_dn + 1
+        return self._frames(0, count, lambda seen: (seen - self._usual_black).max() <= margin_dn)
+
+    def white(self, count: int, black: Floats) -> Iterator[Words]:
+        """`black` is the thumbnail of the dark frame."""
+
+        def is_white(seen: Floats) -> bool:
+            gain = float(fit_gain(seen - black, self._shape))
+            return bool(np.abs(seen - black - gain * self._shape).max() < 2 * MAX_SLIGHT_CHANGE * gain)
+
+        return self._frames(255, count, is_white)
+
+    def _frames(self, level: int, count: int, is_clean: Callable[[Floats], bool]) -> Iterator[Words]:
+        clock, since_s, rejected = self._bench.clock, None, 0
+        self._bench.display.show(self._flat(level))
+        clock.sleep(self._plan.settle_s)
+        while count:
+            for frame in grab_frames(self._bench, self._plan, count):
+                lasting = since_s is not None and rejected > _PATIENCE_FRAMES and clock.now_s() > since_s + _PATIENCE_S
+                if not lasting and not is_clean(self.thumbnail(frame.pixels)):
+                    since_s, rejected = since_s or clock.now_s(), rejected + 1
+                    continue
+                count, since_s = count - 1, since_s if lasting else None
+                yield frame.pixels
+            self._bench.dmd.check()
+
+    def _flat(self, level: int) -> Array:
+        return np.full((self._bench.config.image_px,) * 2, level, np.uint8)
