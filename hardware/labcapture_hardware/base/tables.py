@@ -48,11 +48,10 @@ class Table:
 
     def find(self, *names: str) -> int | None:
         """The column with one of these names, whatever its letter case, spaces and punctuation."""
-        keys = [_key(name) for name in self.header]
-        name = next((name for name in names if _key(name) in keys), None)
-        if name is not None and keys.count(_key(name)) > 1:
+        name = next((name for name in names if _key(name) in self._keys), None)
+        if name is not None and self._keys.count(_key(name)) > 1:
             raise InputError(f"{self.path} has two columns named `{name}`.", "Keep one.")
-        return None if name is None else keys.index(_key(name))
+        return None if name is None else self._keys.index(_key(name))
 
     def texts(self, column: int | str) -> list[str]:
         index = self.find(column) if isinstance(column, str) else column
@@ -83,6 +82,10 @@ class Table:
                 cause = f"{self.path}, line {self.lines[row]}: {f'{cell[:40]!r} ' if cell.strip() else ''}{fault}."
                 raise InputError(cause, "Use one decimal mark, and no thousands separators." if found else "")
         return values
+
+    @cached_property
+    def _keys(self) -> list[str]:
+        return [_key(name) for name in self.header]
 
     @cached_property
     def _mark(self) -> str:
