@@ -19,6 +19,7 @@ _OCTAVES = 6
 _MIN_SPOT = 0.05  # of the picture's mean
 _DEGREES = (2, 4, 6, 8)
 _FIT_SITES = 6000
+_CORNER_FALL = 0.1  # of the logarithm, from the dimmest site that is fitted to the very corner
 
 
 def added_light(whites: Floats, differences: Floats, expected: Floats, white: Floats) -> Floats:
@@ -32,11 +33,12 @@ def hot_spots(added: Floats, bright: Array) -> Floats:
     """The patches of added light that stand out from the rest of the `bright` sites, without noise; 0 elsewhere."""
     mean = added.mean(axis=0)
     smooth = blur(mean, 1.5)
-    # The lower half of the values is free of spots, however wide they are.
+    # The lower half of the values shows the model's error, unless a spot is so wide that it covers most of them.
     low, middle = np.percentile(smooth[bright], (16, 50))
-    edge = max(middle + 3 * (middle - low), _MIN_SPOT / 2)
+    certain = 2 * _MIN_SPOT + 2 * robust_sigma(blur(added[0] - added[1], 1.5)[bright])
+    edge = np.clip(middle + 3 * (middle - low), _MIN_SPOT / 2, certain)
     _, labels, stats, _ = cv2.connectedComponentsWithStats((smooth > edge).astype(np.uint8))
-    found = np.setdiff1d(labels[smooth > 2 * edge - max(middle, 0)], 0)
+    found = np.setdiff1d(labels[smooth > 2 * edge - middle * (0 < middle < edge)], 0)
     if not found.size:
         return np.zeros_like(mean)
     radius = math.sqrt(stats[found, cv2.CC_STAT_AREA].max() / math.pi)
@@ -76,7 +78,9 @@ def fit_beam(points: Floats, light: Floats, grid: int) -> Floats:
     assert best is not None
     at = (np.arange(grid) + 0.5) * 2 / grid - 1
     cells = np.stack(np.meshgrid(at, at), axis=-1).reshape(-1, 2)
-    return np.asarray(np.exp(_terms(cells, best[1]) @ best[2]).reshape(grid, grid), np.float32)
+    # At a beam's steep edge, a polynomial overshoots in the corners.
+    fitted = np.maximum(_terms(cells, best[1]) @ best[2], logs.min() - _CORNER_FALL)
+    return np.asarray(np.exp(fitted).reshape(grid, grid), np.float32)
 
 
 def refine_white(white: Floats, changes: Sequence[Floats], points: Floats, measured: Floats, used: Array) -> Floats:

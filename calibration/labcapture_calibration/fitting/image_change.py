@@ -18,6 +18,7 @@ class ImageChange(NamedTuple):
     correlation: float  # once the movement is undone, and as it would be with no noise
     correlation_error: float
     moved_px: float  # of the corner that moved most
+    shift_error_px: float  # of all corners together, along each axis
     shape_error_px: float  # of one corner against the others, along each axis
     contrast: float  # of the fine detail, relative to the stored image's
     contrast_error: float
@@ -29,8 +30,14 @@ def compare_images(then: Floats, images: Floats, size_px: int) -> ImageChange:
     groups = np.array([images[start::count].mean(axis=0) for start in range(count)])
     to_error = math.sqrt(2 / count)
     correlation, corners_px = _movement(then, now, size_px)
-    shapes_px = np.array([_movement(now, group, size_px)[1] for group in groups])
-    shape_error_px = (shapes_px - shapes_px.mean(axis=1, keepdims=True)).std(axis=0, ddof=1).max() * to_error
+    # Resampling lowers noise, which rewards any warp of a featureless image. A real movement reverses with the order.
+    reverse_correlation, reverse_px = _movement(now, then, size_px)
+    bias_px = (corners_px + reverse_px) / 2 * bool(reverse_correlation)
+    corners_px = corners_px - bias_px
+    # Not against their own mean: a faint image would lock onto the noise that it shares with that.
+    moves_px = np.array([_movement(then, group, size_px)[1] for group in groups])
+    shifts_px = moves_px.mean(axis=1, keepdims=True)
+    shape_error_px = (moves_px - shifts_px).std(axis=0, ddof=1).max() * to_error
 
     blurred = np.array([_blurred(group, 1.1) for group in groups])  # as `register` blurs
     noise_share = min(blurred.var(axis=0, ddof=1).mean() / count / max(blurred.mean(axis=0).var(), 1e-30), 0.9)
@@ -46,7 +53,8 @@ def compare_images(then: Floats, images: Floats, size_px: int) -> ImageChange:
         min(correlation / (1 - noise_share), 1.0),
         correlation * noise_share / 2,
         float(np.hypot(*corners_px.T).max()),
-        float(shape_error_px),
+        float(np.sqrt(shifts_px.var(axis=0, ddof=1).mean())) * to_error,
+        math.hypot(shape_error_px, np.abs(bias_px).max() / 2),
         float(contrast),
         float(contrast_error),
     )

@@ -12,6 +12,9 @@ from labcapture_hardware.base.arrays import Floats
 SEARCH_PX = 7
 _MASK_PX = 4.5
 _STRONG_SHARE = 0.01
+_POINT_WIDTHS_PX, _BLUR_WIDTHS_PX = (0.5, 0.8, 1.1, 1.4), (2.0, 2.7, 3.6, 5.0, 7.0)  # standard deviations
+_PEAK_REACH_PX = 7
+_PEAK_MARGIN = 1.25
 
 
 class Aperture(NamedTuple):
@@ -48,7 +51,23 @@ def sharpest_point(psf: Floats, *shifts_px: tuple[float, float], aperture: Apert
     offset_px = float(x - len(psf) // 2), float(y - len(psf) // 2)
     apart_px = distance_px(len(psf), offset_px)
     around = (apart_px > aperture.surround_px + 1) & (apart_px <= aperture.surround_px + 5)
+    # The top of a narrow blur is above its surround too, but has no part that is as narrow as a point.
+    narrow, blurred = _split_peak(psf, apart_px)
+    if light[y, x] > _PEAK_MARGIN * narrow + _STRONG_SHARE / 2:
+        return SharpPoint(narrow, robust_sigma((light - excess(blurred, aperture))[around]), offset_px)
     return SharpPoint(float(light[y, x]), robust_sigma(light[around]), offset_px)
+
+
+def _split_peak(psf: Floats, apart_px: Floats) -> tuple[float, Floats]:
+    """As a sum of round peaks: the light of those that are as narrow as a point, and the image of the others."""
+    from scipy.optimize import nnls  # slow to import
+
+    window, widths_px = apart_px <= _PEAK_REACH_PX, np.array([*_POINT_WIDTHS_PX, *_BLUR_WIDTHS_PX])[:, None, None]
+    peaks, count = np.exp(-((apart_px / widths_px) ** 2) / 2), len(_POINT_WIDTHS_PX)
+    peaks /= peaks.sum(axis=(1, 2), keepdims=True)
+    level = np.ones(window.sum())
+    lights = nnls(np.array([*peaks[:, window], level, -level]).T, psf[window], maxiter=1000)[0][:-2]
+    return float(lights[:count].sum()), np.tensordot(lights[count:], peaks[count:], 1).astype(np.float32)
 
 
 def without_leak(psf: Floats, shift_px: tuple[float, float], design: Floats | None = None) -> Floats:

@@ -8,10 +8,10 @@ import numpy as np
 from scipy import fft
 
 from labcapture_calibration.fitting.flat import added_light, fit_beam, hot_spots, refine_white, without_noise
-from labcapture_calibration.fitting.noise import blur, root
+from labcapture_calibration.fitting.noise import blur, robust_sigma, root
 from labcapture_calibration.fitting.psf_shape import transform_psf
 from labcapture_calibration.geometry import red_sites
-from labcapture_calibration.probing.observation import Observation
+from labcapture_calibration.probing.observation import Observation, smooth
 from labcapture_calibration.probing.patterns import balanced, checkerboard
 from labcapture_calibration.probing.probe import Probe, View
 from labcapture_calibration.record import FlatField
@@ -20,7 +20,9 @@ from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.devices import BenchState
 
 _GRID = 32
+_MAX_ROUNDS = 4
 _WHITES = {"reference": 5, "obscured": 2}  # in each round; blurred patterns add up to further whites
+_UNIT = "% of the picture's mean"
 _EDGE_ERROR = 0.3  # red sites: how far the edge of a modelled pattern may be out
 _SPOT_ERROR = 0.02  # of a hot spot's light
 _GLARE = 0.004  # of the brightest light: scatter and reflections may add this much to the dimmest
@@ -34,6 +36,7 @@ class _Parts(NamedTuple):
     expected: Floats  # white with a gain of 1 and no added light
     added: Floats  # of two rounds
     spot: Floats  # their mean, without noise
+    steady: Floats  # what a black picture has beyond its darkest parts
     contrast: float  # of the half-lit patterns, squared and summed: the less, the less certain the spot is
     valid: Array
     points: Floats  # on the image
@@ -97,8 +100,18 @@ def measure_flat_field(probe: Probe, observed: Observation, state: BenchState) -
     peak_error = math.hypot(
         noise, peak * math.hypot(spread / 2, _SPOT_ERROR / parts.contrast**0.5) if spot.any() else peak
     )
-    hot = Value(name="hot spot", value=100 * peak, uncertainty=100 * peak_error, unit="% of the picture's mean").check(
+    hot = Value(name="hot spot", value=100 * peak, uncertainty=100 * peak_error, unit=_UNIT).check(
         "Look for a reflection from a lens, a filter or the DMD's window, and tilt or block it.",
+        high=limits.max_hot_spot_percent,
+        beyond="warning",
+    )
+    steady_at = np.unravel_index(parts.steady.argmax(), light.shape)
+    steady_peak = float(parts.steady[steady_at])
+    steady_error = math.hypot(robust_sigma(np.diff(parts.steady[:, ::5])) * 3, _SPOT_ERROR * steady_peak)
+    steady = Value(
+        name="steady stray light", value=100 * steady_peak, uncertainty=100 * steady_error, unit=_UNIT
+    ).check(
+        "Block room light, and any of the LED's light that reaches the camera when the mirrors are off.",
         high=limits.max_hot_spot_percent,
         beyond="warning",
     )
@@ -106,16 +119,18 @@ def measure_flat_field(probe: Probe, observed: Observation, state: BenchState) -
     flat = FlatField(roi=view.roi, gain=gain if has_gain else empty, hot_spot=spot if has_spot else empty)
     probe.record(flat=probe.calibration.flat | {state: flat})
 
-    x, y = parts.points[at]
+    (x, y), (steady_x, steady_y) = parts.points[at], parts.points[steady_at]
     sentences = [
         f"A hot spot at ({x:.0f}, {y:.0f}) in the image adds up to {peak:.2g} times the picture's mean. It is added"
         " light, so captures keep it, and it shortens their exposure." * hot.exceeded,
+        f"A steady hot spot at ({steady_x:.0f}, {steady_y:.0f}) adds up to {steady_peak:.2g} times the mean of white,"
+        " even to a black picture. The dark frame removes it, but not its noise." * steady.exceeded,
         f"Dust or fringes change the sensor's gain by {spread:.1%} RMS, down to {gain[inside].min():.0%}. That is"
         " corrected by the red recipe, but not by the paper recipe." * uneven.exceeded,
     ]
     detail = " ".join(filter(None, sentences)) or f"The gain varies by {spread:.1%} RMS. Added light is {peak:.0%}."
     plots = (Picture.of("Gain on the sensor", gain**2), Picture.of("Added light", np.append(spot, spot[:1] * 0 + 1, 0)))
-    return StepResult.of(f"flat-{state}", detail, hot, uneven, plots=plots)
+    return StepResult.of(f"flat-{state}", detail, hot, steady, uneven, plots=plots)
 
 
 def _measure(probe: Probe, view: View, state: BenchState, whites: int) -> _Parts:
@@ -144,17 +159,23 @@ def _measure(probe: Probe, view: View, state: BenchState, whites: int) -> _Parts
     if state == "obscured":
         measured = (whites * measured + halves.sum(axis=(1, 2))) / (whites + len(patterns))
 
-    added = added_light(measured, halves[:, :, 0] - halves[:, :, 1], expected, white) * valid
-    spot = hot_spots(added, bright)
+    differences, scale = halves[:, :, 0] - halves[:, :, 1], 1.0
+    for _ in range(_MAX_ROUNDS):  # a wide spot raises the level, and so looks fainter until the level is corrected
+        added = scale * added_light(measured / scale, differences / scale, expected, white) * valid
+        spot = scale * hot_spots(added / scale, bright)
+        picture = measured.mean(axis=0) - spot
+        before, scale = scale, max(float(np.median(picture[bright] / white[bright])), 0.05)
+        if abs(scale / before - 1) < _SPOT_ERROR:
+            break
     contrast = max(float(np.median((expected**2).sum(axis=0)[bright] / white[bright] ** 2)), 0.01)
-    picture = measured.mean(axis=0) - spot
-    scale = float(np.median(picture[bright] / white[bright]))
+    dark = smooth(np.mean(blacks, axis=0, dtype=np.float32))
+    steady = (dark - np.percentile(dark, 5)) / (level * scale)
     if state == "obscured":
         # Moved, enlarged or widened.
         enlarged = transform_psf(probe.calibration.psf, 0.0, False, (0, 0), len(probe.calibration.psf), 1.05) / 1.05**2
         changes = *np.gradient(white), _blurred(probe, enlarged, [probe.white], points)[0] - white
         white = refine_white(white, changes, points / probe.size_px * 2 - 1, picture / scale, white > _MIN_LIGHT / 2)
-    return _Parts(measured / scale, white, added / scale, spot / scale, contrast, valid, points)
+    return _Parts(measured / scale, white, added / scale, spot / scale, steady, contrast, valid, points)
 
 
 def _matching(frames: list[Floats], white: Floats, level: float) -> list[Floats]:

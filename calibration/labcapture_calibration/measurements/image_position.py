@@ -93,7 +93,7 @@ def adopt_geometry(probe: Probe, observed: Observation, geometry: Geometry) -> S
     passes: list[Squares] = []
 
     def read() -> Floats:
-        passes.append(locate_squares(probe, view))
+        passes.append(locate_squares(probe, view, observed.sharp))
         return np.asarray(passes[-1].camera_points[0] / geometry.scale, float)
 
     # Tracking one square shows how much each of them moves between frames.
@@ -102,7 +102,11 @@ def adopt_geometry(probe: Probe, observed: Observation, geometry: Geometry) -> S
     if state_of(probe, observed) != "reference":
         offsets -= offsets.mean(axis=0)
     error_px = float(np.hypot(*offsets.T).max()) / geometry.scale
-    uncertainty_px = math.hypot(position.uncertainty_px, passes[0].bias_camera_px / geometry.scale)
+    # Vignetting draws blurred squares together and an uneven beam does not, and their light cannot tell which it is.
+    vignetted = passes[0].vignetted_camera_px
+    share = np.clip(np.sum(offsets * vignetted) / (np.sum(vignetted**2) + 1e-9), 0, 1)
+    bias_camera_px = math.hypot(passes[0].bias_camera_px, share * np.hypot(*vignetted.T).max() / 2)
+    uncertainty_px = math.hypot(position.uncertainty_px, bias_camera_px / geometry.scale)
     _store_framing(probe, observed, geometry, True, position.spread_px)
     across = geometry.red_samples_across
     return StepResult.of(

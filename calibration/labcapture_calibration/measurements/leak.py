@@ -8,10 +8,12 @@ import numpy as np
 
 from labcapture_calibration.fitting.likeness import MAX_SIZE_FACTOR, compare_psfs
 from labcapture_calibration.fitting.noise import blur
-from labcapture_calibration.fitting.psf_shape import distance_px, transform_psf
+from labcapture_calibration.fitting.psf_shape import transform_psf
 from labcapture_calibration.fitting.sharp_point import NARROW, SEARCH_PX, WIDE, excess, sharpest_point, without_leak
+from labcapture_calibration.geometry import red_sites
 from labcapture_calibration.measurements.psf import raw_psf
 from labcapture_calibration.probing.observation import Observation
+from labcapture_calibration.probing.patterns import balanced
 from labcapture_calibration.probing.probe import Probe
 from labcapture_calibration.probing.states import observe
 from labcapture_calibration.record import Calibration, SharpCore
@@ -24,7 +26,8 @@ _ALIGN = "Align the polarisers with the polarisation calibration step.", "labcap
 _TEST = "Run the leak test with LP2, which can tell them apart.", "labcapture calibrate leak-source"
 _UNIT = "% of the light"
 _CELLS_PX = (2, 2, 2, 4, 8, 16)
-_TEST_CELLS_PX = (2, 2, 4, 4, 8, 8, 8, 16, 16, 16, 24, 24, 32, 32)  # a faint, wide blur needs coarse patterns
+_TEST_ROUNDS = 4
+_MIN_TEST_ERROR = 0.001  # of the light
 _LENS_BLUR_PX = 0.7
 _CORE_TOLERANCE = 0.15  # a fabricated core may be this much brighter than designed
 _NARROW_ERROR, _WIDE_ERROR = 0.08, 0.02  # of a point's light, from its focus and the PSF's sum
@@ -52,7 +55,7 @@ def measure_leak(probe: Probe, observed: Observation) -> StepResult:
         remedy, command = "Run the geometry calibration step.", "labcapture calibrate geometry"
         return StepResult("leak", "failed", detail=summary, remedy=remedy, command=command)
     found = _sharp_light(probe, observed)
-    leak, plots = max(found.leak, 0.0), (Picture.of("PSF: a leak is a point near its centre", found.psf),)
+    leak, plots = max(0.0, found.leak), (Picture.of("PSF: a leak is a point near its centre", found.psf),)
     probe.record(leak=leak)
     value = Value(name="sharp leak", value=100 * found.leak, uncertainty=100 * found.uncertainty, unit=_UNIT)
     allowed = limit + 100 * _CORE_TOLERANCE * (found.designed or 0.0)
@@ -79,9 +82,14 @@ def measure_leak(probe: Probe, observed: Observation) -> StepResult:
         return replace(result, status="warning", detail=f"{detail} That {known}. It {privacy}", remedy="", command="")
     result = StepResult.of("leak", detail + f" This leak {privacy}" * check.exceeded, check, plots=plots)
     tested = calibration.results.get("leak-source")
+    if check.status == "unclear" and found.designed is None and tested is None:  # a speckle, which would measure alike
+        return replace(result, remedy="The test with LP2 can tell a leak from a speckle of the PSF.", command=_TEST[1])
     if check.exceeded and found.designed is None and (tested is None or tested.passed):
         detail += " Without a design that matches the PSF, a leak and the design's own core cannot be told apart."
-        return replace(result, status="unclear", detail=f"{detail} Either {privacy}", remedy=_TEST[0], command=_TEST[1])
+        detail, (remedy, command) = f"{detail} Either {privacy}", _TEST
+        if tested and (tested.value or 0.0) > limit:  # repeating the test would not settle it
+            detail, (remedy, command) = f"{detail} The test with LP2 points to a leak, but not for certain.", _ALIGN
+        return replace(result, status="unclear", detail=detail, remedy=remedy, command=command)
     return result
 
 
@@ -92,29 +100,29 @@ def measure_leak_source(probe: Probe, observed: Observation) -> StepResult:
     """
     if probe.calibration.polarisation:
         observed = _turn_lp2(probe, "obscured")
-    found = _sharp_light(probe, observed)
+    found, halos = _sharp_light(probe, observed), _halos(probe, observed)
     turned, response = _turn_lp2(probe, "reference"), probe.calibration.response.get("video")
     try:
         turned.require_light()
         if response is None:
             turned.require_unsaturated()
-        crossed, noise = _raw_psf(probe, turned, _TEST_CELLS_PX)
+        crossed, halos_crossed = _raw_psf(probe, turned)[0], _halos(probe, turned)
     finally:
         _turn_lp2(probe, "obscured")
     grey = float(response.light[turned.view.level]) if response else 1.0
-    crossed, noise, total = crossed / grey, noise / grey, float(found.psf.sum())
+    crossed, total = crossed / grey, float(found.psf.sum())
     point = sharpest_point(crossed, *_shifts_px(probe.calibration), aperture=WIDE)
     sharp, sharp_before = point.share / total, sharpest_point(found.psf, point.offset_px, aperture=WIDE).share / total
 
-    # The blur is all light around the sharp point, above any even background. The other handedness has another shape.
-    distance = distance_px(len(crossed), point.offset_px)
-    around, rim = distance > WIDE.surround_px, distance > 0.4 * len(crossed)
-    weights = (around & ~rim) - rim * (around & ~rim).sum() / rim.sum()
-    weights /= np.vdot(weights, found.psf)
-    ratio = float(np.clip(np.vdot(weights, crossed), 0, 0.9))
-    ratio_error = math.hypot(np.vdot(weights, noise), _LENS_TAIL * sharp, 0.1 * ratio)
+    # Beyond the image's border there is only the blur. The other handedness has another shape, but is as wide.
+    beyond_px = np.abs(_centred_sites(probe) - point.offset_px).max(axis=-1) - probe.size_px / 2
+    band = (beyond_px > WIDE.surround_px) & (beyond_px < max(probe.calibration.halo_px, 2 * WIDE.surround_px))
+    ratios = (halos_crossed * band).sum(axis=(1, 2)) / grey / max(float((halos * band).sum()) / len(halos), 1e-30)
+    ratio = float(np.clip(ratios.mean(), 0, 0.9))
+    # A lens's tail can only add to the halo, so it casts no doubt on a small ratio.
+    ratio_error = math.hypot(ratios.std(ddof=1) / len(ratios) ** 0.5, min(_LENS_TAIL * sharp, ratio / 2), 0.1 * ratio)
     leak = max(ratio * (sharp - ratio * sharp_before) / (1 - ratio**2), 0.0)
-    leak_error = ratio_error * sharp
+    leak_error = math.hypot(ratio_error * sharp, _MIN_TEST_ERROR)
     value = Value(name="leak of the polarisers", value=100 * leak, uncertainty=100 * leak_error, unit=_UNIT)
     check = value.check(*_ALIGN, high=probe.limits.max_leak_percent)
     plots = (Picture.of("LP2 at its null", found.psf), Picture.of("LP2 turned by 90°", np.sqrt(np.abs(crossed))))
@@ -123,7 +131,7 @@ def measure_leak_source(probe: Probe, observed: Observation) -> StepResult:
         return StepResult("leak-source", "failed", detail=detail, remedy=_ALIGN[0], command=_ALIGN[1], plots=plots)
     own = max(sharp_before - leak, 0.0)
     detail = f"{leak:.2%} of the light leaks through the polarisers."
-    if check.exceeded:
+    if value.value > check.limit:  # even if in doubt, the sharp light cannot be called the metasurface's own
         probe.record(sharp_core=None)
     else:
         detail += f" Another {own:.2%} is sharp and is the metasurface's own: its core, or light that it depolarises."
@@ -173,8 +181,26 @@ def _shifts_px(calibration: Calibration) -> list[tuple[float, float]]:
     return [part.shift_px for part in (calibration.halo, match) if part]
 
 
-def _raw_psf(probe: Probe, observed: Observation, cells_px: tuple[int, ...] = _CELLS_PX) -> tuple[Floats, Floats]:
-    return raw_psf(probe, observed, cells_px, max(probe.calibration.halo_px + 4, 3 * SEARCH_PX), len(cells_px) - 1)
+def _raw_psf(probe: Probe, observed: Observation) -> tuple[Floats, Floats]:
+    return raw_psf(probe, observed, _CELLS_PX, max(probe.calibration.halo_px + 4, 3 * SEARCH_PX), len(_CELLS_PX) - 1)
+
+
+def _centred_sites(probe: Probe) -> Floats:
+    return probe.calibration.geometry.camera_to_image(red_sites(probe.calibration.roi)) - (probe.size_px - 1) / 2
+
+
+def _halos(probe: Probe, observed: Observation) -> Floats:
+    """Repeats of each half of the image minus the other, in DN per period. Stray light and a hot spot cancel."""
+    view, sides = observed.over(probe.calibration.roi), np.sign(_centred_sites(probe))
+    right, illumination = (
+        probe.white * (np.arange(probe.size_px) >= probe.size_px // 2),
+        probe.calibration.illumination_map(),
+    )
+    halves = [balanced(half, illumination, zones=1) for half in (right, right.T)]
+    rounds = [
+        sum(probe.difference(view, halves[axis]) * sides[..., axis] for axis in (0, 1)) for _ in range(_TEST_ROUNDS)
+    ]
+    return np.asarray(np.divide(rounds, view.periods))
 
 
 def _sharp_light(probe: Probe, observed: Observation) -> _SharpLight:

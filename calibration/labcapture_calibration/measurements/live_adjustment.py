@@ -11,7 +11,7 @@ import numpy as np
 from labcapture_calibration.measurements.squares import view_around
 from labcapture_calibration.probing.observation import Observation, smooth
 from labcapture_calibration.probing.patterns import checkerboard
-from labcapture_calibration.probing.probe import Probe
+from labcapture_calibration.probing.probe import Probe, View
 from labcapture_calibration.results import Check, Picture, Plot, Series, StepResult, Value
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.operator import Adjust
@@ -22,6 +22,7 @@ _WANTED_NOISE = 0.002  # of a centring score
 _MAX_FRAMES = 16  # in one
 _MIN_DIP = 0.005
 _HISTORY = 400
+_EXPONENTS = (0.3, 0.9)  # of a camera whose gamma is undone
 
 
 def adjust_focus(probe: Probe, observed: Observation) -> StepResult:
@@ -33,18 +34,23 @@ def adjust_focus(probe: Probe, observed: Observation) -> StepResult:
     view, limits = view_around(probe, observed), probe.bench.config.limits
     fine_px, coarse_px = probe.fine_px // 2, probe.size_px // 4
     boards, edges = [checkerboard(probe.size_px, cell_px) for cell_px in (fine_px, coarse_px)], coarse_px / fine_px
-    black = probe.red(view, probe.black)
-    first, second = (probe.red(view, probe.white) - black for _ in range(2))
+    black, power = probe.red(view, probe.black), _straightening_power(probe, view)
+
+    def light(pattern: Floats) -> Floats:
+        signal = probe.red(view, pattern) - black
+        return np.asarray(signal * np.abs(signal / observed.white_dn) ** (power - 1))
+
+    first, second = light(probe.white), light(probe.white)
     level, zones = _zones(smooth(first))
     # Shot noise would pass for contrast. Neighbouring sites share a change of light or position, and not the noise.
     noise = np.array([3 * np.diff((first - second)[zone]).var() / 4 for zone in zones])
     floor = np.array([0.1 * np.percentile(first[zone], 20) for zone in zones]).clip(min=1e-3)
 
     def read() -> dict[str, float]:
-        white, *frames = (probe.red(view, pattern) - black for pattern in (probe.white, *boards))
+        white, *frames = map(light, (probe.white, *boards))
         modulations = [frame * (white.sum() / max(frame.sum(), 1.0)) - white for frame in frames]
-        power = np.array([[np.mean(modulation[zone] ** 2) for zone in zones] for modulation in modulations])
-        fine, coarse = np.sqrt(np.maximum(power - noise, 0))
+        squares = np.array([[np.mean(modulation[zone] ** 2) for zone in zones] for modulation in modulations])
+        fine, coarse = np.sqrt(np.maximum(squares - noise, 0))
         ratio = np.minimum(fine / np.maximum(coarse, floor), 1)
         # The coarse board loses contrast too, in proportion to its number of edges.
         middle, *corners = map(float, (edges - 1) * ratio / (edges - ratio))
@@ -62,6 +68,18 @@ def adjust_focus(probe: Probe, observed: Observation) -> StepResult:
     contrast = f"contrast {centre.measured.value:.2f} in the middle, {corners.measured.value:.2f} at worst"
     plots = (_plot("Focus", history), Picture.of("Checkerboard", probe.red(view, boards[0]) - black))
     return StepResult.of("focus", f"The image is {verdict}: {contrast}.", centre, best, corners, plots=plots)
+
+
+def _straightening_power(probe: Probe, view: View) -> float:
+    """A camera's gamma lowers the contrast, and focus comes before its curve is measured. This power undoes it."""
+    periods = max(view.periods // 2, 1)
+    short, long = (
+        smooth(probe.red(one, probe.white / 2, 2) - probe.red(one, probe.black))
+        for one in (replace(view, periods=periods), replace(view, periods=min(2 * periods, probe.max_periods)))
+    )
+    lit = long > long.max() / 2
+    exponent = math.log2(max(float(long[lit].sum()), 1.0) / max(float(short[lit].sum()), 1.0))
+    return 1 / exponent if _EXPONENTS[0] < exponent < _EXPONENTS[1] else 1.0
 
 
 def _zones(white: Floats) -> tuple[float, list[tuple[slice, slice]]]:

@@ -13,6 +13,7 @@ from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import BenchError
 
 _MIN_SHARE = 0.08  # of the brightest square's light; an uneven beam leaves more than this, and a mount less
+_HIDDEN_WINGS = 2.0  # a blur's variance may be this many times that of the part which `_main_spot` keeps
 _BIAS = 0.02  # of a spot's radius: how far dust and fringes move its centre
 
 
@@ -22,9 +23,10 @@ class Squares:
     camera_points: Floats  # a blur moves all four alike
     bias_camera_px: float  # the error along each axis that more frames do not reduce
     geometry: Geometry
+    vignetted_camera_px: Floats  # (4, 2): how far they have moved if it is the lens that dims them, after the blur
 
 
-def locate_squares(probe: Probe, view: View) -> Squares:
+def locate_squares(probe: Probe, view: View, sharp: bool = False) -> Squares:
     size_px = probe.size_px
     side_px = max(size_px // 8, min(probe.fine_px, size_px // 4))
     near, far = side_px // 4, size_px - side_px // 4 - side_px
@@ -36,10 +38,11 @@ def locate_squares(probe: Probe, view: View) -> Squares:
     if not lights.min() > _MIN_SHARE * lights[:4].max():
         raise partly_blocked()
     sites = red_sites(view.roi)
-    weights = [_main_spot(frame) for frame in frames[:4] - frames[:4].min(axis=0)]  # a hot spot is in all four
+    weights = [_main_spot(frame, sharp) for frame in frames[:4] - frames[:4].min(axis=0)]  # a hot spot is in all four
     centres = np.array([np.tensordot(weight, sites, 2) for weight in weights])
     radius = np.sqrt(np.tensordot(weights[0], ((sites - centres[0]) ** 2).sum(axis=-1), 2))
-    image_points = (places + (side_px - 1) / 2 + _beam_slope(places, lights) * side_px**2 / 12)[:4]
+    slopes = _beam_slope(places, lights)[:4] * (not sharp)
+    image_points = places[:4] + (side_px - 1) / 2 + slopes * side_px**2 / 12
     geometry = Geometry.fit(size_px, image_points, centres, perspective=True)
     longer, shorter = np.linalg.svd(geometry.jacobian, compute_uv=False)
     if not (shorter > 0.7 * longer and geometry.red_samples_across >= 8 and np.abs(geometry.tilt).sum() < 0.4):
@@ -47,7 +50,9 @@ def locate_squares(probe: Probe, view: View) -> Squares:
             "The camera gets light, but the patterns are not recognised.",
             "Check that the display window is on the DMD's screen, with nothing over it.",
         )
-    return Squares(image_points, centres, _BIAS * float(radius), geometry)
+    blur_variance = max(float(radius / geometry.scale) ** 2 / 2 - side_px**2 / 12, 0) * _HIDDEN_WINGS
+    vignetted = geometry.image_to_camera(image_points + slopes * blur_variance) - centres
+    return Squares(image_points, centres, _BIAS * float(radius), geometry, vignetted)
 
 
 def view_around(probe: Probe, observed: Observation) -> View:
@@ -70,9 +75,9 @@ def _beam_slope(places: Floats, lights: Floats) -> Floats:
     return slope
 
 
-def _main_spot(frame: Floats) -> Floats:
-    """Weights that sum to 1 over the connected spot with the most light."""
-    above = np.maximum(frame - 0.2 * frame.max(), 0) + 1e-30
+def _main_spot(frame: Floats, sharp: bool) -> Floats:
+    """Weights that sum to 1 over the connected spot with the most light. A sharp one counts by its outline alone."""
+    above = np.clip(frame - 0.2 * frame.max(), 0, 0.15 * frame.max() if sharp else None) + 1e-30
     gap = np.ones((max(len(frame) // 20, 3),) * 2, np.uint8)  # a ring-shaped blur may be broken
     labels = np.asarray(cv2.connectedComponents(cv2.dilate((above > 1e-20).astype(np.uint8), gap))[1], np.intp)
     weights: Floats = above * (labels == np.bincount(labels.ravel(), above.ravel()).argmax())

@@ -97,7 +97,8 @@ def check_calibration(
         return Value(name=name, value=value, uncertainty=uncertainty, unit=unit).check(*RECALIBRATE, low=low, high=high)
 
     similar = checked("correlation", found.correlation, found.correlation_error, "", low=_MIN_CORRELATION)
-    moved_error_px = math.sqrt(2) * math.hypot(position_px, found.shape_error_px)  # of a distance, along two axes
+    # Of a distance, along two axes.
+    moved_error_px = math.sqrt(2) * math.hypot(max(position_px, found.shift_error_px), found.shape_error_px)
     still = checked("movement", moved_px, moved_error_px, "px", high=limits.max_movement_px)
     focused = checked("contrast", contrast, contrast_error, "of the calibration's", 1 - change, 1 + change)
     white = checked("white", white_now_dn + observed.black_dn, white_now_dn * light_error, "DN", high=CLIPPING_DN)

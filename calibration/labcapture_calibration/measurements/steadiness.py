@@ -14,7 +14,7 @@ from labcapture_calibration.results import Plot, Series, StepResult, Value
 from labcapture_hardware.base.arrays import Floats
 
 _METER_SITES = 600  # at a full exposure, the mean of this many has 0.04% noise
-_FRAMES = (12, 36, 96)  # more are taken until the light is known to be steady
+_FRAMES = (12, 36, 96, 256)  # more are taken until the light is known to be steady; the last only near the limit
 
 
 class Fluctuation(NamedTuple):
@@ -52,7 +52,7 @@ def fluctuation(probe: Probe, view: View, grey: float, limit: float) -> Fluctuat
         # A spread from few frames is more often too small than too large. This is Wilson and Hilferty's upper bound.
         spread = 2 / (9 * (count - 2))
         uncertainty = max(uncertainty, share * ((1 - spread - 2 * spread**0.5) ** -1.5 - 1) / 2)
-        if share + 2 * uncertainty <= limit / 2:
+        if share + 2 * uncertainty <= limit / 2 or (count == _FRAMES[-2] and abs(share - limit) > 2 * uncertainty):
             break
     return Fluctuation(share, uncertainty, halves.mean(axis=1))
 

@@ -23,7 +23,8 @@ def measure_superposition(probe: Probe, observed: Observation) -> StepResult:
 
     def excess() -> Floats:
         black, white = probe.red(view, probe.black), probe.red(view, probe.white, 2)
-        reds = [white - black] + [probe.red(view, one) + probe.red(view, 1 - one) - white - black for one in boards]
+        pairs = [(probe.red(view, one) - black, probe.red(view, 1 - one) - black) for one in boards]
+        reds = [white - black] + [_without_shake(*pair, white - black) for pair in pairs]
         images = np.array([probe.upright(view, red, probe.size_px // 2) for red in reds])
         level = blur(images[0], 1.0)
         return np.asarray(images[1:] / np.maximum(level, np.median(level)))  # a hot spot must not outweigh the rest
@@ -53,3 +54,12 @@ def measure_superposition(probe: Probe, observed: Observation) -> StepResult:
         check,
         plots=(Plot(title="Superposition", x_label="cell (px)", y_label="RMS error (% of white)", series=series),),
     )
+
+
+def _without_shake(first: Floats, second: Floats, white: Floats) -> Floats:
+    """The excess of a pair over white, less the part that a movement between the three frames explains."""
+    excess = first + second - white
+    # The noise of the pair's difference is independent of its sum's, and a gradient leaves out the site itself.
+    slopes = np.array([slope.ravel() for image in (first - second, white) for slope in np.gradient(image)], float)
+    shifts = np.linalg.lstsq(slopes @ slopes.T, slopes @ excess.ravel(), rcond=1e-6)[0]
+    return np.asarray(excess - (shifts @ slopes).reshape(excess.shape), np.float32)
