@@ -200,7 +200,7 @@ def _halos(probe: Probe, observed: Observation) -> Floats:
     rounds = [
         sum(probe.difference(view, halves[axis]) * sides[..., axis] for axis in (0, 1)) for _ in range(_TEST_ROUNDS)
     ]
-    return np.asarray(np.divide(rounds, view.periods))
+    return np.asarray(np.array(rounds) / view.periods)
 
 
 def _sharp_light(probe: Probe, observed: Observation) -> _SharpLight:

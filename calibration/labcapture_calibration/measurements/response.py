@@ -20,6 +20,7 @@ from labcapture_hardware.devices import DmdMode
 _LEVELS = np.arange(256)
 _REPEATED = np.arange(134, 256, 8)
 _TRIALS = np.full(12, 240)
+_TRIAL_MARGIN = 1.5  # the spreads of so few readings may differ this much by chance
 _BETWEEN_WHITES = 16
 _MAX_STEADY_NOISE = 0.0007  # above this LED noise, white is measured in the same frame as each level
 _MAX_DARK_LIGHT = 0.08  # below this share of white, the LED's noise is too small to matter
@@ -104,7 +105,7 @@ def _sweep(probe: Probe, observed: Observation, unsteady: bool) -> tuple[Floats,
         if unsteady and light.max() > _MAX_DARK_LIGHT:
             (ratio_meter, ratio_error), unsteady = _ratio_meter(probe, observed), False
             # A very wide blur spreads the square over the whole field, and it cannot be told from its surround.
-            if np.std(ratio_meter(_TRIALS)) < np.std(meter(_TRIALS)):
+            if np.std(ratio_meter(_TRIALS)) < _TRIAL_MARGIN * np.std(meter(_TRIALS)):
                 meter, common_error = ratio_meter, ratio_error
         light[levels] = meter(levels)
         probe.progress.show(_plot(light[: levels[-1] + 1]))
