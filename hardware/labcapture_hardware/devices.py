@@ -169,7 +169,7 @@ class Display(Device, Protocol):
     def play(self, images: Bytes, holds: Sequence[int]) -> None:
         """Start showing (N, H, W) images, each for its number of refreshes, and return at once. The last stays on.
 
-        The `burst` sequence gives (N, H, W, 3) in RGB. A display that cannot show those exactly raises `InputError`.
+        The `burst` sequence gives RGB images, also to `show`. A display that cannot show those raises `InputError`.
         """
 
     def swaps_s(self) -> list[float]:

@@ -9,8 +9,14 @@ from labcapture.data.lab_record import LabRecord
 from labcapture_calibration.fitting.psf_shape import transform_psf
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import InputError
+from labcapture_hardware.base.progress import Progress
 
 _SITE_WIDTH = 0.5  # of their pitch
+
+
+def note_if_unoriented(lab: LabRecord | None, progress: Progress) -> None:
+    if lab and lab.state == "obscured" and lab.psf_turn_deg is None:
+        progress.note("The PSF's orientation was not measured for the lab set, so the PSF is not rotated.")
 
 
 def oriented_psf(psf: Floats, lab: LabRecord) -> Floats:

@@ -12,7 +12,7 @@ from labcapture.data.provenance import Provenance
 from labcapture.optics.blur import useful_part
 from labcapture.optics.design import Design
 from labcapture.optics.fingerprints import design_fingerprint, file_fingerprint
-from labcapture.optics.like import oriented_psf, with_red_site_blur
+from labcapture.optics.like import note_if_unoriented, oriented_psf, with_red_site_blur
 from labcapture.optics.psf_cache import cached_psf
 from labcapture.optics.psf_file import read_psf
 from labcapture_calibration.record import RECORD_FILE, Calibration
@@ -40,6 +40,7 @@ class DesignPsf:
         self.design = design.with_handedness(lab.psf_handedness if lab else None)
         self.details, self._lab, self._progress = {"design": name}, lab, progress
         self._cached, self._fingerprint = cache(self.at_size), design_fingerprint(design)
+        note_if_unoriented(lab, progress)
 
     @property
     def provenance(self) -> Provenance:
@@ -86,6 +87,7 @@ class FilePsf:
         if options != PsfOptions():
             self.details |= {"psf sha256": self.fingerprint(), "psf options": options.model_dump_json()}
         if lab:
+            note_if_unoriented(None if options.upright else lab, progress)
             self._psf = with_red_site_blur(self._psf, lab, True) if options.upright else oriented_psf(self._psf, lab)
 
     @property

@@ -146,8 +146,6 @@ def _open_lab(path: Path, progress: Progress) -> ImageSet:
         raise InputError(f"{path} has no record of a bench.", "Use a set that was processed from a run.")
     if lab.state == "reference":
         progress.note(f"{path} is an unobscured reference, which a blurred simulation will not resemble.")
-    elif lab.psf_turn_deg is None:
-        progress.note(f"The PSF's orientation was not measured for {path}, so the PSF is not rotated.")
     return lab_set
 
 

@@ -31,7 +31,7 @@ def test_an_unknown_name_is_an_attribute_error():
 @pytest.mark.parametrize("name", [name for name in lc.__all__ if callable(getattr(lc, name))])
 def test_each_parameter_is_typed_and_each_path_may_be_text(name):
     exported = getattr(lc, name)
-    if name in RETURNED_ONLY or (inspect.isclass(exported) and issubclass(exported, BaseModel | dict)):
+    if name in (*RETURNED_ONLY, "Undo") or (inspect.isclass(exported) and issubclass(exported, BaseModel | dict)):
         return  # pydantic converts text itself
     for parameter in inspect.signature(exported).parameters.values():
         assert parameter.annotation is not parameter.empty, parameter

@@ -77,5 +77,5 @@ def test_the_timeline_finds_the_delay_from_brightness_alone(seed, delay_s, drift
     starts_s = np.arange(0.2 + random.uniform(0, 0.1), 11.7, 0.1 * (1 + drift))
     instants_s = starts_s[:, None] + np.linspace(0, 0.05, 50) - delay_s
     brightness = 0.9 * light[(instants_s / 0.2).astype(int)].mean(axis=1)
-    positions = slot_positions(starts_s, 0.05, brightness, edges_s, light, settle_s=0.1)
+    positions = slot_positions(starts_s, 0.05, brightness, edges_s, np.r_[0, light], settle_s=0.1)
     assert positions == pytest.approx(instants_s.mean(axis=1) / 0.2, abs=0.26)

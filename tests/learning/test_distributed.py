@@ -2,6 +2,7 @@ import os
 import socket
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import numpy as np
 import torch
@@ -18,10 +19,18 @@ def test_two_processes_give_the_update_that_one_gives(toy_set, baselines, tmp_pa
         port = free.getsockname()[1]
     launch = ["torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
     loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
-    command = [sys.executable, "-m", *launch, distributed_steps.__file__, toy_set.parent, tmp_path / "two"]
-    with subprocess.Popen(command, env=os.environ | loopback | {"CUDA_VISIBLE_DEVICES": ""}) as two:
+    script = [distributed_steps.__file__, toy_set.parent, tmp_path / "two"]
+    launches = [(["-m", *launch, *script], {})]
+    if sys.platform == "win32":  # torchrun needs libuv, so the processes are started as the manual says for Windows
+        group = {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
+        launches = [(script, group | {"RANK": rank, "LOCAL_RANK": rank}) for rank in "01"]
+    env = os.environ | loopback | {"CUDA_VISIBLE_DEVICES": ""}
+    with ExitStack() as stack:
+        started = [
+            stack.enter_context(subprocess.Popen([sys.executable, *args], env=env | more)) for args, more in launches
+        ]
         alone = distributed_steps.train_all(toy_set.parent, tmp_path / "one")
-    assert two.returncode == 0
+    assert not any(process.returncode for process in started)
     first, second = (load_tensors(tmp_path / f"two/rank{rank}.safetensors")[0] for rank in (0, 1))
     models = [name.removesuffix(" end") for name in alone if name.endswith(" end")]
     assert len(models) == 5

@@ -13,8 +13,7 @@ from labcapture_hardware.base.clock import Clock
 from labcapture_hardware.base.progress import Progress
 
 SWAY_S = 45.0  # a table may sway for many seconds to one side, however many frames are taken meanwhile
-_MAX_S = 150.0
-_MIN_READINGS = 6  # of an image that moves, even if the exposures are so long that they take more than `_MAX_S`
+_MIN_READINGS = 6  # of an image that moves, even if the exposures are so long that they take more than `max_s`
 _SLOW_TERMS = 4
 
 
@@ -48,6 +47,7 @@ def track(
     wanted_px: float,
     interval_s: float,
     vibration_px: float | None = None,
+    max_s: float = 150.0,
 ) -> Track:
     """Call `read`, which gives one or more positions, until their mean is known to `wanted_px`, or time is up.
 
@@ -65,5 +65,5 @@ def track(
         readings.append(read())
         found, elapsed_s = Track(np.array(readings, float).reshape(-1, 2)), clock.now_s() - started_s
         known = elapsed_s >= SWAY_S and found.uncertainty_px <= wanted_px
-        if len(readings) >= _MIN_READINGS and (known or elapsed_s >= _MAX_S):
+        if len(readings) >= _MIN_READINGS and (known or elapsed_s >= max_s):
             return found

@@ -65,7 +65,7 @@ class SimulatedDisplay(Device):
 
     def show(self, image: Bytes) -> float:
         self.play(image[None], [1])
-        self._still = self._playlist[0].channels[0].pixels
+        self._still = image.copy()
         swap_s = self._reported_s(self._playlist[0])
         self._clock.sleep(swap_s - self._clock.now_s())
         return swap_s

@@ -19,6 +19,7 @@ from labcapture_hardware.devices import Frame
 _LOOSE_TOLERANCES = 5  # the largest residual of an image whose retakes agree with each other
 _STEPWISE_AFTER = 3  # showings that proved nothing
 _SHOWINGS_PER_FAILURE = 5  # in which even the markers around the image were not seen
+_FIRST_SLOTS = 8
 _UNCERTAIN = "The slots before and after it were not seen, so it may show another image."
 _EVIDENCE = ("content", "markers", "repeat")  # from the strongest
 
@@ -84,14 +85,15 @@ class BlockCapture:
         return [count - known for count, known in zip(wanted, have, strict=True)]
 
     def _settle(self, batch: FrameBatch, verdicts: Verdicts) -> bool:
-        """Keep the proved frames, and count a failure for each image without one. Return whether either happened."""
+        """Keep the proved frames, and count a failure for each image without one. Return whether any frame was good."""
         matches, made_progress = verdicts.matches, False
         frames_of = defaultdict(list)
         for frame in np.argsort(np.abs(batch.positions - matches.slot - 0.5)).tolist():  # the most central first
             frames_of[int(matches.slot[frame])].append(frame)
         # The images after the last good bright frame were lost to a single fault, which says nothing about them.
         good = (place for place in matches.slot[matches.in_tolerance].tolist() if batch.slots[place].mean_light > 0.05)
-        for place, slot in enumerate(batch.slots[: max(good, default=0) + 1]):
+        # If there is none, the first few count as shown, so that every playlist brings the block nearer to its end.
+        for place, slot in enumerate(batch.slots[: max([*good, 0 if batch.error else _FIRST_SLOTS]) + 1]):
             if slot.image < 0:
                 continue
             proved = [
@@ -99,7 +101,7 @@ class BlockCapture:
                 for frame, evidence in self._evidence(slot, frames_of[place], verdicts)
             ]
             if slot.role == "image":
-                made_progress = True
+                made_progress |= bool(proved) or bool(matches.in_tolerance.any())
                 self._add(slot.image, proved) if proved else self._fail(batch, verdicts, place, frames_of[place])
             elif len(proved) >= (count := self._context.recorder.plan.frames_summed):
                 self.repeats[slot.image] = _sum([one.frame.pixels for one in proved[:count]])

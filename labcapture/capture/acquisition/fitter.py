@@ -18,6 +18,7 @@ from labcapture_hardware.base.errors import BenchError, DeviceError
 from labcapture_hardware.base.progress import Progress
 
 WANTED_PX = 0.07  # the uncertainty of the position at the start
+TRACK_S = 55.0  # the longest that it is averaged
 MARKER_REPEATS = 3  # in one reading
 _PAUSES_S = (0.2, 0.5, 1.0, 1.0, 2.0, 2.0, 2.0)  # between readings that do not fit, before the model is blamed
 
@@ -73,7 +74,7 @@ class BaselineFitter:
         if (vibration_px or 0) <= WANTED_PX:
             jitter_px = float(np.sqrt(np.var(read(), axis=0, ddof=1).mean()))
         if (vibration_px or 0) > WANTED_PX or jitter_px > WANTED_PX:
-            jitter_px = track(read, self.recorder.clock, self.progress, WANTED_PX, 3.0, vibration_px).spread_px
+            jitter_px = track(read, self.recorder.clock, self.progress, WANTED_PX, 3.0, vibration_px, TRACK_S).spread_px
         mismatch = float(np.mean([movement.mismatch for movement in movements[1:]]))
         return Baseline(float(np.median(whites_dn)), np.mean(images, axis=0), jitter_px, mismatch, model)
 

@@ -47,6 +47,7 @@ class Recorder:
         self.plan, self.clock = plan, bench.clock
         self._bench, self._writer, self._progress = bench, writer, progress
         self._lost_frames = self._ignored_triggers = 0
+        self._light_shown = 0.0  # the mean light of what is on the screen
 
     @property
     def interrupted(self) -> bool:
@@ -96,6 +97,7 @@ class Recorder:
         try:
             for shown, (slot, count) in enumerate(zip(slots, counts, strict=True), 1):
                 self._bench.display.show(slot.levels)
+                self._light_shown = slot.mean_light
                 self.clock.sleep(self.plan.settle_s)
                 for frame in grab_frames(self._bench, self.plan, count):
                     frames.append(self._receive(frame, [slot], on_frame))
@@ -125,6 +127,10 @@ class Recorder:
                 self._raise_if_interrupted()
         except (DeviceError, Interrupted, Cancelled) as caught:
             error = self._ended_by(caught)
+        light_before, self._light_shown = (
+            self._light_shown,
+            slots[max(video.slots_begun(len(swaps_s)), 1) - 1].mean_light,
+        )
         slots = slots[: video.slots_begun(len(swaps_s))]
         if not frames or not slots:
             return FrameBatch([], [], np.empty((0, CELLS**2), np.float32), np.empty(0), error)
@@ -134,7 +140,7 @@ class Recorder:
             self.plan.exposure_s,
             thumbnails_dn.mean(axis=1) / white_dn,
             video.edges_s(swaps_s),
-            np.array([slot.mean_light for slot in slots]),
+            np.array([light_before, *(slot.mean_light for slot in slots)]),
             self.plan.settle_s,
         )
         kept = np.flatnonzero((positions >= 0) & (positions < len(slots)))

@@ -23,18 +23,18 @@ def slot_positions(
 ) -> Floats:
     """Each frame's place in the playlist: 7.5 is the middle of slot 7, which lasts from edges_s[7] to edges_s[8].
 
+    `slot_light` begins with the light of what the screen showed before the playlist.
     The delay from swap to camera is estimated each time, as the one at which the brightness of the frames best
     matches that of the slots. Frames are not counted, so errors from clock drift and lost frames do not accumulate.
     """
     far_s = 1e3
     edges_s = np.concatenate([[edges_s[0] - far_s], edges_s, [edges_s[-1] + far_s]])
-    levels = np.concatenate([slot_light[:1], slot_light, slot_light[-1:]])
+    levels = np.concatenate([slot_light, slot_light[-1:]])
     energy = np.concatenate([[0], np.cumsum(levels * np.diff(edges_s))])
     lags_s = np.arange(-0.05, settle_s + 0.15, _STEP_S)
     shown_s = starts_s - lags_s[:, None]
     expected = (np.interp(shown_s + exposure_s, edges_s, energy) - np.interp(shown_s, edges_s, energy)) / exposure_s
-    bright = float(np.quantile(expected[:: len(lags_s) // 4], 0.8))  # every second slot may be dark
-    gain = np.quantile(brightness, 0.8) / bright if bright > 0.02 else 1.0
+    gain = np.clip(brightness.mean() / np.maximum(expected.mean(axis=1, keepdims=True), 1e-3), 0.4, 1.5)
     # A root, not a square, so that frames corrupted by a fault have little weight.
     misfit = np.sqrt(np.abs(gain * expected - brightness) + 0.01).mean(axis=1)
     best = misfit <= misfit.min() + 0.02 * np.ptp(misfit)

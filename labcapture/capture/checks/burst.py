@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from labcapture.capture.acquisition.recorder import grab_frames
 from labcapture.capture.checks.flat_frames import FlatFrames
 from labcapture.capture.plan import Plan
 from labcapture_calibration.fitting.noise import robust_sigma
@@ -45,7 +44,7 @@ def check_crosstalk(bench: Bench, plan: Plan, flat: FlatFrames, black: Floats) -
     def least(channel: int) -> tuple[float, float]:
         found = []
         while len(found) < _ATTEMPTS and not (found and found[-1][0] <= limit):
-            levels = _levels(bench, plan, flat, black, 255 * np.eye(3)[channel])
+            levels = _levels(bench, flat, black, 255 * np.eye(3)[channel])
             lit = max(float(np.quantile(levels, 5 / 6)), 1e-6)
             # Sorted, the dimmest third of the frames is one of the other two patterns, and the next third the other.
             brighter = np.sort(levels)[len(levels) // 3 : 2 * len(levels) // 3]
@@ -63,25 +62,21 @@ def check_crosstalk(bench: Bench, plan: Plan, flat: FlatFrames, black: Floats) -
         raise BurstImpossible(
             detail, "Set the graphics card to RGB 4:4:4, with no colour profile or night light.", **numbers
         )
-    if not any(_is_in_order(bench, plan, flat, black) for _ in range(_ATTEMPTS)):
+    if not any(_is_in_order(bench, flat, black) for _ in range(_ATTEMPTS)):
         raise BurstImpossible("The DMD does not show green, red and blue in that order.", "Undo its channel swap.")
     return Finding("burst", status, "Burst", detail, **numbers)
 
 
-def _is_in_order(bench: Bench, plan: Plan, flat: FlatFrames, black: Floats) -> bool:
+def _is_in_order(bench: Bench, flat: FlatFrames, black: Floats) -> bool:
     """With falling levels, two steps go down for each that goes up."""
     colour = np.zeros(3)
     colour[list(PATTERN_CHANNELS)] = 255, 170, 85
-    return bool(np.mean(np.diff(_levels(bench, plan, flat, black, colour)) < 0) > 0.5)
+    return bool(np.mean(np.diff(_levels(bench, flat, black, colour)) < 0) > 0.5)
 
 
-def _levels(bench: Bench, plan: Plan, flat: FlatFrames, black: Floats, colour: Floats) -> Floats:
-    image = np.full((1, bench.config.image_px, bench.config.image_px, 3), colour, np.uint8)
+def _levels(bench: Bench, flat: FlatFrames, black: Floats, colour: Floats) -> Floats:
+    image = np.full((bench.config.image_px, bench.config.image_px, 3), colour, np.uint8)
     try:
-        bench.display.play(image, [1])
+        return np.array([(flat.thumbnail(pixels) - black).mean() for pixels in flat.take(image, _FRAMES)])
     except InputError:
         raise BurstImpossible("This display driver shows only grey images.") from None
-    bench.clock.sleep(plan.settle_s + 2 / plan.refresh_hz)
-    levels = [(flat.thumbnail(frame.pixels) - black).mean() for frame in grab_frames(bench, plan, _FRAMES)]
-    bench.dmd.check()
-    return np.array(levels)

@@ -4,7 +4,7 @@ import math
 from datetime import datetime, timedelta
 
 from labcapture.capture.acquisition.block import repeats_in
-from labcapture.capture.acquisition.fitter import MARKER_REPEATS, WANTED_PX
+from labcapture.capture.acquisition.fitter import MARKER_REPEATS, TRACK_S, WANTED_PX
 from labcapture.capture.plan import Plan
 from labcapture.capture.proof.arrange import arrange
 from labcapture.capture.proof.slots import Slots
@@ -40,7 +40,7 @@ def check_duration(
     blocks_s = count / size * block_s + math.ceil(count / size) * (plan.settle_s + 2 * plan.frame_period_s)
     start_s = 2 * (plan.settle_s + (MARKER_REPEATS * plan.marker_frames + 1) * plan.frame_period_s)
     if not resumed and calibration.framing and (calibration.framing.vibration_px or 0) > WANTED_PX:
-        start_s += 1.2 * SWAY_S
+        start_s += (SWAY_S + TRACK_S) / 2
     duration = timedelta(seconds=round(start_s + blocks_s))
     detail = f"{count:,} images at {count / blocks_s:.3g} per second take {duration}, until {datetime.now() + duration:%a %H:%M}."
     if markers > 0.2 * size + 6:

@@ -2,7 +2,6 @@
 
 import math
 from collections import deque
-from contextlib import suppress
 from dataclasses import dataclass
 
 import cv2
@@ -10,21 +9,21 @@ import numpy as np
 
 from labcapture.capture.acquisition.recorder import grab_frames
 from labcapture.capture.checks.burst import BurstImpossible, check_crosstalk, require_camera_speed
-from labcapture.capture.checks.flat_frames import FlatFrames
+from labcapture.capture.checks.flat_frames import FlatFrames, reconnecting
 from labcapture.capture.noise import NoiseCurve, noise_curve, rounded
 from labcapture.capture.plan import Plan, camera_settings, dmd_setting, free_hold_refreshes, pattern_length_us
 from labcapture.capture.sequence import Pacing, Sequence
 from labcapture_calibration.proof.model import fit_gain
 from labcapture_calibration.record import Calibration
 from labcapture_hardware.base.arrays import Floats, Words
-from labcapture_hardware.base.errors import DeviceError, DeviceLost, FrameDamaged, FrameTimeout
+from labcapture_hardware.base.errors import FrameTimeout
 from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench import Bench
 from labcapture_hardware.devices import CLIPPING_DN, FULL_SCALE_DN, WHITE_TARGET_DN
 from labcapture_hardware.dmd.commands import MIN_EXPOSURE_US
 
-_ATTEMPTS, _DARK_FRAMES = 30, 16
+_DARK_FRAMES = 16
 _MAX_DARK_S = 30.0  # the longest time to spend on the dark frame
 _NO_CABLE = "The camera is free-running instead. Frames are still proved, but two to three times more slowly."
 
@@ -39,33 +38,19 @@ class Exposure:
 
 
 def choose_exposure(bench: Bench, sequence: Sequence, calibration: Calibration, progress: Progress) -> Exposure:
-    """Choose the plan and leave the devices set to it. The gain is always the bench file's."""
-    for _ in range(_ATTEMPTS):
-        try:
-            return _measure(bench, sequence, calibration, progress)
-        except (DeviceLost, FrameTimeout, FrameDamaged):
-            progress.check()
-            bench.clock.sleep(1.0)
-            with suppress(DeviceError):
-                bench.reconnect()
-    return _measure(bench, sequence, calibration, progress)
-
-
-def _measure(bench: Bench, sequence: Sequence, calibration: Calibration, progress: Progress) -> Exposure:
-    plan, findings = _choose_pacing(bench, sequence, calibration)
-    if plan.camera.frame_rate_hz:  # these frames need not wait for a sequence's slow rate
-        bench.configure_camera(plan.camera.model_copy(update={"frame_rate_hz": None}))
-    flat, dark_sum = (
-        FlatFrames(bench, plan, calibration, sequence.state),
-        np.zeros((plan.roi.height, plan.roi.width), np.float32),
-    )
+    """Choose the plan, and measure the dark frame and the noise. The gain is always the bench file's."""
+    plan, findings = reconnecting(bench, None, progress, lambda: _choose_pacing(bench, sequence, calibration))
+    # These frames need not wait for a sequence's slow rate.
+    quick = plan.model_copy(update={"camera": plan.camera.model_copy(update={"frame_rate_hz": None})})
+    reconnecting(bench, None, progress, lambda: bench.configure_camera(quick.camera))
+    flat = FlatFrames(bench, quick, calibration, sequence.state, progress)
+    dark_sum = np.zeros((plan.roi.height, plan.roi.width), np.float32)
     blacks: deque[Words] = deque(maxlen=4)
 
     def add_black(count: int) -> None:
         for pixels in flat.black(count):
             np.add(dark_sum, pixels, out=dark_sum)
             blacks.append(pixels[0::2, 0::2])
-            progress.check()
 
     longest = max(int(_MAX_DARK_S / plan.frame_period_s), 4)
     add_black(first := min(_DARK_FRAMES, longest))
@@ -91,7 +76,6 @@ def _measure(bench: Bench, sequence: Sequence, calibration: Calibration, progres
         add_black(dark_frames - first)
     if plan.patterns_per_refresh > 1:
         findings.append(check_crosstalk(bench, plan, flat, black))
-    bench.configure_camera(plan.camera)
     summed = plan.frames_summed * np.reshape(noise_curve([*white, *blacks]), (-1, 2))
     noise = tuple((rounded(level_dn), rounded(variance)) for level_dn, variance in summed)
     return Exposure(plan, dark_sum / dark_frames, findings, noise, thumbnail_noise)

@@ -1,6 +1,8 @@
 """Frames of black and of white at a run's exposure, without those that something disturbed."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,16 +12,23 @@ from labcapture_calibration.proof.model import MAX_SLIGHT_CHANGE, Shown, fit_gai
 from labcapture_calibration.proof.thumbnails import Thumbnailer
 from labcapture_calibration.record import Calibration
 from labcapture_hardware.base.arrays import Array, Floats, Words
+from labcapture_hardware.base.errors import DeviceError, DeviceLost, FrameDamaged, FrameTimeout
+from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench import Bench
 from labcapture_hardware.devices import BenchState, Roi
 
+T = TypeVar("T")
+
+_RECONNECTIONS, _FRAMES_AT_ONCE = 30, 16
 _PATIENCE_S, _PATIENCE_FRAMES = 6.0, 12  # after which the bench is taken to have changed for good
 _MAX_STRAY = 0.01  # of white
 
 
 class FlatFrames:
-    def __init__(self, bench: Bench, plan: Plan, calibration: Calibration, state: BenchState) -> None:
-        self._bench, self._plan, light = bench, plan, calibration.light[state]
+    def __init__(
+        self, bench: Bench, plan: Plan, calibration: Calibration, state: BenchState, progress: Progress
+    ) -> None:
+        self._bench, self._plan, self._progress, light = bench, plan, progress, calibration.light[state]
         self._white_dn = light.white_dn_per_s * plan.exposure_s
         self._shape = calibration.proof[state].predict([Shown(self._flat(1), np.ones(256, np.float32))])[0]
 
@@ -46,19 +55,44 @@ class FlatFrames:
 
         return self._frames(255, count, is_white)
 
-    def _frames(self, level: int, count: int, is_clean: Callable[[Floats], bool]) -> Iterator[Words]:
-        clock, since_s, rejected = self._bench.clock, None, 0
-        self._bench.display.show(self._flat(level))
-        clock.sleep(self._plan.settle_s)
-        while count:
-            for frame in grab_frames(self._bench, self._plan, count):
-                lasting = since_s is not None and rejected > _PATIENCE_FRAMES and clock.now_s() > since_s + _PATIENCE_S
-                if not lasting and not is_clean(self.thumbnail(frame.pixels)):
-                    since_s, rejected = since_s or clock.now_s(), rejected + 1
-                    continue
-                count, since_s = count - 1, since_s if lasting else None
-                yield frame.pixels
+    def take(self, image: Array, count: int) -> list[Words]:
+        """Successive frames of a grey or an RGB image."""
+
+        def take() -> list[Words]:
+            self._bench.display.show(image)
+            self._bench.clock.sleep(self._plan.settle_s)
+            frames = [frame.pixels for frame in grab_frames(self._bench, self._plan, count)]
             self._bench.dmd.check()
+            return frames
+
+        return reconnecting(self._bench, self._plan, self._progress, take)
+
+    def _frames(self, level: int, count: int, is_clean: Callable[[Floats], bool]) -> Iterator[Words]:
+        clock, rejected = self._bench.clock, 0
+        clean_s = clock.now_s()
+        while count:
+            lasting = rejected > _PATIENCE_FRAMES and clock.now_s() > clean_s + _PATIENCE_S
+            for pixels in self.take(self._flat(level), min(count, _FRAMES_AT_ONCE)):
+                if is_clean(self.thumbnail(pixels)):
+                    clean_s, rejected = clock.now_s(), 0
+                elif not lasting:
+                    rejected += 1
+                    continue
+                count -= 1
+                yield pixels
 
     def _flat(self, level: int) -> Array:
         return np.full((self._bench.config.image_px,) * 2, level, np.uint8)
+
+
+def reconnecting(bench: Bench, plan: Plan | None, progress: Progress, action: Callable[[], T]) -> T:
+    """Repeat `action` after a fault of a device, with the devices set to `plan` again."""
+    for _ in range(_RECONNECTIONS):
+        progress.check()
+        try:
+            return action()
+        except (DeviceLost, FrameTimeout, FrameDamaged):
+            bench.clock.sleep(1.0)
+            with suppress(DeviceError):
+                bench.reconnect(plan.dmd_setting, plan.camera) if plan else bench.reconnect()
+    return action()

@@ -22,13 +22,13 @@ def arrange(
     test, white, black = len(images), len(images) + 1, len(images) + 2
     arranger = _Arranger(model, light, pool, spacing)
     arranger.alone[: len(images)] &= [image not in doubtful for image in images]
-    order, coming = [white] * spacing.tear, [*range(len(images)), test, black]
-    for place, index in enumerate(coming[:-1]):
+    order, coming = [white] * spacing.tear, [*range(len(images)), test, *[black] * spacing.tear]
+    for place, index in enumerate(coming):
         for _ in range(spacing.tear):
             if not arranger.may_follow(order, index):
                 order.append(arranger.marker(order, coming[place : place + spacing.neighbours]))
         order.append(index)
-    return [pool[index] for index in (*order, black)]
+    return [pool[index] for index in order]
 
 
 class _Arranger:
@@ -52,8 +52,9 @@ class _Arranger:
         for one, other in ((last, index), (index, last)):
             if self._is_image[one] and not self.alone[one] and not self._is_anchor(order, other):
                 return False
-        same = self._identities[torn_with] == self._identities[index]
-        return bool(same or self._tear_contrast(np.array([torn_with]), [index]) >= _CONTRAST)
+        harmless = self._identities[torn_with] == self._identities[index]
+        harmless |= not (self._is_image[torn_with] or self._is_image[index])
+        return bool(harmless or self._tear_contrast(np.array([torn_with]), [index]) >= _CONTRAST)
 
     def marker(self, order: list[int], coming: list[int]) -> int:
         """One that differs from all around it. Two markers around an image are not used again while others will do."""

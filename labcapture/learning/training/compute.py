@@ -113,6 +113,8 @@ def find_compute(precision: Precision = "auto") -> Compute:
         return Compute(device, bfloat16)
     if not distributed.is_initialized():
         # Python objects are sent through Gloo. Windows has no NCCL.
+        if os.name == "nt":  # PyTorch's builds for it lack libuv
+            os.environ.setdefault("USE_LIBUV", "0")
         with_nccl = device.type == "cuda" and distributed.is_nccl_available()
         distributed.init_process_group("cpu:gloo,cuda:nccl" if with_nccl else "gloo", timeout=_TIMEOUT)
         atexit.register(distributed.destroy_process_group)
