@@ -20,15 +20,15 @@ def make_set(path, images, ids=None):
     return path
 
 
-class WhenProbing(Progress):
-    """Calls `action` once, when the run begins to show its probes."""
+class BeforeTheFirstBlock(Progress):
+    """Calls `action` once, when the run has been created and begins to check its proof model."""
 
     def __init__(self, action):
         super().__init__()
         self._action = action
 
     def changed(self):
-        if self.stage == "Fitting the proof model" and self._action:
+        if self.stage == "Checking the proof model" and self._action:
             action, self._action = self._action, None
             action(self)
 

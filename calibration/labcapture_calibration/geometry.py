@@ -51,7 +51,9 @@ class Geometry(Settings):
         tilt = _fit_tilt(unit, camera, weight) if perspective else (0.0, 0.0)
 
         def solved() -> Floats:
-            return np.linalg.lstsq(weight * _basis(_divided(unit, tilt), terms), weight * camera, rcond=None)[0]
+            return np.asarray(
+                np.linalg.lstsq(weight * _basis(_divided(unit, tilt), terms), weight * camera, rcond=None)[0]
+            )
 
         if perspective and terms == CUBIC:
             tilt = _tilt_without_distortion(tilt, solved())

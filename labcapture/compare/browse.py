@@ -7,8 +7,9 @@ from typing import Literal
 
 import numpy as np
 
-from labcapture.compare.result import difference_picture, open_comparison
+from labcapture.compare.result import open_comparison
 from labcapture.data.imageset import ImageSet, open_set, pair_ids
+from labcapture.report.pictures import difference_picture
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import LabError
 

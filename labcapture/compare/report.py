@@ -7,10 +7,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from labcapture.compare.pairs import PairedSets
-from labcapture.compare.result import DIFFERENCE_RANGE, Comparison, difference_picture
+from labcapture.compare.result import Comparison
 from labcapture.data.imageset import FolderSet
 from labcapture.data.splits import SPLITS
 from labcapture.report.page import BLUE, GREEN, GREY, ORANGE, new_figure, write_page
+from labcapture.report.pictures import DIFFERENCE_RANGE, difference_picture
 from labcapture_hardware.base.arrays import Array, Floats
 
 _PAPER = {"SSIM": 0.7, "RMSE": 0.2}  # section 4.2: a mean SSIM of over 0.7, and a mean RMSE of about 0.2

@@ -20,7 +20,6 @@ from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.tables import read_table, write_table
 
 SUMMARY, PAIRS, SHUFFLED = "summary.json", "pairs.csv", "shuffled.csv"
-DIFFERENCE_RANGE = 0.25
 
 
 @dataclass(frozen=True)
@@ -67,13 +66,6 @@ class Comparison:
                 raise InputError(f"{one.path} no longer has all the images that were compared.", "Compare again.")
             indices.append(np.array([where[name] for name in self.ids]))
         return PairedSets(sets[0], sets[1], indices[0], indices[1])
-
-
-def difference_picture(a: Floats, b: Floats) -> Floats:
-    """RGB: white where the two agree, red where A is brighter and blue where B is, saturated at `DIFFERENCE_RANGE`."""
-    difference = np.clip(np.atleast_3d(a - b).mean(axis=2, keepdims=True) / DIFFERENCE_RANGE, -1, 1)
-    absorbed = np.where(difference > 0, (0.25, 0.85, 0.85), (0.9, 0.6, 0.3))
-    return np.asarray(1 - abs(difference) * absorbed, np.float32)
 
 
 def write_comparison(folder: Path, comparison: Comparison) -> None:

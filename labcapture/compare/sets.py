@@ -11,12 +11,13 @@ from labcapture.compare.report import write_report
 from labcapture.compare.result import SHUFFLED, Comparison, write_comparison
 from labcapture.compare.scoring import score_one_gain, score_pairs, score_shuffled
 from labcapture.compare.summary import summarise
-from labcapture.data.imageset import open_set, pair_ids
+from labcapture.data.imageset import closing_sets, open_set, pair_ids
 from labcapture.runtime.results import REPORT_FILE, result_folder
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
 
 
+@closing_sets()
 def compare_sets(
     a: Path | str,
     b: Path | str,
@@ -40,7 +41,7 @@ def compare_sets(
     set_a, set_b = open_set(a), open_set(b)
     pairs = PairedSets(set_a, set_b, *pair_ids(set_a, set_b, allow_partial))
     # Twins, studies and users' own folders have a summary.json too, so another file marks a comparison.
-    with set_a, set_b, result_folder(out, SHUFFLED, overwrite, [set_a.path, set_b.path]) as scratch:
+    with result_folder(out, SHUFFLED, overwrite, [set_a.path, set_b.path]) as scratch:
         scores = score_pairs(pairs, normalize, progress)
         one_gain = score_one_gain(pairs, scores, seed, progress)
         baseline = score_shuffled(pairs, normalize, seed, progress)

@@ -5,7 +5,8 @@ import math
 import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Self
@@ -33,6 +34,8 @@ MAX_IMAGES = 2_000_000
 
 Indices = Sequence[int] | Array
 Shape = tuple[int, ...]
+
+_closing: ContextVar[ExitStack | None] = ContextVar("closing", default=None)
 
 
 class ImageSet(ABC):
@@ -265,7 +268,18 @@ def open_set(path: Path | str) -> ImageSet:
     missing = [name for name in (IMAGES, MANIFEST, MARKER) if not (path / name).is_file()]
     if missing:
         raise InputError(f"{path} is an incomplete image set: it has no {' and no '.join(missing)}.", MAKE_AGAIN)
-    return StoredSet(path)
+    stored = StoredSet(path)
+    if (stack := _closing.get()) is not None:
+        stack.enter_context(stored)
+    return stored
+
+
+@contextmanager
+def closing_sets() -> Iterator[None]:
+    """Close each set that is opened meanwhile, since Windows cannot replace an open one. It is a decorator too."""
+    with ExitStack() as stack:
+        stack.callback(_closing.reset, _closing.set(stack))
+        yield
 
 
 @contextmanager

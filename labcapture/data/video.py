@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from labcapture.data.images import to_dmd_grey
-from labcapture.data.imageset import ImageSet, open_set
+from labcapture.data.imageset import ImageSet, closing_sets, open_set
 from labcapture.runtime.results import refuse_existing_file, result_file
 from labcapture_hardware.base.arrays import Bytes
 from labcapture_hardware.base.errors import InputError, LabError
@@ -20,6 +20,7 @@ from labcapture_hardware.dmd.layout import centred_box
 SUFFIXES = (".mkv", ".avi")
 
 
+@closing_sets()
 def write_video(
     dataset: Path | str,
     out: Path | str,

@@ -59,7 +59,8 @@ def missing_noise(provenance: Provenance) -> Noise | None:
 
 
 def variance(images: Images, noise: Noise) -> Images:
-    return noise.floor + noise.slope * images.clip(0)
+    found: Images = noise.floor + noise.slope * images.clip(0)
+    return found
 
 
 def with_noise(images: Images, noise: Noise, normal: Callable[[tuple[int, ...]], Images]) -> Images:

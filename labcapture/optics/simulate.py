@@ -7,7 +7,7 @@ import numpy as np
 
 from labcapture.data.exported import FOLDER_MARKER
 from labcapture.data.images import to_unit
-from labcapture.data.imageset import MARKER, ImageSet, open_set, refuse_other_kind, refuse_other_source
+from labcapture.data.imageset import MARKER, ImageSet, closing_sets, open_set, refuse_other_kind, refuse_other_source
 from labcapture.data.lab_record import LabRecord
 from labcapture.data.noise_record import Noise
 from labcapture.data.provenance import Provenance
@@ -28,6 +28,7 @@ _SAMPLED_IMAGES = 16
 Rows = tuple[Array, Array]  # of the shared ids, in the source and in the lab set
 
 
+@closing_sets()
 def simulate_set(
     source: Path | str,
     out: Path | str,

@@ -14,15 +14,19 @@ from labcapture.capture.run import Run
 from labcapture.capture.source import recorded_source
 from labcapture.capture.storage.blocks import sample_pages
 from labcapture.capture.storage.index import Capture, Check
+from labcapture.capture.storage.rejected import Rejected, read_rejected
 from labcapture.data.content import digest_of
 from labcapture.data.imageset import open_set
 from labcapture.report.page import new_figure, write_page
+from labcapture.report.pictures import DIFFERENCE_RANGE, difference_picture
 from labcapture.runtime.results import REPORT_FILE
+from labcapture_calibration.proof.thumbnails import CELLS
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import LabError
 from labcapture_hardware.base.progress import Progress
 
 _WORST_FRAMES = 6
+_REJECTED_FRAMES = 12
 _MAX_ROWS = 200
 _MAX_POINTS = 1500
 
@@ -49,6 +53,8 @@ def write_morning_page(run: Path | str) -> Path:
             repeats=len(opened.index.repeats()),
             drift=_drift_figure(checks) if checks else None,
             worst=_worst(opened),
+            evidence=opened.index.evidence(),
+            rejected=_rejected(opened),
             missing=[(ids[row.image], row.reason) for row in missing[:_MAX_ROWS]],
             faults=Counter(event.text for event in events if event.kind in ("device", "optics")).most_common(20),
             events=events if len(events) <= _MAX_ROWS else [*events[:20], None, *events[20 - _MAX_ROWS :]],
@@ -105,6 +111,19 @@ def _worst(run: Run) -> list[tuple[Capture, Floats | None, Floats]]:
         image = recipe(sample_pages(run.path, blocks[capture.block], [capture.page])[0], capture)
         pairs.append((capture, shown.get(capture), image / max(float(image.max()), 1e-6)))
     return pairs
+
+
+def _rejected(run: Run) -> list[tuple[Rejected, Floats | None, Floats, Floats]]:
+    """Each with its shown image, its captured image and its residual."""
+    found, recipe = read_rejected(run.path)[:_REJECTED_FRAMES], RedRecipe(run, 0)
+    captures = [Capture(one.image, one.id, 0, 0, 1, 0, 0, one.time_s, one.residual, one.blend) for one, _ in found]
+    shown, pictures = _shown(run, captures) if found else {}, []
+    for (rejected, pixels), capture in zip(found, captures, strict=True):
+        image, cells = recipe(pixels, capture), np.reshape(rejected.cells, (CELLS, CELLS))
+        scaled = np.kron(cells * DIFFERENCE_RANGE / max(np.abs(cells).max(), 3 * rejected.tolerance), np.ones((16, 16)))
+        picture = image / max(float(np.quantile(image, 0.9999)), 0.01)
+        pictures.append((rejected, shown.get(capture), picture, difference_picture(scaled, 0 * scaled)))
+    return pictures
 
 
 def _shown(run: Run, captures: list[Capture]) -> dict[Capture, Floats]:

@@ -91,7 +91,7 @@ def estimate_twin(pairs: CapturePairs, design: Design | None, progress: Progress
             return np.zeros_like(kernel)
         placement, likeness = find_placement(kernel, design_psfs, lab)
         on_bench = placed(design_psfs[placement.handedness], placement, lab, kernel.shape)
-        return on_bench * np.float32(np.vdot(kernel, on_bench) / max(np.vdot(on_bench, on_bench), 1e-30))
+        return on_bench * (float(np.vdot(kernel, on_bench)) / max(float(np.vdot(on_bench, on_bench)), 1e-30))
 
     problem, small = fit_thumbnails(sources[first], captures[first], fixed_gamma(lab), progress)
     fit = fit_full_size(problem, small, sources, captures, design_for, progress)

@@ -8,7 +8,7 @@ from typing import get_args
 import numpy as np
 
 from labcapture.compare.metrics import Normalize
-from labcapture.data.imageset import open_set
+from labcapture.data.imageset import closing_sets, open_set
 from labcapture.data.placeholders import PLACEHOLDER_DESIGN
 from labcapture.data.provenance import Provenance, now
 from labcapture.optics.design import Design, design_name, load_design
@@ -32,6 +32,7 @@ from labcapture_hardware.base.tables import write_table
 _POOR_FIT = 0.8  # of the mean capture's RMSE
 
 
+@closing_sets()
 def fit_twin(
     source: Path | str,
     lab: Path | str,

@@ -73,7 +73,7 @@ def _fit_spot(psf: Floats, design: Floats | None, start_px: Point, pitch_px: flo
     known, values = [] if design is None else [design[window] / scale], psf[window] / scale
 
     def solve(spot: Array) -> tuple[Array, Array]:
-        peaks = [_gaussian(at_x, at_y, *spot[:2], px) for px in (spot[2], *np.multiply(_BLUR_WIDTHS, pitch_px))]
+        peaks = [_gaussian(at_x, at_y, spot[0], spot[1], px) for px in (spot[2], *np.multiply(_BLUR_WIDTHS, pitch_px))]
         # Peaks and design cannot be negative. The polynomial is given with both signs, so it is unconstrained.
         columns = np.array([*peaks, *known, *polynomial, *-polynomial])
         return columns, nnls(columns.T, values, maxiter=2000)[0]

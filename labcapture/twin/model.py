@@ -126,7 +126,7 @@ class Twin:
         if random:
             led, shift_px = random.lognormal(0, self.metadata.gain_spread), random.normal(0, self.metadata.shake_px, 2)
             move = np.column_stack([np.eye(2), shift_px])
-            blurred = cv2.warpAffine(blurred, move, blurred.shape[::-1], borderMode=cv2.BORDER_REPLICATE)
+            blurred = np.asarray(cv2.warpAffine(blurred, move, blurred.shape[::-1], borderMode=cv2.BORDER_REPLICATE))
         light = blurred * self.vignetting * np.float32(led * self.metadata.gain)
         if self.hot_spot.any():
             light += self.hot_spot * np.float32(led * (shown * self.spot_weights).sum())

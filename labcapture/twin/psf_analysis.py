@@ -54,7 +54,8 @@ def noise_share(psf: Floats, noise: Floats, likeness: Likeness) -> float:
     seen, _, scale = likeness.compared
     shape = (min(round(len(seen) / scale), max(psf.shape)) | 1,) * 2
     small = (resize(centred(one, shape), *(round(shape[0] * scale),) * 2) for one in (noise, psf))
-    of_noise, total = (cv2.norm(*(cv2.GaussianBlur(one, (0, 0), px) for px in _DETAIL_PX)) for one in small)
+    blurs = ([cv2.GaussianBlur(one, (0, 0), px) for px in _DETAIL_PX] for one in small)
+    of_noise, total = (cv2.norm(fine, coarse) for fine, coarse in blurs)
     return min(of_noise / max(total, 1e-30), 1) ** 2
 
 

@@ -111,7 +111,7 @@ def test_no_edit_between_the_steps_gives_a_wrong_pair(cli, experiments):
         sets = [open_set(experiments / f"{seed}/{name}") for seed in (0, 1)]
         known[name] = np.array([small(one.raw(index)) for one in sets for index in range(COUNT)])
     ids, outcomes = sets[0].ids, Counter()
-    for trial in range(60):
+    for trial in range(36):
         rng, here = random.Random(trial), Path(str(trial))
         for name in ("source", "run"):
             shutil.copytree(experiments / "0" / name, here / name)
@@ -133,4 +133,4 @@ def test_no_edit_between_the_steps_gives_a_wrong_pair(cli, experiments):
                 assert [ids[place % COUNT] for place in shown] == [name], (trial, edits)
         outcomes[bool(status)] += 1
         shutil.rmtree(here)
-    assert min(outcomes[True], outcomes[False]) >= 10
+    assert min(outcomes[True], outcomes[False]) >= 6

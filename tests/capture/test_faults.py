@@ -12,16 +12,17 @@ import numpy as np
 import pytest
 import tifffile
 
-from capture_tools import AfterFirstBlock, WhenProbing, in_blocks, make_set
+from capture_tools import AfterFirstBlock, BeforeTheFirstBlock, in_blocks, make_set
 from kills import kill_until_complete
 from labcapture.bench import connect, load_bench
 from labcapture.calibrate import calibrate
-from labcapture.capture.acquisition.block import BlockCapture
 from labcapture.capture.engine import capture
 from labcapture.capture.process import process_run
+from labcapture.capture.proof.slots import Slots
 from labcapture.capture.run import Run, lock_run
 from labcapture.capture.storage.blocks import read_block
 from labcapture.capture.storage.index import Missing
+from labcapture.capture.storage.rejected import read_rejected
 from labcapture.data.imageset import open_set
 from labcapture.data.samples import build_sample_set
 from labcapture.report import morning
@@ -99,10 +100,12 @@ def test_an_open_bench_reconnects_a_camera_that_was_unplugged_beyond_the_timeout
 def test_a_run_that_proved_nothing_begins_again_with_the_new_calibration(photos):
     with connect("simulated") as bench:
         with pytest.raises(Cancelled):
-            capture(FAST, photos, bench, "run", progress=WhenProbing(lambda progress: progress.cancel()))
+            capture(FAST, photos, bench, "run", progress=BeforeTheFirstBlock(lambda progress: progress.cancel()))
         bench.rig.change(bump_px=(10.0, 0.0))
         calibrate(bench, "auto")
-        progress = WhenProbing(lambda _: bench.rig.cause("notification", 40.0))  # the run must wait for it to end
+        progress = BeforeTheFirstBlock(
+            lambda _: bench.rig.cause("notification", 40.0)
+        )  # the run must wait for it to end
         assert capture(FAST, photos, bench, "run", progress=progress).complete
     with Run("run") as run:
         assert run.calibration.geometry == latest_calibration(bench.folder).geometry
@@ -188,15 +191,14 @@ def test_a_paused_run_waits_until_it_is_resumed(photos):
 
 
 def show_wrongly(monkeypatch, bad):
-    init = BlockCapture.__init__
+    image = Slots.image
 
-    def with_wrong_images(self, *arguments):
-        init(self, *arguments)
-        for slot in self._image_slots.values():
-            if slot.image in bad:
-                object.__setattr__(slot, "levels", 255 - slot.levels)
+    def wrong_image(self, row, *arguments):
+        slot = image(self, row, *arguments)
+        slot.levels = 255 - slot.levels if row in bad else slot.levels
+        return slot
 
-    monkeypatch.setattr(BlockCapture, "__init__", with_wrong_images)
+    monkeypatch.setattr(Slots, "image", wrong_image)
 
 
 def test_an_image_that_is_always_shown_wrongly_is_missing_and_left_out_of_the_set(photos, monkeypatch, cli):
@@ -206,6 +208,10 @@ def test_an_image_that_is_always_shown_wrongly_is_missing_and_left_out_of_the_se
         status, printed = cli("capture", "fast", "--dataset", photos, "--bench", "simulated", "--out", "run")
     assert status == 1
     assert "23 of 24 images proved, 0 retaken, 1 missing" in printed
+    (last, pixels), (first, _), *_ = read_rejected(Path("run"))
+    assert (last.id, first.id, pixels.dtype) == (images.ids[5], images.ids[5], np.uint16)
+    assert last.residual > 10 * last.tolerance
+    assert last.reason in Path("run/report.html").read_text(encoding="utf-8").partition("Rejected frames")[2]
     assert "1 of its 24 images have no proved frame" in str(process_run("run", "lab"))
     assert open_set("lab").ids == [name for name in images.ids if name != images.ids[5]]
     assert capture("fast", photos, "simulated", "run").missing == 0

@@ -3,10 +3,11 @@ import pytest
 from hypothesis import given, strategies as st
 
 from labcapture.capture.acquisition.timeline import slot_positions
-from labcapture.capture.proof.matching import ProofModel, match_frames
+from labcapture.capture.proof.matching import match_frames
+from labcapture_calibration.proof.model import ProofModel
 
 NOISE = 0.001
-MODEL = ProofModel(np.eye(100, dtype=np.float32), error=1.3 * NOISE, noise=NOISE)
+MODEL = ProofModel(matrix=np.eye(100, dtype=np.float32), error=1.3 * NOISE)
 seeds = st.integers(0, 10_000)
 
 
@@ -29,7 +30,7 @@ def test_content_decides_even_if_the_whole_timeline_is_off_and_the_light_has_cha
     assert matches.light == pytest.approx(light, abs=0.002)
 
 
-@given(seeds, st.floats(0.2, 0.8), st.floats(-3.5, 0))
+@given(seeds, st.floats(0.15, 0.85), st.floats(-3.5, 0))
 def test_no_blend_is_proved_however_similar_the_two_images_are(seed, share, log_difference):
     slots = thumbnails(seed)
     slots[8] = slots[7] + 10**log_difference * (slots[8] - slots[7])

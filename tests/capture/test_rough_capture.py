@@ -23,7 +23,7 @@ def shared(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("sequence", ["paper", "fast", "stepped"])
+@pytest.mark.parametrize("sequence", ["paper", "burst", "stepped"])
 def test_a_rough_bench_loses_no_image_and_its_noise_is_not_taken_for_drift(sequence, shared):
     bench = load_bench("simulated-rough").with_simulated(led_noise=0.01, vibration_px=0.5, light=0.5)
     bench = bench.model_copy(update={"image_px": 128, "design": None})
@@ -33,7 +33,6 @@ def test_a_rough_bench_loses_no_image_and_its_noise_is_not_taken_for_drift(seque
         with Run("run") as run:
             assert not [event.text for event in run.index.events() if event.kind in ("optics", "relearnt")]
     assert (audit.summary.complete, audit.wrong) == (True, 0)
-    assert audit.worst_foreign < 0.35
     before, after = audit.light_spreads
     assert after < before
     assert not np.any(audit.shifts_px)

@@ -10,12 +10,13 @@ import pytest
 from skimage.metrics import structural_similarity
 
 from labcapture.compare import metrics
-from labcapture.compare.result import difference_picture, open_comparison
+from labcapture.compare.result import open_comparison
 from labcapture.compare.sets import compare_sets
 from labcapture.data.imageset import create_set, open_set
 from labcapture.data.lab_record import LabRecord
 from labcapture.data.placeholders import PLACEHOLDER_SPECTRA
 from labcapture.data.provenance import Provenance
+from labcapture.report.pictures import difference_picture
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.findings import Finding
 

@@ -91,7 +91,7 @@ def assert_shows(desktop, image, scale):
     expected = np.zeros((1080, 3200, 3), np.uint8)
     height, width = np.multiply(image.shape, scale)
     top, left = (1080 - height) // 2, 1280 + (1920 - width) // 2
-    expected[top : top + height, left : left + width] = image.repeat(scale, 0).repeat(scale, 1)[..., None]
+    expected[top : top + height, left : left + width] = np.atleast_3d(image.repeat(scale, 0).repeat(scale, 1))
     eventually(lambda: np.array_equal(desktop.pixels(), expected))
 
 
@@ -105,7 +105,7 @@ def test_pixels_are_exact_at_any_desktop_scaling_with_no_cursor(desktop, monkeyp
     monkeypatch.setenv("QT_SCALE_FACTOR", factor)
     desktop.plug()
     with display(mirrors_per_pixel=scale) as screen:
-        for image in (NOISE[: 1080 // scale, : 1920 // scale], NOISE[:101, :33]):
+        for image in (NOISE[: 1080 // scale, : 1920 // scale], NOISE[:101, :33], NOISE[:101, :99].reshape(101, 33, 3)):
             screen.show(image)
             assert_shows(desktop, image, scale)
 

@@ -31,7 +31,7 @@ def added_light(whites: Floats, differences: Floats, expected: Floats, white: Fl
 
 def hot_spots(added: Floats, bright: Array) -> Floats:
     """The patches of added light that stand out from the rest of the `bright` sites, without noise; 0 elsewhere."""
-    mean = added.mean(axis=0)
+    mean: Floats = added.mean(axis=0)
     smooth = blur(mean, 1.5)
     # The lower half of the values shows the model's error, unless a spot is so wide that it covers most of them.
     low, middle = np.percentile(smooth[bright], (16, 50))
@@ -49,7 +49,7 @@ def hot_spots(added: Floats, bright: Array) -> Floats:
 
 def without_noise(rounds: Floats, errors: Sequence[Floats], keep_coarsest: bool = False) -> Floats:
     """The mean of two rounds, with only the detail that exceeds their noise and that of some possible `errors`."""
-    kept = np.zeros_like(rounds[0])
+    kept: Floats = np.zeros_like(rounds[0])
     images = rounds.mean(axis=0), (rounds[0] - rounds[1]) / 2, *errors
     for (sigma_px, detail), *others in zip(*(bands(image, _OCTAVES) for image in images), strict=True):
         if sigma_px < math.inf:
@@ -108,4 +108,5 @@ def _robust_fit(terms: Floats, values: Floats) -> Array:
 
 def _terms(points: Floats, degree: int) -> Floats:
     orders = np.add.outer(*[np.arange(degree + 1)] * 2).ravel()
-    return np.asarray(chebyshev.chebvander2d(*points.T.astype(float), (degree, degree))[:, orders <= degree])
+    x, y = points.T.astype(float)
+    return np.asarray(chebyshev.chebvander2d(x, y, [degree, degree])[:, orders <= degree])

@@ -24,7 +24,7 @@ def root(square: float, uncertainty: float) -> tuple[float, float]:
 def jackknife(estimate: Callable[[Array], ArrayLike], repeats: Array) -> Floats:
     """The standard error of `estimate(mean of the repeats)`, from leaving out each repeat in turn."""
     count, total = len(repeats), repeats.sum(axis=0)
-    found = [estimate((total - repeat) / (count - 1)) for repeat in repeats]
+    found = np.array([estimate((total - repeat) / (count - 1)) for repeat in repeats])
     return np.asarray(np.std(found, axis=0) * math.sqrt(count - 1) * student_factor(count - 1))
 
 

@@ -146,7 +146,9 @@ def _measure(probe: Probe, view: View, state: BenchState, whites: int) -> _Parts
     else:
         white, expected, valid = _sharp_model(probe, patterns, points)
 
-    blacks, seen, pairs = [], [], []
+    seen: list[Floats] = []
+    pairs: list[list[list[Floats]]] = []
+    blacks = []
     for _ in range(2):
         blacks.append(probe.red(view, probe.black, 2))
         seen.append(probe.red(view, probe.white, whites) - blacks[-1])
@@ -192,7 +194,7 @@ def _sharp_model(probe: Probe, patterns: list[Floats], points: Floats) -> tuple[
     cells = [np.trunc(1.001 * cv2.blur(2 * pattern - 1, window)) * illumination for pattern in patterns]
     beyond_px = np.abs(points - (probe.size_px - 1) / 2).max(axis=-1) - probe.size_px / 2
     images = np.array([cv2.remap(one, points, None, cv2.INTER_NEAREST) for one in (illumination, *cells)])
-    return images[0], images[1:], np.abs(beyond_px) > probe.fine_px / 6
+    return images[0], np.asarray(images[1:]), np.abs(beyond_px) > probe.fine_px / 6
 
 
 def _blurred(probe: Probe, psf: Floats, patterns: list[Floats], points: Floats) -> Floats:

@@ -52,7 +52,9 @@ def measure_halo(probe: Probe, observed: Observation) -> StepResult:
 
     room_px = np.minimum(geometry.corners, probe.sensor_px - geometry.corners).min() / geometry.scale
     centred_room_px = (probe.sensor_px - np.ptp(geometry.corners, axis=0)).min() / 2 / geometry.scale
-    halo = Value(name="halo", value=width_px, uncertainty=float(np.hypot(0.7, (high_px - low_px) / 2)), unit="px")
+    # Whole pixels, the threshold, and dust or fringes on the faint light there.
+    width_error_px = float(np.linalg.norm([0.7, (high_px - low_px) / 2, 0.03 * width_px]))
+    halo = Value(name="halo", value=width_px, uncertainty=width_error_px, unit="px")
     detail = f"The blur reaches {width_px} px beyond the image's border, and {share:.1%} of the light is there."
     if unbounded or width_px > centred_room_px:
         detail = f"The blur exceeds the field: it reaches at least {width_px} px beyond the image's border."

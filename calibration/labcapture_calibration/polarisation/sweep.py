@@ -51,7 +51,7 @@ class Sweep:
     def curve(self) -> Curve:
         """Its covariance grows if the readings scatter more than their errors explain."""
         full, residuals = self._fit(SETTING_ERROR_DEG)
-        scatter = max(residuals @ residuals / max(len(residuals) - len(full.coefficients), 1), 1.0)
+        scatter = max(float(residuals @ residuals) / max(len(residuals) - len(full.coefficients), 1), 1.0)
         return Curve(full.harmonics[:1], full.coefficients[:3], scatter * full.covariance[:3, :3])
 
     def misfit(self, without: int | None = None, with_floor: bool = True) -> float:

@@ -150,4 +150,4 @@ def _cells(mosaic: Words) -> Floats:
 
 def _changes(a: Floats, b: Floats) -> Array:
     lit = a >= (a.min() + a.max()) / 2
-    return np.array([abs((b - a)[lit].mean()), np.abs(b - a).max()]) / max(float(a[lit].mean()), 1.0)
+    return np.asarray(np.divide([abs((b - a)[lit].mean()), np.abs(b - a).max()], max(float(a[lit].mean()), 1.0)))

@@ -102,7 +102,7 @@ class _Collector:
         self.light_noise = robust_sigma(np.diff(np.log(levels))) / 2**0.5
         # A white frame with the wrong shape, or much too dark, shows something else.
         misfits = rms(every / levels[:, None] - white)
-        good = (misfits <= max(4 * np.median(misfits), MIN_ERROR)) & (levels > _MIN_LIGHT * np.median(levels))
+        good = (misfits <= max(4 * float(np.median(misfits)), MIN_ERROR)) & (levels > _MIN_LIGHT * np.median(levels))
         good, levels = good[-len(whites) :], levels[-len(whites) :]
         for index, (group, thumbnails) in enumerate(zip(groups, seen, strict=True)):
             ends = levels[index : index + 2]

@@ -1,6 +1,6 @@
 """Labels, buttons and layouts in the application's style. Every label is plain text, even if a user's text has HTML."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from PyQt6.QtCore import QSize, Qt
 from PyQt6.QtGui import QKeySequence, QPainter, QPaintEvent, QShortcut
@@ -99,7 +99,7 @@ def checkbox(text: str, checked: bool = False, key: str = "", tip: str = "") -> 
     return widget
 
 
-def choice(options: dict[str, object] | None = None) -> QComboBox:
+def choice(options: Mapping[str, object] | None = None) -> QComboBox:
     widget = QComboBox()
     widget.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
     widget.setMinimumContentsLength(6)

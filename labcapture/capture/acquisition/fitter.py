@@ -89,7 +89,7 @@ class BaselineFitter:
         def measure(levels: Bytes) -> Floats:
             slot = Slot("marker", levels, self.slots.white.curve)
             seen: Floats = self._measure([slot], self.recorder.plan.marker_frames, thumbnailer).thumbnails_dn
-            return seen.mean(axis=0) - black_dn
+            return np.asarray(seen.mean(axis=0) - black_dn)
 
         self.retrier.retry(check_black, None)
         return learn_model(measure, len(self.slots.white.levels), self.progress)

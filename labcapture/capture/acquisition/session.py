@@ -111,11 +111,11 @@ class CaptureSession:
                 faults.append(error)
 
         self._retrier.retry(check, None)
-        if faults and not isinstance(faults[0], SlightChange):
-            cause = f"The bench has changed since this run stopped. {faults[0].cause}"
-            raise BenchError(cause, faults[0].remedy, faults[0].command)
-        if faults:
-            monitor.refit(faults[0], self._fitter)
+        for fault in faults:
+            if not isinstance(fault, SlightChange):
+                cause = f"The bench has changed since this run stopped. {fault.cause}"
+                raise BenchError(cause, fault.remedy, fault.command)
+            monitor.refit(fault, self._fitter)
             self._retrier.retry(monitor.check_markers, None, fatal=BenchMoved)
         return monitor
 

@@ -42,7 +42,7 @@ def check_crosstalk(bench: Bench, plan: Plan, flat: FlatFrames, black: Floats) -
     limit = bench.config.limits.max_crosstalk_percent
 
     def least(channel: int) -> tuple[float, float]:
-        found = []
+        found: list[tuple[float, float]] = []
         while len(found) < _ATTEMPTS and not (found and found[-1][0] <= limit):
             levels = _levels(bench, flat, black, 255 * np.eye(3)[channel])
             lit = max(float(np.quantile(levels, 5 / 6)), 1e-6)

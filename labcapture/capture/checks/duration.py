@@ -42,7 +42,8 @@ def check_duration(
     if not resumed and calibration.framing and (calibration.framing.vibration_px or 0) > WANTED_PX:
         start_s += (SWAY_S + TRACK_S) / 2
     duration = timedelta(seconds=round(start_s + blocks_s))
-    detail = f"{count:,} images at {count / blocks_s:.3g} per second take {duration}, until {datetime.now() + duration:%a %H:%M}."
+    end = datetime.now() + duration
+    detail = f"{count:,} images at {count / blocks_s:.3g} per second take {duration}, until {end:%a %H:%M}."
     if markers > 0.2 * size + 6:
         detail += " Many of them are dark or look alike, so markers are shown between them."
     return Finding("duration", "ok", "Time", detail, value=start_s + blocks_s, unit="s")

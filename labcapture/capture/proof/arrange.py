@@ -59,7 +59,7 @@ class _Arranger:
     def marker(self, order: list[int], coming: list[int]) -> int:
         """One that differs from all around it. Two markers around an image are not used again while others will do."""
         tear, markers = self._spacing.tear, self._markers
-        contrast = self._apart[np.ix_(markers, order[-self._spacing.neighbours :] + coming)].min(axis=1)
+        contrast = self._apart[order[-self._spacing.neighbours :] + coming].min(axis=0)[markers]
         images = [index for index in (order[-tear], *coming[:tear]) if self._is_image[index]]
         contrast = np.minimum(np.minimum(contrast, self._tear_contrast(markers, images)), 2 * _CONTRAST)
         earlier = order[-2] if len(order) > 1 else -1

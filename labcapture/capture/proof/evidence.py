@@ -129,7 +129,7 @@ def _may_be_torn(
     model: ProofModel, seen: Floats, best: Floats, slots: list[Slot], matches: Matches, tear: int
 ) -> Array:
     strips, slot = np.array([one.strips for one in slots]) @ model.matrix, matches.slot
-    others = np.clip(slot[:, None] + (-tear, tear), 0, len(slots) - 1)
+    others = around(slot, tear, len(slots))[:, [0, -1]]
     changes = matches.light[:, None, None] * (strips[others, (0, 1)] - strips[slot])
     identities = np.array([one.identity for one in slots])
     return np.asarray(

@@ -47,7 +47,8 @@ class Slots:
 
     def image(self, row: int, role: Role = "image") -> Slot:
         values = to_dmd_grey(self._images.raw(row))
-        return Slot(role, values if self._inverse is None else cv2.LUT(values, self._inverse), self._light, row)
+        levels: Array = values if self._inverse is None else cv2.LUT(values, self._inverse)
+        return Slot(role, levels, self._light, row)
 
     @cached_property
     def markers(self) -> list[Slot]:

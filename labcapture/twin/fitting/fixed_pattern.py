@@ -110,7 +110,7 @@ def _agreed(halves: Floats, margin: float) -> Floats:
         band, rest = rest - smooth, smooth
         power = _smoothed(np.square(band), _WINDOW_SCALES * scale_px) + 1e-20
         agreed += band[..., 0] * (1 - margin * power[..., 1] / power[..., 0]).clip(0)
-    return agreed
+    return np.asarray(agreed)
 
 
 def _smoothed(image: Floats, sigma_px: float) -> Floats:
@@ -118,5 +118,5 @@ def _smoothed(image: Floats, sigma_px: float) -> Floats:
         return np.asarray(cv2.GaussianBlur(image, (0, 0), sigma_px))
     width_px = 2 * round(sigma_px) + 1  # three boxes of this width are nearly the Gaussian, and faster
     for _ in range(3):
-        image = cv2.blur(image, (width_px, width_px))
+        image = np.asarray(cv2.blur(image, (width_px, width_px)))
     return image

@@ -95,7 +95,7 @@ class JointStep:
         changes = np.linalg.solve(count * hessian - self._of_free(self._hessians), scores)[..., 0]
         covariance = np.zeros_like(self._hessian)
         covariance[np.ix_(self._free, self._free)] = changes.T @ changes + misfit_variance * np.linalg.inv(hessian)
-        return covariance[:COUNT, :COUNT]
+        return np.asarray(covariance[:COUNT, :COUNT])
 
     def _of_free(self, matrices: Array) -> Array:
         return np.asarray(matrices[..., self._free, :][..., self._free])
@@ -144,7 +144,7 @@ class JointStep:
             columns[-2:] = blurred / gain + brightness * spot, resize(outcome.residuals[index], *cells)
             flat = columns.reshape(len(columns), -1)
             products.append(flat @ flat.T)
-        return np.array(products, float) / math.prod(cells)
+        return np.asarray(np.array(products, float) / math.prod(cells))
 
 
 def _hats(side: int) -> Floats:

@@ -44,7 +44,7 @@ class PsfFit:
         self._spectrum = cache(spectrum) if self.pixels <= _MAX_CACHED_PIXELS else spectrum
         # The images' power at each frequency spans ten decades. Dividing by it is the preconditioner.
         sample = range(min(count, _POWER_PAIRS))
-        power = sum(np.square(abs(fft.rfft2(light(index), self._size))) for index in sample)
+        power = np.asarray(sum(np.square(abs(fft.rfft2(light(index), self._size))) for index in sample))
         self._power: Floats = power * np.float32(np.square(weights).mean() / len(sample) / weights.size)
 
     def change(self, residuals: Floats, pull: Floats, steps: int, progress: Progress) -> Change:

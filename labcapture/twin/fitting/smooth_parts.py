@@ -4,6 +4,7 @@ Captures are in units of their mean, and positions run from -1 to 1 across the c
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 
@@ -126,7 +127,7 @@ def positions(count: int) -> Floats:
     return (np.arange(count) + 0.5) * 2 / count - 1
 
 
-def _legendre(axes: list[Floats], degree: int) -> Floats:
+def _legendre(axes: Sequence[Floats], degree: int) -> Floats:
     """Polynomials over the frame, each with a root mean square of 1."""
     scales = np.sqrt(2 * np.arange(degree + 1) + 1)
     rows, columns = ((np.polynomial.legendre.legvander(axis, degree) * scales).astype(np.float32) for axis in axes)
