@@ -1,5 +1,11 @@
-"""Time `fast` for over two minutes and `paper` for half a minute on the real clock, with the simulation's cost."""
+"""Captures on the real clock, with the simulation's own cost.
 
+python benchmarks/realtime.py [pilot|fast|kinds|burst ...]
+"""
+
+import shutil
+import subprocess
+import sys
 import tempfile
 import time
 from contextlib import chdir
@@ -8,58 +14,70 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from labcapture.bench import connect
-from labcapture.capture.acquisition.views import Tally
-from labcapture.capture.engine import capture
-from labcapture.capture.run import Run
-from labcapture_hardware.base.progress import Progress
-from varied_set import build_varied_set
+import labcapture.api as lc
+from labels import KINDS, build
 
 
-class Stopwatch(Progress):
-    """From the first marker of the first block until the last block is on the disk."""
-
-    began_s = 0.0
+class Stopwatch(lc.Progress):
+    """From the first marker of the first block."""
 
     def __init__(self):
         super().__init__()
-        self.memory_mb = []
-
-    def changed(self):
-        if self.stage == "Capturing" and not self.began_s:
-            self.began_s = time.perf_counter()
+        self.began_s, self.memory_mb = 0.0, []
 
     def show(self, view):
-        if isinstance(view, Tally):
+        if isinstance(view, lc.Preflight):
+            self.go_s, self.estimate_s = (
+                time.perf_counter(),
+                next(f.value for f in view.findings if f.code == "duration"),
+            )
+        elif isinstance(view, lc.Tally):
             memory = psutil.Process().memory_info()
+            self.began_s = self.began_s or time.perf_counter()
             self.memory_mb.append((memory.rss - getattr(memory, "shared", 0)) / 1e6)
 
 
-def fast():
-    build_varied_set(Path("many"), 7_200)
-    stopwatch = Stopwatch()
-    summary = capture("fast", "many", "simulated", "fast", realtime=True, progress=stopwatch)
-    took_s = time.perf_counter() - stopwatch.began_s
-    halves = [max(half) for half in np.array_split(stopwatch.memory_mb, 2)]
-    print(f"fast: {summary} {summary.proved / took_s:.1f} proved images/s over {took_s:.0f} s (target 50 over 120)")
-    print(f"fast: at most {halves[0]:.0f} MB in the first half, {halves[1]:.0f} MB in the second (target: no growth)")
+def timed(sequence, kind, count, target):
+    source, watch = build(kind, count, 1), Stopwatch()
+    shutil.rmtree("run", ignore_errors=True)
+    summary = lc.capture(sequence, source, "simulated", "run", realtime=True, progress=watch)
+    with lc.Run("run") as run:  # its last event follows the last block's arrival on the disk
+        events = {event.kind: event.time_s for event in run.index.events()}
+    took_s = events["ended"] - events["began"] - (watch.began_s - watch.go_s)
+    halves = " and ".join(f"{max(half):.0f}" for half in np.array_split(watch.memory_mb, 2))
+    print(
+        f"{sequence}, {kind}: {summary.counts} {summary.proved / took_s:.1f} per second (target {target}) for "
+        f"{took_s:.0f} s, where the preflight said {watch.estimate_s:.0f}. At most {halves} MB in the two halves.",
+        flush=True,
+    )
 
 
-def paper():
-    build_varied_set(Path("few"), 150)
-    with connect("simulated", realtime=True) as bench:
-        summary = capture("paper", "few", bench, "paper")
-    with Run("paper") as run:
-        captures = [row for row in run.index.captures(1) if not row.retakes]
-    time_s, frame_ids = [row.time_s for row in captures], [row.frame_id for row in captures]
-    images_per_s, fps = np.polyfit(time_s, range(len(time_s)), 1)[0], np.polyfit(time_s, frame_ids, 1)[0]
-    print(f"paper: {summary} {images_per_s:.2f} images/s and {fps:.2f} fps (target 5.0 and 10.0)")
+def pilot():
+    command = ["capture", "paper", "--dataset", build("photographs", 40, 1), "--bench", "simulated", "--out", "pilot"]
+    start_s = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "labcapture", *command, "--realtime"], check=True, capture_output=True)
+    took_s = time.perf_counter() - start_s
+    with lc.Run("pilot") as run:
+        captures = run.index.captures(1)
+    fps = np.polyfit([row.time_s for row in captures], [row.frame_id for row in captures], 1)[0]
+    print(
+        f"The whole command for 40 images of `paper`: {took_s:.1f} s (target: under 20), at {fps:.2f} fps", flush=True
+    )
+
+
+def main(parts):
+    with lc.connect("simulated") as bench:  # on the virtual clock, which is quicker
+        lc.calibrate(bench, "auto")
+    if "pilot" in parts:
+        pilot()
+    if "fast" in parts:
+        timed("fast", "photographs", 2400, 55)
+    for kind in KINDS if "kinds" in parts else ():
+        timed("fast", kind, 300, 25)
+    if "burst" in parts:
+        timed("burst", "photographs", 10_800, 150)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        build_varied_set(Path("one"), 1)
-        for sequence in ("fast", "paper"):  # calibrate on the virtual clock, which is quicker
-            capture(sequence, "one", "simulated", f"warm-{sequence}")
-        fast()
-        paper()
+    with tempfile.TemporaryDirectory() as folder, chdir(Path(folder)):
+        main(sys.argv[1:] or ["pilot", "fast", "kinds", "burst"])

@@ -41,7 +41,7 @@ def calibrate(
     sweep     fit a power meter's FILE, with --element
 
     Single steps: warmup, polarisation, focus, geometry, dark, led-noise, linearity, illumination, exposure, flat,
-    centring, halo, timing, psf, match, handedness, leak, leak-source, superposition, response, trigger.
+    proof, centring, halo, timing, psf, match, handedness, leak, leak-source, superposition, response, trigger.
     """
     if step == "sweep":
         if file is None or element is None:

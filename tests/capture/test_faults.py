@@ -103,9 +103,7 @@ def test_a_run_that_proved_nothing_begins_again_with_the_new_calibration(photos)
             capture(FAST, photos, bench, "run", progress=BeforeTheFirstBlock(lambda progress: progress.cancel()))
         bench.rig.change(bump_px=(10.0, 0.0))
         calibrate(bench, "auto")
-        progress = BeforeTheFirstBlock(
-            lambda _: bench.rig.cause("notification", 40.0)
-        )  # the run must wait for it to end
+        progress = BeforeTheFirstBlock(lambda _: bench.rig.cause("notification", 40.0))  # the run must wait
         assert capture(FAST, photos, bench, "run", progress=progress).complete
     with Run("run") as run:
         assert run.calibration.geometry == latest_calibration(bench.folder).geometry

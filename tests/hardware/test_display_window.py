@@ -89,10 +89,10 @@ def poll_until_error(screen):
 
 def assert_shows(desktop, image, scale):
     expected = np.zeros((1080, 3200, 3), np.uint8)
-    height, width = np.multiply(image.shape, scale)
+    height, width = np.multiply(image.shape[:2], scale)
     top, left = (1080 - height) // 2, 1280 + (1920 - width) // 2
     expected[top : top + height, left : left + width] = np.atleast_3d(image.repeat(scale, 0).repeat(scale, 1))
-    eventually(lambda: np.array_equal(desktop.pixels(), expected))
+    eventually(lambda: np.array_equal(desktop.pixels()[..., ::-1], expected))
 
 
 @pytest.mark.parametrize(
