@@ -39,7 +39,10 @@ def test_the_guided_calibration_takes_an_unaligned_bench_to_a_checked_one(bench_
         rig = bench.rig
         assert outcome.passed, str(outcome)
         assert outcome.results == tuple(outcome.calibration.results[name] for name in GUIDED)
-        assert all(result.values and (result.plots or result.code == "trigger") for result in outcome.results)
+        assert all(
+            result.values and (result.plots or result.code.startswith(("trigger", "proof")))
+            for result in outcome.results
+        )
         assert all(any(value.uncertainty for value in result.values) for result in outcome.results)
         assert [result.code for result in outcome.results if None in (result.value, result.limit)] == ["handedness"]
         assert not any(result.remedy or result.command for result in outcome.results)

@@ -218,8 +218,9 @@ def test_an_image_that_is_always_shown_wrongly_is_missing_and_left_out_of_the_se
 def test_images_that_were_missing_before_do_not_block_the_rest(photos, monkeypatch):
     with pytest.raises(Cancelled):
         capture(FAST, photos, "simulated", "run", progress=AfterFirstBlock(lambda progress: progress.cancel()))
-    bad = np.random.default_rng(0).permutation(24)[8:16].tolist()
     with Run("run") as run:
+        proved = run.index.proved_images()
+        bad = [row for row in np.random.default_rng(0).permutation(24).tolist() if row not in proved][:8]
         run.index.add([Missing(row, "Missing in an earlier capture session.") for row in bad])
     show_wrongly(monkeypatch, bad)
     summary = capture(in_blocks("fast", 8, retakes=1), photos, "simulated", "run")

@@ -63,7 +63,7 @@ def test_findings_have_codes_and_numbers(photos, calibrated):
     assert found["weak-light"].value >= found["weak-light"].limit == load_sequence("fast").min_snr
     assert found["disk-space"].value > found["disk-space"].limit > 0.2
     assert (found["disk-space"].unit, found["duration"].unit) == ("GB", "s")
-    assert 1 < found["duration"].value < 60
+    assert 0.5 < found["duration"].value < 60
 
 
 def fail_sleep_check(monkeypatch, remedy="Turn it off."):

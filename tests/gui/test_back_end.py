@@ -138,8 +138,7 @@ def test_an_unobscured_run_is_compared_with_its_source():
 def test_a_built_set_reports_skipped_files():
     assert "skipped" not in analysis.build_set(Progress(), "sample", Path(), 32, False, None).summary.lower()
     lc.export_set("datasets/sample", "mine")
-    Path("mine/broken.png").write_bytes(b"not an image")
-    Path("mine/manifest.csv").unlink(missing_ok=True)
+    Path("mine/images/broken.png").write_bytes(b"not an image")
     built = analysis.build_set(Progress(), "folder", Path("mine"), 32, False, None)
     assert (built.path, built.has_notes) == (Path("datasets/mine"), True)
     assert "skipped" in built.summary.lower()

@@ -73,7 +73,7 @@ def fit_beam(points: Floats, light: Floats, grid: int) -> Floats:
         solution = _robust_fit(terms, logs)
         # A higher degree must remove much of the residual, or it would only follow fringes and noise.
         spread = float(np.abs(logs - terms @ solution).mean())
-        if best is None or spread < 0.75 * best[0]:
+        if best is None or spread < 0.9 * best[0]:
             best = spread, degree, solution
     assert best is not None
     at = (np.arange(grid) + 0.5) * 2 / grid - 1

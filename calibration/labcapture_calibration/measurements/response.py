@@ -27,6 +27,7 @@ _MAX_DARK_LIGHT = 0.08  # below this share of white, the LED's noise is too smal
 _MAX_FLAT_PERCENT = 8.0
 _FLAT_STEP = 0.4  # of the expected step
 _BINS = 16
+_MAX_OUTLIER = 0.02  # of white
 _KNOWN_SETS = 8
 _MAX_ROUNDS = 4
 
@@ -109,6 +110,11 @@ def _sweep(probe: Probe, observed: Observation, unsteady: bool) -> tuple[Floats,
                 meter, common_error = ratio_meter, ratio_error
         light[levels] = meter(levels)
         probe.progress.show(_plot(light[: levels[-1] + 1]))
+    # A rising curve equals its running median. A reading that does not may be of a frame that was delivered twice.
+    median = cv2.medianBlur(light.astype(np.float32), 5).ravel()
+    if len(doubted := np.flatnonzero(np.abs(light - median) > _MAX_OUTLIER)):
+        doubted = doubted[:_BETWEEN_WHITES]
+        light[doubted] = np.median([light[doubted], meter(doubted), meter(doubted)], axis=0)
     noise = float(np.sqrt(np.mean((meter(_REPEATED) - light[_REPEATED]) ** 2) / 2))
     light[0], light[-1] = 0, 1
     rounds = [light[128:].copy()]

@@ -38,6 +38,8 @@ def measure_timing(probe: Probe, observed: Observation) -> StepResult:
     for count in _REPEATS:
         repeats += [step.sample(halfway_s) for _ in range(count - len(repeats))]
         delays_s = np.array([start_s + step.exposure_s * (1 - share) for start_s, share in repeats])
+        # An exposure that saw no white gives only a lower bound, and such a delay is a whole refresh longer.
+        delays_s += probe.period_s / 2 * np.array([share < 0.1 for _, share in repeats])
         scatter_s, jitter = _check_jitter(probe, delays_s, step.exposure_s * step.halfway_noise)
         if jitter.status != "unclear":
             break
@@ -47,9 +49,8 @@ def measure_timing(probe: Probe, observed: Observation) -> StepResult:
     uncertainty_s = math.hypot(1.25 * scatter_s / math.sqrt(len(repeats)), common_s)
 
     rising = (shares > 0.5) & (shares < 1 - _UNSETTLED - 4 * step.white_noise)
-    # An exposure that saw no white gives only a lower bound, and such a delay is a whole refresh longer.
-    latest_s = float(delays_s.max()) + probe.period_s / 2 * (min(share for _, share in repeats) < 0.1)
-    settle_s = max(delay_s + 3 * scatter_s, latest_s, float(started_s[rising].max(initial=0))) + probe.period_s / 2
+    latest_s = float(max(delays_s.max(), started_s[rising].max(initial=0)))
+    settle_s = max(delay_s + 3 * scatter_s, latest_s) + probe.period_s / 2
     probe.record(video_timing=Timing(delay_s=delay_s, settle_s=settle_s))
 
     line: Floats = np.clip((started_s + step.exposure_s - delay_s) / step.exposure_s, 0, 1)

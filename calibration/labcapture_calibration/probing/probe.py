@@ -28,6 +28,7 @@ _RECONNECT_S = 120.0
 _PREVIEW_S = 0.25
 _CAREFUL_FRAMES, _MAX_RETAKES = 6, 20
 _LONG_EXPOSURE_S = 0.2
+_MAINS_FLICKER_S = 0.01
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Probe:
         self._mode: DmdMode = "video"
         self._running: CameraSettings | None = None
         self._previewed_s = -np.inf
-        self.guard = Guard(self._guard_frame, bench.clock)
+        self.guard, self._random = Guard(self._guard_frame, bench.clock), np.random.default_rng(0)
 
     def __enter__(self) -> Self:
         self.set_mode("video")
@@ -132,14 +133,16 @@ class Probe:
 
     def _guard_frame(self, level: int, roi: Roi | None) -> tuple[Words, Roi]:
         roi = roi or (self.calibration.roi if self.calibration.framing else self.sensor)
-        return self._frames(View(roi, 1, level), self.white, 1)[0], roi
+        # Frames in step with the display would see only a few phases of a flicker, and mistake the others for a change.
+        return self._frames(View(roi, 1, level), self.white, 1, self._random.uniform(0, _MAINS_FLICKER_S))[0], roi
 
-    def _frames(self, view: View, pattern: Floats, count: int) -> list[Words]:
+    def _frames(self, view: View, pattern: Floats, count: int, wait_s: float = 0.0) -> list[Words]:
         frames: list[Words] = []
         failures = 0
         while True:
             try:
                 self.show(pattern, view.level)
+                self.bench.clock.sleep(wait_s)
                 while len(frames) < count:
                     self.progress.check()
                     frame = self.expose(view)

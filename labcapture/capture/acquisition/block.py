@@ -112,7 +112,7 @@ class BlockCapture:
         proved = [(i, str(verdicts.evidence[i])) for i in frames if verdicts.evidence[i] and not verdicts.fault[i]]
         if len(proved) == len(frames) or slot.role != "image":
             return proved
-        limit = _LOOSE_TOLERANCES * self._context.monitor.model.tolerance
+        limit = _LOOSE_TOLERANCES * self._context.monitor.baseline.model.tolerance
         near = [
             i for i in frames if verdicts.fault[i] and verdicts.bracketed[i] and verdicts.matches.residual[i] <= limit
         ]

@@ -23,6 +23,7 @@ from labcapture_hardware.devices import Frame
 _MAX_JUMP_PX = 1.0  # between two checks
 _MAX_DRIFT_PX = 4.0  # since the start of the run
 _MIN_ERROR_IMAGES = 6
+_MAX_ERROR_GROWTH = 3  # beyond it the screen alters the images, as a night light does, though not the markers
 _SHIFT_STEPS = 8  # between two checks; `process` builds a resampling map for each shift
 _MOVED_REMEDY = "Put it back and start the same capture again, or calibrate and capture into a new run."
 
@@ -115,6 +116,7 @@ class BenchMonitor:
         if len(of_images) < _MIN_ERROR_IMAGES or not tested.any():
             return False
         before, error = self.model.allowed_error, 1.6 * float(np.quantile(of_images, 0.25))
+        error = min(error, _MAX_ERROR_GROWTH * self.baseline.model.allowed_error)
         self.model, self._set_error = self.baseline.model.with_error(min(error, self._set_error)), error
         return self.model.allowed_error != before
 
