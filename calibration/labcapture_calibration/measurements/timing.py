@@ -38,8 +38,9 @@ def measure_timing(probe: Probe, observed: Observation) -> StepResult:
     for count in _REPEATS:
         repeats += [step.sample(halfway_s) for _ in range(count - len(repeats))]
         delays_s = np.array([start_s + step.exposure_s * (1 - share) for start_s, share in repeats])
-        # An exposure that saw no white gives only a lower bound, and such a delay is a whole refresh longer.
-        delays_s += probe.period_s / 2 * np.array([share < 0.1 for _, share in repeats])
+        # An exposure that is all black or all white gives only a bound, and such a delay differs by a whole refresh.
+        margin = 0.1 - 2 * step.white_noise
+        delays_s += probe.period_s / 2 * np.array([int(share < margin) - (share > 1 - margin) for _, share in repeats])
         scatter_s, jitter = _check_jitter(probe, delays_s, step.exposure_s * step.halfway_noise)
         if jitter.status != "unclear":
             break
