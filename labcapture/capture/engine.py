@@ -1,6 +1,7 @@
 """`capture`: show a set on a bench and keep a proved frame of each image."""
 
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
@@ -55,12 +56,12 @@ def capture(
             return done
         with lock_run(job.out):
             job.check_existing()  # another process may have started it meanwhile
-            try:
-                with job.connected(realtime, operator) as connected:
+            with ThreadPoolExecutor(1) as pool, job.connected(realtime, operator) as connected:
+                try:
                     job.capture(connected)
-            finally:
-                if is_run(job.out):
-                    job.write_report()
+                finally:
+                    report = pool.submit(job.write_report)  # meanwhile, the DMD takes a second to enter idle
+            report.result()
     with Run(job.out) as run:
         return run.summary()
 
@@ -175,7 +176,8 @@ class _Job:
     def write_report(self) -> None:
         from labcapture.report.morning import try_write_report  # matplotlib is slow to import
 
-        try_write_report(self.out, self._progress)
+        if is_run(self.out):
+            try_write_report(self.out, self._progress)
 
     @property
     def _design_config(self) -> BenchFile | None:

@@ -18,7 +18,7 @@ _FIELD_GRID = (24, 24)
 _FORM_ERROR = 0.02  # relative: no real curve, beam or spot has quite the form that is fitted
 _PATTERN_ERROR = 0.05  # relative: dim areas are left out
 _PATTERN_AS_BLACK = 0.15  # of its RMS: the broad part of a pattern trades off against the black level
-_MIN_PATTERN = 3e-4  # the PSF's own error leaves this much
+_MIN_PATTERN = 8e-4  # the PSF's own error leaves this much
 
 
 class Reading(NamedTuple):

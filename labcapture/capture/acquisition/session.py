@@ -1,6 +1,7 @@
 """One capture session: from a passed preflight until the run is complete or must stop."""
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from labcapture.capture.acquisition.block import BlockCapture
 from labcapture.capture.acquisition.context import CaptureContext
@@ -64,7 +65,8 @@ class CaptureSession:
         rows = sorted((row for row in order if row not in proved), key=self._missing_before.__contains__)
         try:
             self._retrier.retry(lambda: None, None)  # sets the devices
-            self._capture_blocks(rows, self._resume() if proved else self._new_monitor(self._begin()))
+            with threadpool_limits(1, "blas"):  # for small matrices, its threads only compete with the run's writer
+                self._capture_blocks(rows, self._resume() if proved else self._new_monitor(self._begin()))
         finally:
             self._recorder.log_losses()
 
