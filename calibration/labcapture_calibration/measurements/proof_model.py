@@ -6,7 +6,7 @@ import numpy as np
 
 from labcapture_calibration.probing.observation import Observation
 from labcapture_calibration.probing.probe import Probe
-from labcapture_calibration.proof.learning import SCREEN_REMEDY, learn_model
+from labcapture_calibration.probing.proof_learning import SCREEN_REMEDY, learn_model
 from labcapture_calibration.proof.model import MAX_ERROR
 from labcapture_calibration.proof.thumbnails import Thumbnailer
 from labcapture_calibration.results import StepResult, Value

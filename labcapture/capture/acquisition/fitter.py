@@ -9,8 +9,8 @@ from labcapture.capture.acquisition.retry import Retrier
 from labcapture.capture.proof.baseline import Baseline
 from labcapture.capture.proof.drift import Aligner, Movement
 from labcapture.capture.proof.slots import Slot, Slots
+from labcapture_calibration.probing.proof_learning import SCREEN_REMEDY, learn_model
 from labcapture_calibration.probing.tracking import track
-from labcapture_calibration.proof.learning import SCREEN_REMEDY, learn_model
 from labcapture_calibration.proof.model import MAX_SLIGHT_CHANGE, ProofModel, fit_gain, rms
 from labcapture_calibration.proof.thumbnails import Thumbnailer
 from labcapture_hardware.base.arrays import Bytes, Floats
