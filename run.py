@@ -43,7 +43,8 @@ def main(arguments: list[str]) -> int:
         sys.exit("labcapture needs Python 3.11 or later.")
     if arguments[:1] == ["test"]:
         install("test")
-        return run(["pytest", "--numprocesses=2", "--dist=loadfile", *arguments[1:]], ROOT)
+        # Sorted by their number of tests, files with one long test would come last and leave a core idle.
+        return run(["pytest", "--numprocesses=2", "--dist=loadfile", "--no-loadscope-reorder", *arguments[1:]], ROOT)
     install("")
     return run(["labcapture", *arguments])
 

@@ -74,7 +74,7 @@ def parse_settings(text: str | bytes, model: type[M], name: str = "settings") ->
 
 def format_settings(settings: BaseModel) -> str:
     values = settings.model_dump(mode="json")
-    return yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=False, width=116)
+    return yaml.dump(values, Dumper=yaml.CSafeDumper, sort_keys=False, allow_unicode=True, width=116)
 
 
 def write_settings(path: Path, settings: BaseModel) -> None:
