@@ -1,10 +1,13 @@
 """Three images in each refresh, and the start of a run on a calibrated bench."""
 
+import numpy as np
 import pytest
 
 from capture_tools import make_set
 from labcapture.bench import connect, load_bench
 from labcapture.capture.engine import capture, preflight
+from labcapture.capture.proof.evidence import Pace, _between_anchors
+from labcapture.capture.proof.matching import Matches
 from labcapture.capture.run import Run
 from labcapture.data.imageset import open_set
 from labcapture_calibration.store import latest_calibration
@@ -29,6 +32,14 @@ def test_each_frame_shows_one_whole_pattern(photos):
         times_s = [capture.time_s for capture in run.index.captures(1)]
         assert "Crosstalk between them is 0.0" in " ".join(event.text for event in run.index.events())
     assert max(times_s) - min(times_s) < 30 / 180
+
+
+def test_a_repeated_refresh_whose_marker_is_lost_brackets_nothing():
+    """Even slots are markers. The refresh of slots 1 to 3 is shown twice, and then only its first frame arrives."""
+    slot, starts = np.array([0, 1, 2, 3, 3, 4, 5, 6]), np.array([0, 1, 2, 3, 4, 7, 8, 9.0])
+    matches = Matches(slot, *np.ones((3, len(slot))), distinct=slot % 2 == 0, in_tolerance=slot >= 0)
+    bracketed, _ = _between_anchors(matches, np.ones(7, bool), Pace(starts, np.ones(7)))
+    assert slot[bracketed].tolist() == [1, 5]
 
 
 @pytest.mark.parametrize(

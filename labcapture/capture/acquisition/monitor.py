@@ -104,7 +104,9 @@ class BenchMonitor:
             self._black = self._black + 0.2 * seen[blacks[-1]]
             self._dark_noises.append(float(seen[blacks[-1]].std()))
         dark_noise = float(np.quantile(self._dark_noises, 0.5, method="lower"))
-        verdicts = weigh_frames(self.model, seen, batch.positions, batch.slots, matches, spacing, dark_noise)
+        verdicts = weigh_frames(
+            self.model, seen, batch.positions, batch.slots, matches, spacing, dark_noise, batch.pace
+        )
         return replace(verdicts, evidence=np.where(matches.light >= self._min_light, verdicts.evidence, ""))
 
     def _adapt_error(self, batch: FrameBatch, matches: Matches) -> bool:

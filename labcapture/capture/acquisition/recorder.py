@@ -10,6 +10,7 @@ import numpy as np
 from labcapture.capture.acquisition.timeline import exposure_starts_s, slot_positions
 from labcapture.capture.acquisition.video import Video
 from labcapture.capture.plan import Plan, with_spares
+from labcapture.capture.proof.evidence import Pace
 from labcapture.capture.proof.slots import Slot
 from labcapture.capture.storage.writer import RunWriter
 from labcapture_calibration.proof.thumbnails import CELLS, Thumbnailer
@@ -38,6 +39,7 @@ class FrameBatch:
     thumbnails_dn: Floats
     positions: Floats  # of each frame in the playlist; see `slot_positions`
     error: LabError | None
+    pace: Pace | None = None  # if a refresh has several patterns
 
 
 class Recorder:
@@ -134,9 +136,9 @@ class Recorder:
         slots = slots[: video.slots_begun(len(swaps_s))]
         if not frames or not slots:
             return FrameBatch([], [], np.empty((0, CELLS**2), np.float32), np.empty(0), error)
-        thumbnails_dn = np.array(thumbnails)
+        thumbnails_dn, starts_s = np.array(thumbnails), exposure_starts_s(frames)
         positions = slot_positions(
-            exposure_starts_s(frames),
+            starts_s,
             self.plan.exposure_s,
             thumbnails_dn.mean(axis=1) / white_dn,
             video.edges_s(swaps_s),
@@ -144,7 +146,9 @@ class Recorder:
             self.plan.settle_s,
         )
         kept = np.flatnonzero((positions >= 0) & (positions < len(slots)))
-        return FrameBatch(slots, [frames[i] for i in kept], thumbnails_dn[kept], positions[kept], error)
+        is_burst = self.plan.patterns_per_refresh > 1
+        pace = Pace(starts_s[kept] * self.plan.patterns_per_s, np.array(holds)) if is_burst else None
+        return FrameBatch(slots, [frames[i] for i in kept], thumbnails_dn[kept], positions[kept], error, pace)
 
     def _play(self, video: Video, swaps_s: list[float]) -> Iterator[Frame]:
         """Yield frames until the last slot has been captured, keeping `swaps_s` up to date."""

@@ -28,6 +28,13 @@ class Spacing(NamedTuple):
         return self.position_error + 2 if self.position_error else 1
 
 
+class Pace(NamedTuple):
+    """In patterns. A repeated refresh brings back its other slots. If a marker is lost, only the time shows that."""
+
+    starts: Floats  # of each frame, on the camera's clock
+    holds: Array  # of each slot
+
+
 @dataclass(frozen=True)
 class Verdicts:
     """For each frame. A frame is proved if it has `evidence` and no `fault`."""
@@ -49,13 +56,14 @@ def weigh_frames(
     matches: Matches,
     spacing: Spacing,
     dark_noise: float,
+    pace: Pace | None,
 ) -> Verdicts:
     """`matches` are those of `match_frames`. `dark_noise` is the RMS noise of a black frame's thumbnail."""
     predictions, identities = model.predict(slots), np.array([slot.identity for slot in slots])
     lit = float(np.median(matches.light)) * predictions
     visible = MAX_FOREIGN * rms(lit) >= MIN_CONTRAST * model.allowed_error
     unique = visible & ((contrasts(model, lit) >= MIN_CONTRAST) | (identities == identities[:, None])).all(axis=1)
-    bracketed, slot = _between_anchors(matches, visible & ~_has_twin(identities, spacing.neighbours))
+    bracketed, slot = _between_anchors(matches, visible & ~_has_twin(identities, spacing.neighbours), pace)
     # Between its two neighbours, a frame need not differ from any other slot.
     near = score_frames(model, seen, matches.light, predictions, identities, slot, 1)
     by_content = unique[slot] & (slot == matches.slot) & matches.distinct
@@ -90,7 +98,7 @@ def _has_twin(identities: Array, neighbours: int) -> Array:
     return twins
 
 
-def _between_anchors(matches: Matches, may_anchor: Array) -> tuple[Array, Array]:
+def _between_anchors(matches: Matches, may_anchor: Array, pace: Pace | None) -> tuple[Array, Array]:
     """Whether each frame lies between proved frames of two slots that have one slot between them, and its slot."""
     is_anchor, frames = matches.proved & may_anchor[matches.slot], np.arange(len(matches.slot))
     anchors = np.flatnonzero(is_anchor)
@@ -100,8 +108,12 @@ def _between_anchors(matches: Matches, may_anchor: Array) -> tuple[Array, Array]
         return np.zeros(len(frames), bool), matches.slot
     order = np.concatenate([[-9], matches.slot[firsts], [-9]])
     lasts = anchors[np.diff(matches.slot[anchors], append=-1) != 0]
-    before, after = order[np.searchsorted(lasts, frames)], order[np.searchsorted(firsts, frames, side="right") + 1]
+    ended, begun = np.searchsorted(lasts, frames), np.searchsorted(firsts, frames, side="right")
+    before, after = order[ended], order[begun + 1]
     bracketed = (after - before == 2) & (~is_anchor | (matches.slot == before + 1))
+    if pace:
+        gaps = pace.starts[firsts.take(begun, mode="clip")] - pace.starts[lasts[ended - 1]]
+        bracketed &= gaps < pace.holds.take(before + 1, mode="clip") + 1.5
     return bracketed, np.where(bracketed, before + 1, matches.slot)
 
 
