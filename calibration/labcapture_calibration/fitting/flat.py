@@ -17,7 +17,7 @@ from labcapture_hardware.base.arrays import Array, Floats
 
 _OCTAVES = 6
 _MIN_SPOT = 0.05  # of the picture's mean
-_DEGREES = (2, 4, 6, 8)
+_DEGREES = {2: 1.0, 4: 0.9, 6: 0.7, 8: 0.7}  # each with the most that it may leave of a lower one's residual
 _FIT_SITES = 6000
 _CORNER_FALL = 0.1  # of the logarithm, from the dimmest site that is fitted to the very corner
 
@@ -68,12 +68,12 @@ def fit_beam(points: Floats, light: Floats, grid: int) -> Floats:
     step = max(len(points) // _FIT_SITES, 1)
     points, logs = points[::step], np.log(np.maximum(light[::step], 1e-3 * light.max()))
     best: tuple[float, int, Array] | None = None
-    for degree in _DEGREES:
+    for degree, share in _DEGREES.items():
         terms = _terms(points, degree)
         solution = _robust_fit(terms, logs)
         # A higher degree must remove much of the residual, or it would only follow fringes and noise.
         spread = float(np.abs(logs - terms @ solution).mean())
-        if best is None or spread < 0.9 * best[0]:
+        if best is None or spread < share * best[0]:
             best = spread, degree, solution
     assert best is not None
     at = (np.arange(grid) + 0.5) * 2 / grid - 1
