@@ -127,11 +127,17 @@ def _sweep(probe: Probe, observed: Observation, unsteady: bool) -> tuple[Floats,
 
 def _flat_meter(probe: Probe, view: View) -> Meter:
     """Black and white are measured before and after each group of levels, to correct for drift."""
-    ends = [(grey_dn(probe, view, 0), grey_dn(probe, view, 255))]
+
+    def read_ends() -> Floats:
+        return np.array([grey_dn(probe, view, 0), grey_dn(probe, view, 255)])
+
+    ends = [np.median([read_ends() for _ in range(3)], axis=0)]
 
     def meter(levels: Array) -> Floats:
         readings = np.array([grey_dn(probe, view, level) for level in levels])
-        ends.append((grey_dn(probe, view, 0), grey_dn(probe, view, 255)))
+        ends.append(read_ends())
+        if np.abs(ends[-1] - ends[-2]).max() > _MAX_OUTLIER * np.ptp(ends[-2]):  # a bad one would bend many levels
+            ends[-1] = np.median([ends[-1], read_ends(), read_ends()], axis=0)
         black, white = np.linspace(ends[-2], ends[-1], len(levels)).T
         return np.asarray((readings - black) / np.maximum(white - black, 1e-3))
 

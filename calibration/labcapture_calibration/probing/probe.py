@@ -29,6 +29,7 @@ _PREVIEW_S = 0.25
 _CAREFUL_FRAMES, _MAX_RETAKES = 6, 20
 _LONG_EXPOSURE_S = 0.2
 _MAINS_FLICKER_S = 0.01
+_LATE_REFRESHES = 3  # a swap that is late or torn leaves no trace in the next white frame
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,8 @@ class Probe:
         while len(frames) < count:
             guard.begin()
             careful = guard.on and guard.careful
-            part = self._frames(view, pattern, min(count - len(frames), _CAREFUL_FRAMES if careful else count))
+            wanted = min(count - len(frames), _CAREFUL_FRAMES if careful else count)
+            part = self._frames(view, pattern, wanted, careful * _LATE_REFRESHES * self.period_s)
             # A disturbance may begin and end within a long exposure.
             is_long = careful and view.periods * self.period_s > _LONG_EXPOSURE_S
             if len(part) == 1 and (is_long or guard.may_be_stale(part[0], view.roi)):

@@ -7,6 +7,7 @@ from labcapture_hardware.base.operator import Place, TurnBy
 from labcapture_hardware.devices import BenchState
 
 _DIM_PERIODS = 30
+_BLANK_SCREEN_S = 10.0
 _DIM_SHARE = 0.5  # of the calibrated reference's light
 _DEFOCUS_CONTRAST = 0.5  # of a coarse checkerboard: defocus keeps this much and a metasurface's blur does not
 
@@ -26,7 +27,11 @@ def observe(probe: Probe) -> Observation:
             return observed
         return observe_roi(probe, probe.sensor, periods)
 
-    return probe.guard.steadily(look)
+    observed = probe.guard.steadily(look)
+    if not observed.has_light and probe.guard.on and probe.guard.careful:
+        probe.bench.clock.sleep(_BLANK_SCREEN_S)  # the guard cannot notice what was there from its first frame
+        return probe.guard.steadily(look)
+    return observed
 
 
 def state_of(probe: Probe, observed: Observation) -> BenchState | None:
