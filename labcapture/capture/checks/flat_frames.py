@@ -20,8 +20,9 @@ from labcapture_hardware.devices import BenchState, Roi
 T = TypeVar("T")
 
 _RECONNECTIONS, _FRAMES_AT_ONCE = 30, 16
-_PATIENCE_S, _PATIENCE_FRAMES = 6.0, 12  # after which the bench is taken to have changed for good
-_MAX_STRAY = 0.01  # of white
+_PATIENCE_S, _PATIENCE_FRAMES = 20.0, 12  # after which the bench is taken to have changed for good
+_MAX_STRAY, _DRIFT_DN = 0.01, 0.5  # of white, and besides that
+_MAX_EXPOSURE_RATIO = 20  # of the calibration's to the run's; it is larger only in weak light
 
 
 class FlatFrames:
@@ -37,13 +38,16 @@ class FlatFrames:
             return Thumbnailer(calibration.geometry, roi, nothing, linear=calibration.linear)
 
         self._thumbnail, self._usual_black = thumbnailer(plan.roi), thumbnailer(light.roi)(light.dark[0::2, 0::2])
+        self._is_shorter = light.exposure_periods > _MAX_EXPOSURE_RATIO * plan.exposure_s * plan.refresh_hz
 
     def thumbnail(self, pixels: Array) -> Floats:
         return self._thumbnail(pixels[0::2, 0::2])
 
     def black(self, count: int) -> Iterator[Words]:
         """Whatever disturbs black makes it brighter than it was in the calibration."""
-        margin_dn = _MAX_STRAY * self._white_dn + 1
+        if self._is_shorter:  # so black has less dark current and room light, and must be found first
+            self._usual_black, self._is_shorter = np.min([self._black_after_pause() for _ in range(6)], axis=0), False
+        margin_dn = _MAX_STRAY * self._white_dn + _DRIFT_DN
         return self._frames(0, count, lambda seen: (seen - self._usual_black).max() <= margin_dn)
 
     def white(self, count: int, black: Floats) -> Iterator[Words]:
@@ -69,17 +73,22 @@ class FlatFrames:
 
     def _frames(self, level: int, count: int, is_clean: Callable[[Floats], bool]) -> Iterator[Words]:
         clock, rejected = self._bench.clock, 0
-        clean_s = clock.now_s()
-        while count:
+        clean_s, changed = clock.now_s(), list[Words]()  # these count only if no clean frame follows
+        while len(changed) < count:
             lasting = rejected > _PATIENCE_FRAMES and clock.now_s() > clean_s + _PATIENCE_S
-            for pixels in self.take(self._flat(level), min(count, _FRAMES_AT_ONCE)):
+            for pixels in self.take(self._flat(level), min(count - len(changed), _FRAMES_AT_ONCE)):
                 if is_clean(self.thumbnail(pixels)):
-                    clean_s, rejected = clock.now_s(), 0
-                elif not lasting:
+                    clean_s, rejected, changed, count, lasting = clock.now_s(), 0, [], count - 1, False
+                    yield pixels
+                elif lasting:
+                    changed.append(pixels)
+                else:
                     rejected += 1
-                    continue
-                count -= 1
-                yield pixels
+        yield from changed
+
+    def _black_after_pause(self) -> Floats:
+        self._bench.clock.sleep(1.5)
+        return self.thumbnail(self.take(self._flat(0), 1)[0])
 
     def _flat(self, level: int) -> Array:
         return np.full((self._bench.config.image_px,) * 2, level, np.uint8)
