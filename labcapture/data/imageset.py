@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import cache, cached_property
 from pathlib import Path
+from traceback import clear_frames
 from typing import Self
 
 import numpy as np
@@ -279,7 +280,11 @@ def closing_sets() -> Iterator[None]:
     """Close each set that is opened meanwhile, since Windows cannot replace an open one. It is a decorator too."""
     with ExitStack() as stack:
         stack.callback(_closing.reset, _closing.set(stack))
-        yield
+        try:
+            yield
+        except InputError as error:
+            clear_frames(error.__traceback__)  # their images would keep the files mapped
+            raise
 
 
 @contextmanager
