@@ -15,6 +15,7 @@ from labcapture_hardware.base.findings import Finding, carried
 from labcapture_hardware.base.settings import Settings, SettingsFile, read_settings, write_settings
 
 Kind = Literal["source", "lab", "simulation", "reconstruction"]
+ABOUT = ("design", "sample", "note", "dials_deg")  # every result takes these from the first input that has them
 
 
 class Provenance(Settings):
@@ -23,11 +24,14 @@ class Provenance(Settings):
     kind: Kind = "source"
     created: datetime | None = None
     design: str = ""  # the name of the design that was simulated, or that the bench file gave
+    sample: str = ""  # the name of the metasurface that was in the beam
+    note: str = ""  # the operator's note on the run
+    dials_deg: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults); each dial's reading during the run
     simulated_bench: bool = False
     stand_in_design: bool = False
     accepted: tuple[str, ...] = ()  # failed quality gates that the user accepted
     findings: tuple[Finding, ...] = ()  # its own, and those of everything that it was made from
-    inputs: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults); a fingerprint for each input, by its role
+    inputs: dict[str, str] = {}  # noqa: RUF012 (as above); a fingerprint for each input, by its role
     lab: LabRecord | None = None
     noise: Noise | None = None  # of the camera that a simulation stands for, in the set's units
     noise_seed: int | None = None  # None if that noise was not added to the images
@@ -39,10 +43,13 @@ class Provenance(Settings):
         return "stand-in" in self.details.values()
 
     def inheriting(self, *parents: "Provenance") -> Self:
-        """A copy that also has the findings, accepted gates and simulated-bench mark of what it was made from."""
+        """A copy that also has the findings, accepted gates, sample and simulated-bench mark of its parents."""
         everyone: list[Provenance] = [*parents, self]
         inherited = {
-            "design": self.design or next((one.design for one in everyone if one.design), ""),
+            **{
+                key: next(filter(None, (getattr(one, key) for one in (self, *parents))), getattr(self, key))
+                for key in ABOUT
+            },
             "simulated_bench": any(one.simulated_bench for one in everyone),
             "accepted": accepted_by(everyone),
             "findings": carried(*(one.findings for one in everyone)),

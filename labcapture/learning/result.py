@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from pydantic import TypeAdapter
 
 from labcapture.data.placeholders import PLACEHOLDER_DESIGN
-from labcapture.data.provenance import Provenance, accepted_gates, now
+from labcapture.data.provenance import ABOUT, Provenance, accepted_gates, now
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.files import write_atomically
 from labcapture_hardware.base.findings import Finding, carried
@@ -56,7 +56,7 @@ def new_result(kind: ResultKind, provenance: Provenance, compute: "Compute", val
         created=now().isoformat(),
         **values,
         device=str(compute),
-        **provenance.model_dump(include={"design", "simulated_bench", "stand_in_design", "accepted", "inputs"}),
+        **provenance.model_dump(include={*ABOUT, "simulated_bench", "stand_in_design", "accepted", "inputs"}),
         findings=_FINDINGS.dump_python(findings, mode="json"),
     )
 

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from labcapture.data.content import Content
-from labcapture.data.provenance import Provenance
+from labcapture.data.provenance import ABOUT, Provenance
 from labcapture.learning.models.backbones import TINY, create_backbone
 from labcapture.learning.models.weights import MODEL, load_tensors, save_tensors
 from labcapture.learning.result import METRICS, TrainingResult, read_result
@@ -19,7 +19,7 @@ from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.settings import Settings
 
-INHERITED = ("design", "simulated_bench", "accepted", "findings")  # what a card shares with a set's provenance
+INHERITED = (*ABOUT, "simulated_bench", "accepted", "findings")  # what a card shares with a set's provenance
 _DIGESTS, _THUMBNAILS = "seen.digests", "seen.thumbnails"
 
 
@@ -37,6 +37,9 @@ class ModelCard(Settings):
     known_by_name_only: tuple[str, ...] = ()  # those of them whose content was not recorded
     obscured: bool = False  # whether its last training was on blurred images
     design: str = ""
+    sample: str = ""
+    note: str = ""
+    dials_deg: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults)
     accepted: tuple[str, ...] = ()
     findings: tuple[Finding, ...] = ()  # of every set, twin and model that it was made from
 
