@@ -4,6 +4,9 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from labcapture.app.launch import open_window as open_window
+    from labcapture.audit.job import audit_set as audit_set
+    from labcapture.audit.lowpass import Lowpass as Lowpass, design_lowpass as design_lowpass
+    from labcapture.audit.summary import AuditSummary as AuditSummary
     from labcapture.bench import connect as connect, load_bench as load_bench, standby as standby
     from labcapture.calibrate import calibrate as calibrate, calibration_report as calibration_report
     from labcapture.capture.acquisition.views import LiveView as LiveView, Tally as Tally

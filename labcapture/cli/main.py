@@ -11,7 +11,20 @@ import typer
 from typer.core import TyperGroup
 
 from labcapture import __version__
-from labcapture.cli import calibrate, capture, compare, dataset, doctor, export, fit, pillars, simulate, start, train
+from labcapture.cli import (
+    audit,
+    calibrate,
+    capture,
+    compare,
+    dataset,
+    doctor,
+    export,
+    fit,
+    pillars,
+    simulate,
+    start,
+    train,
+)
 from labcapture_hardware.base.errors import LabError, as_lab_error
 
 # The headings of `--help`, in the order of the work.
@@ -20,7 +33,7 @@ _SECTIONS = {
     "1. Prepare": ("dataset", "doctor", "calibrate"),
     "2. Capture": ("capture", "import", "status", "recover", "process", "standby"),
     "3. Compare with simulation": ("simulate", "compare", "fit"),
-    "4. Train": ("train", "study"),
+    "4. Measure privacy, and design": ("audit", "lowpass", "train", "study"),
     "5. Export and fabricate": ("export", "pillars"),
 }
 
@@ -52,7 +65,7 @@ app = _group(
     "Show a data set on a DMD, capture it through a metasurface, and compare it with simulation.",
     *(start.demo, start.gui, doctor.doctor, calibrate.calibrate, simulate.simulate, compare.compare, fit.fit),
     *(capture.capture, capture.import_, capture.status, capture.recover, capture.process, train.study, pillars.pillars),
-    doctor.standby,
+    *(doctor.standby, audit.audit, audit.lowpass),
 )
 _datasets = dataset.sample, dataset.coco, dataset.folder, dataset.video
 _trainings = train.classifier, train.evaluate, train.codesign, train.reconstruct

@@ -12,6 +12,14 @@ Normalize = Annotated[
     Literal["robust", "peak", "minmax", "none"], typer.Option("--normalize", help="How each image is scaled first.")
 ]
 Seed = Annotated[int, typer.Option("--seed", min=0, help="Seed of the random choices.")]
+Design = Annotated[str | None, typer.Option("--design", help="A design file, `example` or `lowpass`.")]
+Psf = Annotated[Path | None, typer.Option("--psf", help="A PSF: an image, a NumPy or MATLAB array, or text.")]
+Twin = Annotated[Path | None, typer.Option("--twin", help="A folder that `fit` made.")]
+PsfScale = Annotated[float, typer.Option("--psf-scale", help="The size of the PSF file's pixels, in image pixels.")]
+PsfDark = Annotated[
+    float | None, typer.Option("--psf-dark", help="The PSF file's dark level. Default: from its border.")
+]
+Grey = Annotated[bool, typer.Option("--grey", help="Show colour images in grey, at one wavelength.")]
 BenchName = Annotated[
     str | None,
     typer.Option(

@@ -6,18 +6,18 @@ from typing import Annotated, Literal
 import typer
 
 import labcapture.api as lc
-from labcapture.cli.options import Out, Overwrite, Seed
+from labcapture.cli.options import Design, Grey, Out, Overwrite, Psf, PsfDark, PsfScale, Seed, Twin
 
 
 def simulate(
     source: Annotated[Path, typer.Argument(metavar="SET", help="An image set, or a folder of images.")],
     out: Out,
-    design: Annotated[str | None, typer.Option(help="A design file, or `example`.")] = None,
-    psf: Annotated[Path | None, typer.Option(help="A PSF: an image, a NumPy or MATLAB array, or text.")] = None,
-    twin: Annotated[Path | None, typer.Option(help="A folder that `fit` made.")] = None,
+    design: Design = None,
+    psf: Psf = None,
+    twin: Twin = None,
     like: Annotated[Path | None, typer.Option(help="A lab set: apply what was measured on its bench.")] = None,
-    psf_scale: Annotated[float, typer.Option(help="The size of the PSF file's pixels, in image pixels.")] = 1.0,
-    psf_dark: Annotated[float | None, typer.Option(help="The PSF file's dark level. Default: from its border.")] = None,
+    psf_scale: PsfScale = 1.0,
+    psf_dark: PsfDark = None,
     psf_upright: Annotated[
         bool, typer.Option("--psf-upright", help="With --like: do not rotate the PSF file.")
     ] = False,
@@ -28,7 +28,7 @@ def simulate(
     display_spectra: Annotated[Path | None, typer.Option(help="CSV of the display's three emission spectra.")] = None,
     pillar_spectra: Annotated[Path | None, typer.Option(help="CSV of the pillars' complex conversion.")] = None,
     camera_spectra: Annotated[Path | None, typer.Option(help="CSV of the camera's three sensitivities.")] = None,
-    grey: Annotated[bool, typer.Option("--grey", help="Show colour images in grey, at one wavelength.")] = False,
+    grey: Grey = False,
     noise: Annotated[bool, typer.Option("--noise", help="Add the noise of the lab, the twin or a sensor.")] = False,
     seed: Seed = 0,
     depth: Annotated[

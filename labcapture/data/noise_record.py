@@ -11,3 +11,7 @@ class Noise(Settings):
     floor: float = Field(default=0.0, ge=0)
     slope: float = Field(default=0.0, ge=0)
     grain_px: float = Field(default=1.0, ge=1, le=64)  # the camera's pitch; pixels between its samples share noise
+
+    def scaled(self, factor: float) -> "Noise":
+        """That of the images after multiplying them by `factor`."""
+        return Noise(floor=self.floor * factor**2, slope=self.slope * factor, grain_px=self.grain_px)

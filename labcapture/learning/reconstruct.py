@@ -22,10 +22,12 @@ from labcapture.learning.result import TrainingResult, new_result
 from labcapture.learning.settings import ReconstructSettings
 from labcapture.learning.training.compute import Compute, announced_compute
 from labcapture.learning.training.loop import TrainingLoop, set_gradients
-from labcapture.learning.training.output import TrainingOutput, describe_set, weights_digest
+from labcapture.learning.training.output import TrainingOutput, describe_set
 from labcapture.learning.training.own_files import PAIRS
+from labcapture.optics.fingerprints import array_fingerprint
 from labcapture.optics.wiener import Wiener
 from labcapture_hardware.base.arrays import Array
+from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.tables import write_table
 
@@ -48,9 +50,12 @@ class ReconstructionTask:
     ) -> None:
         torch.manual_seed(settings.seed)
         shape = pairs.source.shape
-        self.wiener = Wiener(psf, shape).to(compute.device)
+        self.wiener = Wiener(psf.numpy(), shape)
+        stored = nn.Module()  # its buffers share the filter's memory, so a checkpoint restores the filter
+        stored.register_buffer("transfer", torch.view_as_real(torch.from_numpy(self.wiener.transfer)))
+        stored.register_buffer("tuning", torch.from_numpy(self.wiener.tuning))
         self.unet = UNet(3 if len(shape) == 3 else 1, settings.width).to(compute.device)
-        self.model = nn.ModuleDict({"wiener": self.wiener, "unet": self.unet})
+        self.model = nn.ModuleDict({"wiener": stored, "unet": self.unet})
         self.pairs, self.read = pairs, pairs.read
         self._settings, self._compute, self._progress = settings, compute, progress
 
@@ -58,13 +63,16 @@ class ReconstructionTask:
         return [(list(self.unet.parameters()), self._settings.learning_rate)]
 
     def prepare(self) -> None:
-        sample = self.read(evenly_spaced(self.pairs.splits["train"], _TUNING_IMAGES)).to(self._compute.device)
-        self.wiener.tune(*sample.chunk(2, dim=1))
+        sample = self.read(evenly_spaced(self.pairs.splits["train"], _TUNING_IMAGES))
+        self.wiener.tune(*np.split(sample.numpy(), 2, axis=1))
 
     def stages(self, both: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The source, the capture scaled to the source's level, the Wiener estimate, and the U-Net's estimate."""
         captures, sources = both.chunk(2, dim=1)
-        estimate, scaled = self.wiener(captures), captures * self.wiener.tuning[1] + self.wiener.tuning[2]
+        on_cpu = captures.cpu().numpy()
+        estimate, scaled = (torch.from_numpy(f(on_cpu)).to(both) for f in (self.wiener, self.wiener.at_source_level))
+        if not self._settings.epochs:  # an untrained U-Net changes nothing
+            return sources, scaled, estimate, estimate
         with self._compute.autocast():
             return sources, scaled, estimate, self.unet(estimate, scaled)
 
@@ -132,12 +140,15 @@ def train_reconstruction(
         kernel = pairs.psf(optics)
         task = ReconstructionTask(pairs, kernel, settings, compute, progress)
         recipe = {**settings.model_dump(), **describe_set(captures), **describe_set(sources, "source")}
-        recipe |= {"psf": weights_digest(task.wiener), "noise": ImageReader(captures, noise).describe_noise()}
+        recipe |= {"psf": array_fingerprint(kernel.numpy()), "noise": ImageReader(captures, noise).describe_noise()}
         with output.checkpoint_folder(recipe) as checkpoints:
             pairs.read_obscured = ImageReader(captures, noise and not output.resumes_version_1)
             provenance = pairs.provenance(optics, kernel)
             loop = TrainingLoop(out.name, task, pairs.splits["train"], settings, checkpoints, compute, progress)
+            transfer = task.wiener.transfer.copy()
             loop.run()
+            if not np.allclose(transfer, task.wiener.transfer, atol=1e-4):  # version 1 has it only in its checkpoint
+                raise InputError(f"{checkpoints} was started with another PSF.", "Use that PSF, or delete the folder.")
             scores = task.scores(pairs.splits["test"])
             values = {
                 **dict(zip(SCORES, scores.mean(axis=0).tolist(), strict=True)),
@@ -169,5 +180,5 @@ def _write_files(
     rows = zip(test, np.round(scores.astype(float), 6), strict=True)
     write_table(folder / PAIRS, ["id", *SCORES], [[pairs.rows[index]["id"], *row] for index, row in rows])
     save_tensors(folder / MODEL, task.model.state_dict(), {"reconstruction": summary["settings"]})
-    examples = task.stages(pairs.read(evenly_spaced(test, _EXAMPLES)).to(task.wiener.tuning.device))
+    examples = task.stages(pairs.read(evenly_spaced(test, _EXAMPLES)).to(task.unet.correction.weight.device))
     write_reconstruction_report(folder, summary, history, [as_stored(stage) for stage in examples])

@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from pathlib import Path
 
+from labcapture.audit.plain_optics import defocus_design
 from labcapture.data.imageset import MARKER, ImageSet, open_set
 from labcapture.learning.classifier import evaluate_classifier, train_classifier
 from labcapture.learning.codesign import DESIGN, check_source, train_codesign
@@ -16,7 +17,7 @@ from labcapture.learning.studies.file import Study, load_study
 from labcapture.learning.studies.folder import StudyFolder
 from labcapture.learning.studies.lab import LabCapture, check_lab, check_lab_set
 from labcapture.learning.studies.results import StudyResults, defocus_name
-from labcapture.learning.studies.sets import defocus_design, is_derived, simulate_with_noise
+from labcapture.learning.studies.sets import is_derived, simulate_with_noise
 from labcapture.learning.training.compute import Compute, announced_compute
 from labcapture.learning.training.output import lock_folder
 from labcapture.learning.training.own_files import SUMMARY

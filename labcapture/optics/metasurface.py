@@ -1,6 +1,8 @@
 """A design as a torch module, whose PSF is differentiable in its coefficients."""
 
 import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor
@@ -9,7 +11,7 @@ from labcapture.optics import propagate
 from labcapture.optics.design import Design, Profile
 from labcapture.optics.pupil import PupilGrid, far_field_power, pupil_grid, transmission
 from labcapture.optics.spectra import Pillars, design_bands
-from labcapture.optics.zernike import chebyshev_matrices
+from labcapture.optics.zernike import TERMS, chebyshev_matrices
 
 
 class Metasurface(torch.nn.Module):
@@ -30,6 +32,7 @@ class Metasurface(torch.nn.Module):
         self._matrices = torch.from_numpy(chebyshev_matrices())  # not a buffer, since it must stay float64
         self._pillars = Pillars(design)
         self._weights: dict[tuple[int, float, int], Tensor] = {}
+        self._error_rad: Tensor | float = 0.0
 
     def forward(self, wavelength_nm: float | None = None) -> Tensor:
         """The PSF at a wavelength, by default the design's."""
@@ -47,6 +50,15 @@ class Metasurface(torch.nn.Module):
         chebyshev[:, 0, 0] += self.piston_rad + delay_rad
         with torch.autocast(gain.device.type, enabled=False):
             return transmission(chebyshev, self.amplitude * gain, self._grid)
+
+    @contextmanager
+    def with_phase_error(self, rms_rad: float, normal: Callable[[tuple[int, ...]], Tensor]) -> Iterator[None]:
+        """Meanwhile each profile has a fabrication error, spread evenly over its terms and drawn by `normal(shape)`."""
+        self._error_rad = rms_rad and normal(tuple(self.zernike_rad.shape)) * (rms_rad / math.sqrt(TERMS))
+        try:
+            yield
+        finally:
+            self._error_rad = 0.0
 
     def throughput(self) -> Tensor:
         """The share of the incident light that the metasurface converts, in all directions."""
@@ -81,7 +93,7 @@ class Metasurface(torch.nn.Module):
 
     def _chebyshev(self) -> Tensor:
         self._matrices = self._matrices.to(self.zernike_rad.device)
-        chebyshev: Tensor = torch.tensordot(self.zernike_rad.double(), self._matrices, 1)
+        chebyshev: Tensor = torch.tensordot((self.zernike_rad + self._error_rad).double(), self._matrices, 1)
         return chebyshev
 
     def _pixel_weights(self, pitch: float) -> Tensor:

@@ -37,8 +37,8 @@ def lab_noise(lab: LabRecord | None, size_px: int, scale: float = 1.0) -> Noise 
     """That of a lab set whose images are `size_px` wide, after multiplying them by `scale`. None if not measured."""
     if lab is None or lab.shot_variance is None or lab.read_variance is None:
         return None
-    floor, slope = max(lab.read_variance, 0) * scale**2, max(lab.shot_variance, 0) * scale
-    return Noise(floor=floor, slope=slope, grain_px=grain_px(lab, size_px))
+    floor, slope = max(lab.read_variance, 0), max(lab.shot_variance, 0)
+    return Noise(floor=floor, slope=slope, grain_px=grain_px(lab, size_px)).scaled(scale)
 
 
 def grain_px(lab: LabRecord | None, size_px: int) -> float:

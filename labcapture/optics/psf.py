@@ -74,6 +74,16 @@ def resolved_psf(design: Design, size_px: int, colour: bool = False, progress: P
     return ResolvedPsf(psf, throughput, samples, aliased)
 
 
+def sampled_psf(design: Design, size_px: int, samples: int) -> Floats:
+    """At one pupil sampling, which is not checked."""
+    return _psf(_Pupil(design, Pillars(design), samples).field(design.wavelength_nm), design.pixel_pitch(), size_px)
+
+
+def psf_size(shape: tuple[int, ...]) -> int:
+    """The largest that affects images of this shape."""
+    return 2 * max(shape[:2]) - 1
+
+
 class _Pupil:
     """A design on a grid of `samples` across its aperture."""
 

@@ -27,9 +27,9 @@ def test_wiener_is_better_than_scikit_images_on_a_cropped_blur_at_any_gain():
     sharp = transform.resize(data.camera(), (95, 128))
     blurred = fftconvolve(sharp, PSF, "same") + np.random.default_rng(0).normal(0, 0.003, sharp.shape)
     theirs = min(np.std(restoration.wiener(blurred, PSF, balance) - sharp) for balance in np.logspace(-4, 1, 11))
-    wiener, pair = Wiener(torch.tensor(PSF).float(), sharp.shape), torch.tensor(np.array([blurred / 7, sharp])).float()
+    wiener, pair = Wiener(PSF, sharp.shape), np.array([blurred / 7, sharp], np.float32)
     wiener.tune(pair[None, :1], pair[None, 1:])
-    assert np.std(wiener(pair[None, :1])[0, 0].numpy() - sharp) < 0.6 * theirs
+    assert np.std(wiener(pair[None, :1])[0, 0] - sharp) < 0.6 * theirs
 
 
 def test_reconstructions_are_a_set_paired_by_id_that_improves_on_wiener(toy_set, tmp_path, figures):

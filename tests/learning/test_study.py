@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
+from labcapture.audit.plain_optics import defocus_design
 from labcapture.bench import load_bench
 from labcapture.data.imageset import open_set
 from labcapture.data.lab_record import LabRecord
@@ -16,7 +17,6 @@ from labcapture.learning.classifier import train_classifier
 from labcapture.learning.settings import ClassifierSettings
 from labcapture.learning.studies.file import load_study
 from labcapture.learning.studies.lab import LabCapture
-from labcapture.learning.studies.sets import defocus_design
 from labcapture.learning.study import run_study
 from labcapture.optics.design import load_design, save_design
 from labcapture.optics.psf import design_psf

@@ -8,14 +8,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from labcapture.data.imageset import ImageSet, StoredSet, describe_shape, pair_ids
+from labcapture.audit.captures import in_source_frame, pair_with_source
+from labcapture.data.imageset import ImageSet, StoredSet, describe_shape
 from labcapture.data.provenance import Provenance
 from labcapture.learning.inputs.batches import evenly_spaced, split_indices
 from labcapture.learning.inputs.reader import Draw, ImageReader
 from labcapture.learning.inputs.targets import rows_agree
-from labcapture.learning.models.trainable_optics import psf_size
 from labcapture.learning.scoring.seen import checked_provenance, without_overlap
 from labcapture.optics.convolve import convolve
+from labcapture.optics.psf import psf_size
 from labcapture.optics.psf_source import DesignPsf, FilePsf, PsfOptions, recorded_options
 from labcapture.optics.simulate import choose_optics
 from labcapture.twin.model import Twin
@@ -31,18 +32,11 @@ class ReconstructionPairs:
     """Obscured images and their sources, matched by id. Labels and splits are the source's."""
 
     def __init__(self, obscured: ImageSet, source: ImageSet, allow_partial: bool = False) -> None:
-        lab = source.provenance.lab
-        is_obscured = source.provenance.kind in ("simulation", "reconstruction") or (lab and lab.state == "obscured")
-        if is_obscured or obscured.path.resolve() == source.path.resolve():
-            cause = f"{source.path} is not the source of {obscured.path}."
-            raise InputError(cause, "Use the sharp images as the source.", "--source")
+        self._in_source, self._in_obscured = pair_with_source(source, obscured, allow_partial)
         if obscured.shape[2:] != source.shape[2:]:
             shapes = describe_shape(obscured.shape), describe_shape(source.shape)
             raise InputError(f"{obscured.path} is {shapes[0]}, but its source {source.path} is {shapes[1]}.")
         self.obscured, self.source = obscured, source
-        self._in_source, self._in_obscured = pair_ids(
-            source, obscured, allow_partial, a_is_source=source.provenance.kind == "source"
-        )
         self.read_obscured, self._read_source = ImageReader(obscured), ImageReader(source)
         self.origin = None if source.origin is None else source.origin[self._in_source]
         self.rows = [source.rows(index) for index in self._in_source]
@@ -54,8 +48,9 @@ class ReconstructionPairs:
 
     def read(self, indices: Array, draw: Draw = ()) -> Tensor:
         """The captures' channels, in the source's frame, and then the sources'."""
-        captures = self._in_source_frame(self.read_obscured(self._in_obscured[indices], draw))
-        return torch.cat([captures, self._read_source(self._in_source[indices])], dim=1)
+        captures = self.read_obscured(self._in_obscured[indices], draw).numpy()
+        framed = torch.from_numpy(in_source_frame(captures, self.obscured, self.source.shape))
+        return torch.cat([framed, self._read_source(self._in_source[indices])], dim=1)
 
     def optics(
         self, design: Path | str | None, file: Path | str | None, twin: Path | str | None, upright: bool
@@ -148,12 +143,3 @@ class ReconstructionPairs:
             yield Finding(
                 "manifests-differ", "warning", "Splits and labels", detail, value=len(differing), unit="images"
             )
-
-    def _in_source_frame(self, captures: Tensor) -> Tensor:
-        """Crop a lab set's halo, and resize to the source's size."""
-        lab, size = self.obscured.provenance.lab, self.source.shape[:2]
-        halo = round(lab.halo_px * size[0] / lab.source_px) if lab else 0
-        with_halo = (size[0] + 2 * halo, size[1] + 2 * halo)
-        if captures.shape[-2:] != with_halo:
-            captures = functional.interpolate(captures, with_halo, mode="bilinear", antialias=True)
-        return captures[..., halo : halo + size[0], halo : halo + size[1]]

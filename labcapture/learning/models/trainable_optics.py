@@ -10,7 +10,7 @@ from labcapture.learning.inputs.camera import light_in_frame
 from labcapture.learning.settings import Codesign
 from labcapture.optics.design import Design, Profile, load_design
 from labcapture.optics.metasurface import ColourMetasurface, Metasurface
-from labcapture.optics.psf import SAMPLINGS
+from labcapture.optics.psf import SAMPLINGS, psf_size
 from labcapture.optics.psf_cache import cached_psf
 from labcapture_hardware.base.errors import InputError
 
@@ -63,10 +63,6 @@ def sampling_for(design: Design) -> int:
             if Metasurface(design, 1, samples).aliasing_penalty() <= _START_PENALTY:
                 return samples
     raise InputError("This design is too steep to train.", "Start from smaller coefficients.")
-
-
-def psf_size(shape: tuple[int, ...]) -> int:
-    return 2 * max(shape[:2]) - 1
 
 
 def fixed_psf(design: Design, shape: tuple[int, ...]) -> Tensor:

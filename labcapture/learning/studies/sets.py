@@ -1,6 +1,5 @@
 """The image sets of a study: simulated through a design or through plain defocus, and checked against its source."""
 
-import math
 from pathlib import Path
 
 from torch import Tensor
@@ -17,20 +16,10 @@ from labcapture.learning.models.trainable_optics import fixed_psf
 from labcapture.learning.scoring.seen import checked_provenance
 from labcapture.learning.settings import SensorSettings
 from labcapture.learning.training.compute import Compute
-from labcapture.optics.design import Design, Profile
+from labcapture.optics.design import Design
 from labcapture.optics.fingerprints import design_fingerprint
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
-
-_DEFOCUS_TERM = 4  # OSA j
-
-
-def defocus_design(like: Design, diameter_px: float) -> Design:
-    """A clear aperture, defocused so that its rays fill a disc of this diameter."""
-    # The unit-RMS term has an edge slope of 4√3 rad per radius, and a slope of π moves a ray by λf/D.
-    coefficient_rad = diameter_px / 2 * like.pixel_pitch() * math.pi / (4 * math.sqrt(3))
-    profile = Profile(amplitude=1, zernike_rad=(*[0.0] * (_DEFOCUS_TERM - 1), coefficient_rad))
-    return like.model_copy(update={"profiles": (profile,), "stand_in": False})
 
 
 def simulate_with_noise(

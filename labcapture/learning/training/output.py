@@ -93,9 +93,9 @@ class TrainingOutput:
 
 
 def _from_version_1(before: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
-    """Version 1 has no choice of noise, and names no kind."""
+    """Version 1 has no choice of noise, names no kind, and has no fingerprint of a PSF."""
     kind = "co-design" if "baselines" in before else "reconstruction" if "psf" in before else "classifier"
-    return before | {"kind": kind, "noise": now.get("noise")}
+    return before | {"kind": kind, "noise": now.get("noise"), "psf": now.get("psf")}
 
 
 @contextmanager

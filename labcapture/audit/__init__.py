@@ -1,0 +1,1 @@
+"""How much of a scene an attacker can recover, and designs that leave little."""

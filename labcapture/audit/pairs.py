@@ -1,0 +1,90 @@
+"""Auditing captures with no knowledge of their optics."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from labcapture.audit import measure
+from labcapture.audit.captures import in_source_frame, pair_with_source
+from labcapture.audit.coherence import measure_coherence
+from labcapture.audit.examine import Examined, curves, restored
+from labcapture.audit.scenes import check_size, planes, read_finite, sampled_rows
+from labcapture.audit.summary import PAIRING, Figures
+from labcapture.data.imageset import ImageSet
+from labcapture.data.noise_record import Noise
+from labcapture.optics.noise import lab_noise, missing_noise, with_noise
+from labcapture_hardware.base.arrays import Array, Floats
+from labcapture_hardware.base.errors import InputError
+from labcapture_hardware.base.findings import Finding
+from labcapture_hardware.base.progress import Progress
+
+MIN_PAIRS, ENOUGH_PAIRS = 8, 30
+_BYTES_PER_PIXEL = 3  # as `sampled_rows` counts them: 682 pairs of 256 px are held in 360 MB
+_UNRELATED, _RELATED = 0.2, 0.75
+
+
+class PairAudit:
+    """Colour is taken as the mean of its channels. A noise-free simulation gets its noise, as in training."""
+
+    def __init__(self, source: ImageSet, captured: ImageSet, allow_partial: bool, progress: Progress) -> None:
+        check_size(source)
+        self._source, self._captured, self._shape = source, captured, (source.shape[0], source.shape[1])
+        self._in_source, self._in_captured = pair_with_source(source, captured, allow_partial)
+        pairs = len(self._in_source)
+        if pairs < MIN_PAIRS:
+            raise InputError(f"An audit needs {MIN_PAIRS} pairs or more, and there are {pairs}.", "Capture 200.")
+        rows = sampled_rows(pairs, _BYTES_PER_PIXEL * self._shape[0] * self._shape[1])
+        self.shown, self.rows = _examples_apart(rows)
+        self.coherence = measure_coherence(self._read, self.rows, self._shape, progress)
+        if self.coherence.coarsest < _UNRELATED or self.coherence.psf.sum() <= 0:
+            raise InputError(
+                f"The images of {captured.path} do not follow those of {source.path}, even at the coarsest scale.",
+                "Check that each id shows the same picture, upright and in the same frame. If the blur is as wide as "
+                "the image, audit its PSF or a fitted twin.",
+            )
+
+    def examined(self) -> tuple[Examined, Floats]:
+        """With the sources of its examples."""
+        found, psf = self.coherence, self.coherence.psf
+        contrast = measure.coarse_contrast(psf, self._shape)
+        figures = Figures(name="These captures", effective_px=found.effective_px, contrast=contrast)
+        signal = found.whole(found.squared * found.capture_to_source) / psf.sum() ** 2
+        # A ring's mean coherence is far less noisy than one frequency's.
+        mtf, total = (curves(one, np.ones_like(one))[0] for one in (signal, found.whole(found.capture_to_source)))
+        floor = np.sqrt(np.maximum((total / psf.sum()) ** 2 - np.nan_to_num(mtf) ** 2, 1e-12))
+        sources, captures = (one[:, None] for one in self._read(self.shown))
+        return Examined(figures, mtf, floor, *restored(psf, captures, sources)), sources
+
+    def noise(self) -> Noise | None:
+        """That which the set records, for images whose white is 1."""
+        made, white = self._captured.provenance, float(self.coherence.psf.sum())
+        if made.kind == "lab":
+            return lab_noise(made.lab, self._captured.shape[1], 1 / white)
+        noise = missing_noise(made) or made.noise
+        return noise and noise.scaled(1 / white)
+
+    def findings(self) -> Iterator[Finding]:
+        if (coarsest := self.coherence.coarsest) < _RELATED:
+            detail = (
+                f"Even at the coarsest scale the sources explain only {coarsest:.0%} of the captures. They may be "
+                "mirrored, rotated or wrongly paired, or the blur is very wide. A low figure then shows no privacy."
+            )
+            remedy = "Check the pairs, or audit the PSF or a fitted twin."
+            yield Finding(PAIRING, "unclear", "Pairs", detail, remedy, value=coarsest, limit=_RELATED)
+        if (pairs := len(self.rows)) < ENOUGH_PAIRS:
+            detail = f"With only {pairs} pairs the figure is uncertain, and reads low behind a wide blur."
+            yield Finding("few-pairs", "warning", "Pairs", detail, "Capture 200.", value=pairs, limit=ENOUGH_PAIRS)
+
+    def _read(self, rows: Array) -> tuple[Floats, Floats]:
+        captures = planes(read_finite(self._captured, self._in_captured[rows]))
+        if noise := missing_noise(self._captured.provenance):
+            random = np.random.default_rng(rows[0])
+            captures = with_noise(captures, noise, lambda shape: random.standard_normal(shape, np.float32))
+        captures = in_source_frame(captures.mean(1, keepdims=True), self._captured, self._shape)
+        return planes(read_finite(self._source, self._in_source[rows]), grey=True)[:, 0], captures[:, 0]
+
+
+def _examples_apart(rows: Array) -> tuple[Array, Array]:
+    """A filter that was estimated from an image would add some of that image's detail to its restoration."""
+    shown = rows[:: len(rows) // min(len(rows) // MIN_PAIRS, 3)][:3]
+    return shown, np.setdiff1d(rows, shown)
