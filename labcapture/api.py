@@ -55,6 +55,12 @@ if TYPE_CHECKING:
     )
     from labcapture.learning.codesign import train_codesign as train_codesign
     from labcapture.learning.history import CurvePoint as CurvePoint
+    from labcapture.learning.predict import (
+        Predicted as Predicted,
+        TrainedModel as TrainedModel,
+        load_model as load_model,
+        predict as predict,
+    )
     from labcapture.learning.process import run_in_process as run_in_process
     from labcapture.learning.reconstruct import train_reconstruction as train_reconstruction
     from labcapture.learning.rehearsal import rehearse as rehearse

@@ -37,6 +37,7 @@ class Activity(Enum):
     COMPARE = "Comparing"
     FIT = "Fitting a twin"
     PREVIEW = "Computing the design"
+    AUDIT = "Auditing"
     TRAIN = "Training"
 
 

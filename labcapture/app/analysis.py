@@ -10,10 +10,10 @@ from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.progress import Progress
 
 if TYPE_CHECKING:
+    from labcapture.audit.preview import DesignPreview
     from labcapture.capture.recipes import Recipe
     from labcapture.compare.metrics import Normalize
     from labcapture.data.coco import BoxesOn
-    from labcapture.optics.preview import DesignPreview
 
 SetKind = Literal["sample", "folder", "coco"]
 
@@ -113,6 +113,14 @@ def build_set(
 
 
 def preview_design(progress: Progress, design: str, image: Path | int) -> "DesignPreview":
-    from labcapture.optics import preview
+    from labcapture.audit import preview
 
     return preview.preview_design(design, image, progress)
+
+
+def audit(progress: Progress, source: str, optics: str = "", captured: str = "") -> Written:
+    """Of the captured set if one is given, or else of the design, PSF or twin."""
+    out = unused_path("reports", f"{Path(captured or optics).stem}-audit")
+    given = {"lab": captured} if captured else identify_optics(optics)._asdict()
+    summary = lc.audit_set(source, out, **given, progress=progress)
+    return Written(out, summary.answer, findings=summary.findings)

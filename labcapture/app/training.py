@@ -11,15 +11,17 @@ from labcapture.learning.process import Job
 from labcapture.learning.settings import ClassifierSettings, CodesignSettings, ReconstructSettings
 from labcapture_hardware.base.progress import Progress
 
-Input = Literal["set", "source", "model", "optics", "study"]
+LABELS = "labels.csv"
+Kind = Job | Literal["predict"]
+Input = Literal["set", "source", "model", "optics", "study", "design"]
 TrainingSettings = ClassifierSettings | CodesignSettings | ReconstructSettings
 
 
 @dataclass(frozen=True)
 class Training:
-    job: Job
+    job: Kind
     inputs: dict[Input, str]
-    settings: TrainingSettings | None = None  # None only for "evaluate" and "study"
+    settings: TrainingSettings | None = None  # None only for "evaluate", "predict" and "study"
     noise: bool = True  # add sensor noise to a noise-free simulation
 
     @property
@@ -42,4 +44,11 @@ def train(progress: Progress, training: Training, out: Path) -> dict[str, Any]:
         )
     if training.job == "evaluate":
         return lc.evaluate_classifier(inputs["model"], dataset, out, noise=noise, progress=progress)
-    return lc.run_study(inputs["study"], out, dataset=dataset, progress=progress)
+    if training.job == "predict":
+        found = lc.predict(inputs["model"], dataset, out / LABELS, progress=progress)
+        return {"labels": str(found)}
+    return lc.run_study(inputs["study"], out, dataset=dataset, design=inputs.get("design"), progress=progress)
+
+
+def make_lowpass(progress: Progress, blur_px: float, out: Path) -> str:
+    return str(lc.design_lowpass(out, blur_px=blur_px, progress=progress))

@@ -13,7 +13,7 @@ from labcapture.audit.examine import Examined, examine
 from labcapture.audit.pairs import PairAudit
 from labcapture.audit.plain_optics import CLEAR, circular_psf, defocus_with, iris_with
 from labcapture.audit.report import SPECTRUM, write_report
-from labcapture.audit.scenes import Scenes, measure_scenes, planes, read_finite
+from labcapture.audit.scenes import Scenes, check_size, measure_scenes, planes, read_finite
 from labcapture.audit.summary import AuditSummary
 from labcapture.audit.tolerances import leak_tolerance, phase_tolerance
 from labcapture.data.imageset import ImageSet, closing_sets, describe_shape, open_set
@@ -81,6 +81,7 @@ def audit_set(
         raise InputError("Captures have their own noise and PSF, so --lab takes no option for either.")
     images, sensor = open_set(source), sensor or SensorSettings()
     refuse_obscured(images)
+    check_size(images)
     inputs = [Path(path) for path in (source, design, psf, twin, lab) if isinstance(path, Path | str)]
     with result_folder(Path(out), SPECTRUM, overwrite, inputs) as scratch:
         if lab is None:

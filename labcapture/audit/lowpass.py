@@ -11,7 +11,7 @@ from torch import Tensor
 from labcapture.audit import measure
 from labcapture.audit.penalty import Recoverable
 from labcapture.audit.plain_optics import circular_psf, defocus_design
-from labcapture.audit.scenes import Scenes, frequencies, measure_scenes, typical_scenes
+from labcapture.audit.scenes import Scenes, check_size, frequencies, measure_scenes, typical_scenes
 from labcapture.data.imageset import open_set
 from labcapture.data.noise_record import Noise
 from labcapture.optics.design import Design, Profile, load_design, save_design
@@ -79,6 +79,7 @@ def design_lowpass(
     geometry, scenes = load_design(like or _PAPER), typical_scenes()
     if dataset:
         with open_set(dataset) as images:
+            check_size(images)
             scenes = measure_scenes(images, True, progress)
     product = _SIDE_TIMES_BLUR * math.sqrt(math.prod(scenes.shape))
     blur_px = product / max(effective_px, 1e-9) if effective_px is not None else blur_px or 0

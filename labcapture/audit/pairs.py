@@ -8,7 +8,7 @@ from labcapture.audit import measure
 from labcapture.audit.captures import in_source_frame, pair_with_source
 from labcapture.audit.coherence import measure_coherence
 from labcapture.audit.examine import Examined, curves, restored
-from labcapture.audit.scenes import check_size, planes, read_finite, sampled_rows
+from labcapture.audit.scenes import planes, read_finite, sampled_rows
 from labcapture.audit.summary import PAIRING, Figures
 from labcapture.data.imageset import ImageSet
 from labcapture.data.noise_record import Noise
@@ -27,7 +27,6 @@ class PairAudit:
     """Colour is taken as the mean of its channels. A noise-free simulation gets its noise, as in training."""
 
     def __init__(self, source: ImageSet, captured: ImageSet, allow_partial: bool, progress: Progress) -> None:
-        check_size(source)
         self._source, self._captured, self._shape = source, captured, (source.shape[0], source.shape[1])
         self._in_source, self._in_captured = pair_with_source(source, captured, allow_partial)
         pairs = len(self._in_source)

@@ -38,11 +38,13 @@ class Scenes:
         return Scenes(self.mean.mean(0, keepdims=True), self.power.mean((0, 1), keepdims=True).real)
 
 
-def measure_scenes(images: ImageSet, grey: bool = False, progress: Progress | None = None) -> Scenes:
+def measure_scenes(
+    images: ImageSet, grey: bool = False, progress: Progress | None = None, rows: Array | None = None
+) -> Scenes:
     """Each image is taken less its mean, under a Hann window. Of a large set, evenly spaced images are used."""
-    check_size(images)
     channels, window = 1 if grey or len(images.shape) == 2 else 3, hann(images.shape)
-    rows = sampled_rows(len(images), channels**2 * window.size)
+    rows = np.arange(len(images)) if rows is None else rows
+    rows = rows[sampled_rows(len(rows), channels**2 * window.size)]
 
     def sums(batch: Array) -> tuple[Array, Array]:
         stack = planes(read_finite(images, batch), channels == 1)

@@ -33,7 +33,7 @@ _SECTIONS = {
     "1. Prepare": ("dataset", "doctor", "calibrate"),
     "2. Capture": ("capture", "import", "status", "recover", "process", "standby"),
     "3. Compare with simulation": ("simulate", "compare", "fit"),
-    "4. Measure privacy, and design": ("audit", "lowpass", "train", "study"),
+    "4. Measure privacy, and design": ("audit", "lowpass", "train", "predict", "study"),
     "5. Export and fabricate": ("export", "pillars"),
 }
 
@@ -65,7 +65,7 @@ app = _group(
     "Show a data set on a DMD, capture it through a metasurface, and compare it with simulation.",
     *(start.demo, start.gui, doctor.doctor, calibrate.calibrate, simulate.simulate, compare.compare, fit.fit),
     *(capture.capture, capture.import_, capture.status, capture.recover, capture.process, train.study, pillars.pillars),
-    *(doctor.standby, audit.audit, audit.lowpass),
+    *(doctor.standby, audit.audit, audit.lowpass, train.predict),
 )
 _datasets = dataset.sample, dataset.coco, dataset.folder, dataset.video
 _trainings = train.classifier, train.evaluate, train.codesign, train.reconstruct

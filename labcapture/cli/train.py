@@ -1,8 +1,9 @@
 """`labcapture train ...` and `labcapture study`."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -18,6 +19,8 @@ SettingsPath = Annotated[Path | None, typer.Option("--settings", help="A YAML fi
 Backbone = Annotated[str | None, typer.Option(help="A timm model name, or `tiny`. Default: resnet50.")]
 Weights = Annotated[str | None, typer.Option(help="`imagenet` (default), `random`, or a .safetensors file.")]
 TaskClass = Annotated[str | None, typer.Option(help="The class that the task detects. Default: person.")]
+TaskColumn = Annotated[str | None, typer.Option(help="The manifest's column that holds it. Default: label.")]
+AttackerColumn = Annotated[str | None, typer.Option(help="The column that the attacker predicts. Default: label.")]
 InputPx = Annotated[int | None, typer.Option(help="Shrink images to this size for the backbone.")]
 Epochs = Annotated[int | None, typer.Option(help="The number of passes over the training split.")]
 BatchSize = Annotated[int | None, typer.Option(help="Images in one step, over all processes together.")]
@@ -35,6 +38,8 @@ def classifier(
     epochs: Epochs = None,
     weights: Weights = None,
     task_class: TaskClass = None,
+    task_column: TaskColumn = None,
+    attacker_column: AttackerColumn = None,
     input_px: InputPx = None,
     batch_size: BatchSize = None,
     learning_rate: LearningRate = None,
@@ -57,6 +62,8 @@ def classifier(
         batch_size=batch_size,
         learning_rate=learning_rate,
         seed=seed,
+        task_column=task_column,
+        attacker_column=attacker_column,
     )
     with lc.terminal() as progress:
         result = lc.train_classifier(
@@ -78,6 +85,18 @@ def evaluate(
     _print_result(_describe_score(result), result, out)
 
 
+def predict(
+    model: Annotated[Path, typer.Argument(help="A result of `train classifier`.")],
+    dataset: Annotated[Path, typer.Argument(metavar="SET", help="An image set, or a folder of images.")],
+    out: Annotated[Path, typer.Option("--out", help="The CSV file to write.")],
+    overwrite: Overwrite = False,
+) -> None:
+    """Label any set with a trained classifier."""
+    with lc.terminal() as progress:
+        found = lc.predict(model, dataset, out, overwrite=overwrite, progress=progress)
+    print(f"{found}\nLabels: {out}")
+
+
 def codesign(
     dataset: Set,
     out: Out,
@@ -88,6 +107,8 @@ def codesign(
     epochs: Epochs = None,
     weights: Weights = None,
     task_class: TaskClass = None,
+    task_column: TaskColumn = None,
+    attacker_column: AttackerColumn = None,
     input_px: InputPx = None,
     batch_size: BatchSize = None,
     learning_rate: LearningRate = None,
@@ -100,6 +121,7 @@ def codesign(
     from labcapture.learning.settings import with_options
 
     options = {"backbone": backbone, "epochs": epochs, "weights": weights, "task_class": task_class, "seed": seed}
+    options |= {"task_column": task_column, "attacker_column": attacker_column}
     chosen = with_options(
         lc.CodesignSettings, settings, **options, input_px=input_px, batch_size=batch_size, learning_rate=learning_rate
     )
@@ -120,7 +142,8 @@ def codesign(
     scores = (
         f"AP {result['val_ap']:.3f}, co-trained attacker {result['val_accuracy']:.3f}, SSIM {result['val_ssim']:.3f}"
     )
-    _print_result(f"On validation: {scores}.\nDesign: {out / DESIGN}", result, out)
+    made = f"Design: {out / DESIGN}, which leaves {result['effective_px']:.0f} effective pixels."
+    _print_result(f"On validation: {scores}.\n{made}", result, out)
 
 
 def reconstruct(
@@ -166,21 +189,33 @@ def reconstruct(
 
 
 def study(
-    file: Annotated[str, typer.Argument(metavar="STUDY", help="A study file, `small` or `paper`.")],
+    file: Annotated[str, typer.Argument(metavar="STUDY", help="A study file, `small`, `resistant` or `paper`.")],
     out: Out,
     dataset: Annotated[Path | None, typer.Option(help="The source set, in place of the file's.")] = None,
+    design: Annotated[str | None, typer.Option(help="Evaluate this design, in place of a co-design.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Run the paper's complete protocol, and compare with plain defocus. Run it again to resume."""
     loaded = lc.load_study(file)
     with lc.terminal() as progress:
-        result = lc.run_study(loaded, out, dataset=dataset, operator=progress, overwrite=overwrite, progress=progress)
-    rows = [*result["conditions"].values(), {"title": "Chance", **result["chance"]}]
-    lines = [f"{'':36}  Task AP  Attacker", *(f"{r['title']:36}  {r['ap']:7.3f}  {r['accuracy']:8.3f}" for r in rows)]
-    scored = f"The task is scored on {result['test_images']} test images, and the attacker on the "
-    lines.append(f"{scored}{result['attacker_scored_images']} of them that are outside the task class.")
-    lines += [result["against_defocus"]["text"]] if result["against_defocus"] else []
+        result = lc.run_study(
+            loaded, out, dataset=dataset, design=design, operator=progress, overwrite=overwrite, progress=progress
+        )
+    scored = f"{result['test_images']} test images ({result['attacker_scored_images']} for the attacker)"
+    lines = [f"Fine-tuned models, on {scored}:", *_describe_study(result, result["conditions"])]
+    if probes := result["probes"]:
+        lines.append(f"\nCross-validated probes on all {result['images']} images, as captured or restored:")
+        lines += _describe_study(probes, probes["strongest"])
     _print_result("\n".join(lines), result, out)
+
+
+def _describe_study(found: dict[str, Any], rows: dict[str, Any]) -> Iterator[str]:
+    yield f"{'':36}  Task AP  Attacker  Effective px"
+    for name, row in (rows | {"": {"title": "Chance", **found["chance"]}}).items():
+        side = found["strongest"].get(name, {}).get("effective_px")
+        yield f"{row['title']:36}  {row['ap']:7.3f}  {row['accuracy']:8.3f}" + (f"{side:14.0f}" if side else "")
+    if found["against_defocus"]:
+        yield found["against_defocus"]["text"]
 
 
 def _describe_score(result: "TrainingResult") -> str:

@@ -12,7 +12,7 @@ from labcapture.learning.inputs.batches import split_indices
 from labcapture.learning.inputs.camera import TwinCamera
 from labcapture.learning.inputs.loader import BatchLoader
 from labcapture.learning.inputs.reader import ImageReader, noise_used
-from labcapture.learning.inputs.targets import check_scorable, classes_for, label_key
+from labcapture.learning.inputs.targets import check_scorable, classes_for, goal_of
 from labcapture.learning.models.classifier import Classifier, ModelCard, load_classifier, save_classifier
 from labcapture.learning.reports.training import write_classifier_report
 from labcapture.learning.result import TrainingResult, new_result
@@ -22,7 +22,7 @@ from labcapture.learning.settings import Classification, ClassifierSettings
 from labcapture.learning.training.classifier_task import ClassifierTask
 from labcapture.learning.training.compute import announced_compute
 from labcapture.learning.training.loop import TrainingLoop
-from labcapture.learning.training.output import TrainingOutput, describe_set, weights_digest
+from labcapture.learning.training.output import TrainingOutput, describe_labelled, weights_digest
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
 
@@ -54,14 +54,14 @@ def train_classifier(
             out, "classifier", overwrite, (dataset, start_from, twin, weights_file(settings)), compute
         )
         splits = split_indices(images)
-        check_scorable(settings.task, label_key(settings.task_class), images, splits)
+        check_scorable(goal_of(settings, settings.task), images, splits)
         camera = TwinCamera(twin, images).to(compute.device) if twin else None
         progress.start(f"Loading {start_from or settings.backbone}")
         model = starting_model(images, settings, start_from)
         inputs = {"set": images.content.fingerprint, "start": weights_digest(model)}
         inputs |= {"twin": camera.fingerprint} if camera else {}
         parents = [checked_provenance(images, progress), *([camera.provenance] if camera else [])]
-        recipe = {**settings.model_dump(), **describe_set(images), "start": inputs["start"]}
+        recipe = {**settings.model_dump(), **describe_labelled(images, settings), "start": inputs["start"]}
         recipe["twin"] = camera and weights_digest(camera)
         with output.checkpoint_folder(recipe | {"noise": ImageReader(images, noise).describe_noise()}) as checkpoints:
             noise = noise and not output.resumes_version_1
@@ -70,7 +70,7 @@ def train_classifier(
             loop = TrainingLoop(out.name, task, splits["train"], settings, checkpoints, compute, progress)
             loop.run()
             provenance = Provenance(findings=loader.read.findings, inputs=inputs).inheriting(*parents)
-            record_training(model, images, provenance, obscured=bool(camera))
+            record_training(model, loader, provenance, obscured=bool(camera))
             details: dict[str, Any] = {"best_epoch": loop.best_epoch, "twin": twin and str(twin)}
             details["settings"] = settings_used(settings, model.card, start_from)
             details |= {"noise": noise_used("twin", camera.noise)} if camera else {}
@@ -99,7 +99,7 @@ def evaluate_classifier(
             trained, given = ("colour", "grey") if card.colour else ("grey", "colour")
             cause = f"{model} was trained on {trained} images, and {images.path} is {given}."
             raise InputError(cause, "Fine-tune it on this set.", "labcapture train classifier --start-from")
-        check_scorable(card.task, card.task_class, images, {"test": test})
+        check_scorable(card, images, {"test": test})
         parent = checked_provenance(images, progress)
         progress.start(f"Testing on {dataset}")
         loader = BatchLoader(images, ClassifierSettings().batch_size, compute, progress, noise=noise)
@@ -110,13 +110,12 @@ def evaluate_classifier(
 
 def starting_model(images: ImageSet, settings: ClassifierSettings, start_from: Path | None) -> Classifier:
     """Create a classifier for this set, or load `start_from` and check that it suits the task and the set."""
-    task_class = label_key(settings.task_class)
-    classes, colour = classes_for(settings.task, task_class, images), len(images.shape) == 3
+    goal = goal_of(settings, settings.task)
+    classes, colour = classes_for(goal, images), len(images.shape) == 3
     torch.manual_seed(settings.seed)
     if start_from is None:
         card = ModelCard(
-            task=settings.task,
-            task_class=task_class,
+            **dict(goal),
             classes=classes,
             backbone=settings.backbone,
             input_px=settings.input_px or max(images.shape[:2]),
@@ -125,10 +124,10 @@ def starting_model(images: ImageSet, settings: ClassifierSettings, start_from: P
         return Classifier(card, settings.weights)
     model = load_classifier(start_from)
     card = model.card
-    if (card.task, card.task_class) != (settings.task, task_class):
-        cause = f"{start_from} was trained for the task {card.task!r} with the task class {card.task_class!r}."
-        options = f"--task {card.task} --task-class {card.task_class}"
-        raise InputError(cause, "Start from another model, or use the same task and class.", options)
+    if any(getattr(card, key) != value for key, value in goal):
+        cause = f"{start_from} was trained for the task {card.task!r} with the task class {card.task_class!r}"
+        remedy = "Start from another model, or use the same task, class and columns."
+        raise InputError(f"{cause}, on the column {card.column!r}.", remedy, f"--task {card.task}")
     if unknown := sorted(set(classes) - set(card.classes)):
         raise InputError(
             f"{start_from} has no class for the label {unknown[0]!r} of {images.path}.", "Train a new model."
@@ -162,6 +161,7 @@ def _test_and_write(
         **predictions.summary(),
         "set": str(images.path),
         "set_kind": images.provenance.kind,
+        "column": card.column,
         "backbone": card.backbone,
         "input_px": card.input_px,
         "rehearsal": card.rehearsal,

@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import torch
@@ -17,7 +17,7 @@ from labcapture.learning.inputs.batches import as_stored, evenly_spaced, fixed_r
 from labcapture.learning.inputs.camera import IdealCamera, TwinCamera, light_in_frame
 from labcapture.learning.inputs.loader import BatchLoader
 from labcapture.learning.inputs.reader import noise_used
-from labcapture.learning.inputs.targets import check_scorable, label_key
+from labcapture.learning.inputs.targets import check_scorable, goal_of
 from labcapture.learning.models.classifier import Classifier, save_classifier
 from labcapture.learning.models.trainable_optics import TrainableOptics, sampling_for, starting_design
 from labcapture.learning.reports.training import write_codesign_report
@@ -27,7 +27,7 @@ from labcapture.learning.settings import Classification, ClassifierSettings, Cod
 from labcapture.learning.training.codesign_task import CodesignTask
 from labcapture.learning.training.compute import announced_compute
 from labcapture.learning.training.loop import TrainingLoop
-from labcapture.learning.training.output import TrainingOutput, describe_set, weights_digest
+from labcapture.learning.training.output import TrainingOutput, describe_labelled, weights_digest
 from labcapture.learning.training.own_files import DESIGN as DESIGN, result_files
 from labcapture.optics.design import design_name, save_design
 from labcapture.optics.fingerprints import design_fingerprint
@@ -62,7 +62,7 @@ def train_codesign(
     with open_set(dataset) as images, announced_compute(settings.precision, progress) as compute:
         paths = (dataset, task_model, attacker_model, design, twin, weights_file(settings))
         output = TrainingOutput(out, "co-design", overwrite, paths, compute)
-        check_source(images, settings.task_class)
+        check_source(images, settings)
         start = starting_design(design, settings)
         optics = TrainableOptics(start, images.shape, sampling_for(start))
         camera = TwinCamera(twin, images, for_codesign=True) if twin else IdealCamera(settings.sensor)
@@ -71,7 +71,11 @@ def train_codesign(
         models = {task: starting_model(images, plans[task], path) for task, path in given.items() if path}
         source = checked_provenance(images, progress)
         findings = [finding for model in models.values() for finding in check_baseline(model, images)]
-        recipe = {**settings.model_dump(), **describe_set(images), "design": start.model_dump(mode="json")}
+        recipe = {
+            **settings.model_dump(),
+            **describe_labelled(images, settings),
+            "design": start.model_dump(mode="json"),
+        }
         recipe |= {"twin": weights_digest(camera), "baselines": [weights_digest(model) for model in models.values()]}
         with output.checkpoint_folder(recipe) as checkpoints:
             baselines = [
@@ -98,10 +102,11 @@ def train_codesign(
             return _write_result(output, checkpoints, training, loop.history, own.inheriting(*parents), details)
 
 
-def check_source(images: ImageSet, task_class: str) -> None:
+def check_source(images: ImageSet, settings: Classification) -> None:
     if images.provenance.kind != "source":
         raise InputError(f"{images.path} is a {images.provenance.kind} set.", "Use the unobscured source set.")
-    check_scorable("person", label_key(task_class), images, split_indices(images))
+    for task in get_args(Task):
+        check_scorable(goal_of(settings, task), images, split_indices(images))
 
 
 def check_baseline(model: Classifier, images: ImageSet) -> Iterator[Finding]:
@@ -142,6 +147,7 @@ def _write_result(
     values = {
         **{name.replace(" ", "_"): value for name, value in history[-1].values.items()},
         "light_in_frame": float(light_in_frame(psf, scenes)),
+        "effective_px": training.recoverable.effective_px(psf),
         "pupil_samples": optics.samples,
         "aliased_fraction": optics.metasurface.aliased_fraction(),
         "rmse_at_twice_the_sampling": float((fine - coarse).square().mean().sqrt()),
@@ -153,7 +159,7 @@ def _write_result(
     def write_files(folder: Path) -> None:
         save_design(folder / DESIGN, design)
         for name, model in (("task", training.task), ("attacker", training.attacker)):
-            record_training(model, training.loader.images, provenance, obscured=True)
+            record_training(model, training.loader, provenance, obscured=True)
             save_classifier(folder / name, model)
         for path in (path for baseline in checkpoints.glob("baseline-*") for path in result_files(baseline)):
             (folder / path.parent.name).mkdir(exist_ok=True)

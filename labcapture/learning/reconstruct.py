@@ -32,7 +32,6 @@ from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.tables import write_table
 
 SCORES = ("ssim", "rmse", "wiener_ssim", "wiener_rmse", "obscured_ssim", "obscured_rmse")
-_TUNING_IMAGES = 24
 _EXAMPLES = 6
 _SSIM_WEIGHT = 0.25
 
@@ -63,8 +62,7 @@ class ReconstructionTask:
         return [(list(self.unet.parameters()), self._settings.learning_rate)]
 
     def prepare(self) -> None:
-        sample = self.read(evenly_spaced(self.pairs.splits["train"], _TUNING_IMAGES))
-        self.wiener.tune(*np.split(sample.numpy(), 2, axis=1))
+        self.pairs.tune(self.wiener)
 
     def stages(self, both: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The source, the capture scaled to the source's level, the Wiener estimate, and the U-Net's estimate."""

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 2
 METRICS = "metrics.json"
 
-ResultKind = Literal["classifier", "evaluation", "co-design", "reconstruction", "study"]
+ResultKind = Literal["classifier", "evaluation", "co-design", "reconstruction", "probe", "study"]
 
 _FINDINGS = TypeAdapter(tuple[Finding, ...])
 _KIND_BY_VERSION_1_KEY: dict[str, ResultKind] = {

@@ -28,7 +28,9 @@ class Schedule(Settings):
 class Classification(Schedule):
     """Settings of every training that has a classifier."""
 
-    task_class: str = Field(default="person", description="The class to detect. The attacker's score leaves it out.")
+    task_class: str = Field(default="person", description="The class that the task detects.")
+    task_column: str = Field(default="label", description="The manifest's column that holds the task class.")
+    attacker_column: str = Field(default="label", description="The manifest's column that the attacker predicts.")
     backbone: str = Field(default="resnet50", description="The network: a timm model name, or 'tiny' (no download).")
     weights: str = Field(default="imagenet", description="Start from 'imagenet', 'random' or a .safetensors file.")
     input_px: int | None = Field(default=None, ge=16, le=4096, description="Image size for the backbone.")
@@ -53,6 +55,7 @@ class LossWeights(Settings):
     frequency: float = Field(default=0.01, ge=0)
     task_perceptual: float = Field(default=0.1, ge=0)
     task_frequency: float = Field(default=0.01, ge=0)
+    recoverable: float = Field(default=0.0, ge=0)  # the audit's measure, which the paper does not have
 
 
 class Codesign(Schedule):
@@ -65,6 +68,7 @@ class Codesign(Schedule):
     cap_attacker: bool = Field(default=True, description="For the optics, cap the attacker's loss at chance level.")
     fft_norm: Literal["ortho", "none"] = Field(default="ortho", description="'none' scales Eq. S18 by the area.")
     min_light: float = Field(default=0.1, ge=0, le=1, description="Fraction of the light that must reach the frame.")
+    phase_error_rad: float = Field(default=0.0, ge=0, le=1, description="RMS error of fabrication, new in each step.")
 
 
 class CodesignSettings(Codesign, Classification):

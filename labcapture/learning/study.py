@@ -1,7 +1,11 @@
 """Running a study. Each step writes its own result folder, and is run again only if its images have changed."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
 
 from labcapture.audit.plain_optics import defocus_design
 from labcapture.data.imageset import MARKER, ImageSet, open_set
@@ -16,12 +20,15 @@ from labcapture.learning.settings import ClassifierSettings, CodesignSettings, T
 from labcapture.learning.studies.file import Study, load_study
 from labcapture.learning.studies.folder import StudyFolder
 from labcapture.learning.studies.lab import LabCapture, check_lab, check_lab_set
+from labcapture.learning.studies.probes import KnownOptics, run_probes
 from labcapture.learning.studies.results import StudyResults, defocus_name
 from labcapture.learning.studies.sets import is_derived, simulate_with_noise
 from labcapture.learning.training.compute import Compute, announced_compute
-from labcapture.learning.training.output import lock_folder
+from labcapture.learning.training.output import describe_labelled, lock_folder
 from labcapture.learning.training.own_files import SUMMARY
 from labcapture.optics.design import Design, design_name, load_design, save_design
+from labcapture.optics.psf import psf_size
+from labcapture.optics.psf_cache import cached_psf
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.operator import Operator
 from labcapture_hardware.base.progress import Progress
@@ -32,22 +39,28 @@ def run_study(
     out: Path | str,
     *,
     dataset: Path | str | None = None,
+    design: Path | str | None = None,
     operator: Operator | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> TrainingResult:
     """Run or resume a study, write `report.html` and `figures/`, and return `summary.json`.
 
-    `dataset` replaces the one in the study file. `operator` is needed only for a real bench. A finished study can be
-    extended with `lab`, `reconstruct` or more `defocus_px`. `overwrite` makes it again from the beginning.
+    `dataset` replaces the one in the study file. A `design` is evaluated as it is, in place of a co-design.
+    `operator` is needed only for a real bench. A finished study can be extended with `lab`, `reconstruct` or more
+    `defocus_px`. `overwrite` makes it again from the beginning.
     """
     study, progress = study if isinstance(study, Study) else load_study(study), progress or Progress()
+    study = study.evaluating(str(design)) if design else study
     out, dataset = Path(out), Path(dataset) if dataset else study.dataset
     if dataset is None:
         raise InputError("This study names no data set.", "Add `dataset:` to its file, or choose a set.", "--dataset")
     with open_set(dataset) as source, announced_compute(study.classifier.precision, progress) as compute:
-        check_source(source, study.classifier.task_class)
+        check_source(source, study.classifier)
         check_lab(study, source)
+        for given in filter(None, [study.lab.set, study.lab.reference_set] if study.lab else []):
+            with open_set(given) as captured:
+                describe_labelled(captured, study.classifier)  # it must have the columns too
         if study.twin:
             TwinCamera(study.twin, source, for_codesign=True)  # check the twin now, before the baselines are trained
         for finding in checked_provenance(source, progress).findings:  # now, and not only after hours of training
@@ -82,6 +95,7 @@ class _Steps:
         self._study, self._source, self._out, self._design_name = study, source, out, design_name
         self._captures, self._compute, self._progress = captures, compute, progress
         self._sets: dict[str, Path] = {}
+        self._lenses: dict[str, Design] = {}
 
     def run(self) -> dict[str, Path]:
         """Run the unfinished steps, and return the image set of each condition."""
@@ -94,6 +108,7 @@ class _Steps:
         self._train_both("simulated", self._simulated("simulated", design, glass=False), cotrained)
         for diameter_px in sorted(set(study.defocus_px)):
             name, lens = defocus_name(diameter_px), defocus_design(design, diameter_px)
+            self._lenses[name] = lens
             self._train_both(name, self._simulated(name, lens, glass=True), baseline)
         if lab:
             self._train_both("lab", lab.set or self._captured("lab"), cotrained)
@@ -101,9 +116,12 @@ class _Steps:
                 self._train_both("reference", lab.reference_set or self._captured("reference"), baseline)
             self._transfer("person")
             self._transfer("attacker")
-        for name in ("simulated", "lab"):
-            if study.reconstruct and name in self._sets:
-                self._train_both(f"{name}-reconstructed", self._reconstructed(name), baseline)
+        for name in list(self._sets):
+            with self._known_optics(name) as optics:
+                if study.probes:
+                    self._probe(name, optics)
+                if study.reconstruct and optics:
+                    self._train_both(f"{name}-reconstructed", self._reconstructed(name, optics), baseline)
         return self._sets
 
     def _train_both(self, name: str, images: Path, task_start: Path | None) -> None:
@@ -160,12 +178,35 @@ class _Steps:
         self._compute.run_once(lambda: captures.complete(out, reference=name == "reference"))
         return out
 
-    def _reconstructed(self, name: str) -> Path:
-        out, source, design = self._out / "sets" / f"{name}-reconstructed", self._source.path, self._out / DESIGN
+    @contextmanager
+    def _known_optics(self, name: str) -> Iterator[KnownOptics | None]:
+        """What the attacker knows. A lens has the same PSF in every colour, which a design cannot describe."""
+        if name in self._lenses:
+            with TemporaryDirectory() as folder:
+                psf = cached_psf(self._lenses[name], psf_size(self._source.shape)).psf
+                np.save(Path(folder, "defocus.npy"), psf / psf.sum())
+                yield KnownOptics(psf=Path(folder, "defocus.npy"))
+        else:
+            yield KnownOptics(design=self._out / DESIGN) if name in ("simulated", "lab") else None
+
+    def _probe(self, name: str, optics: KnownOptics | None) -> None:
+        out, images, settings = self._out / "models" / f"{name}-probe", self._sets[name], self._study.classifier
+        if self._is_due(out, images):
+            run_probes(images, self._source, optics, out, settings, self._compute, self._progress)
+
+    def _reconstructed(self, name: str, optics: KnownOptics) -> Path:
+        out, source = self._out / "sets" / f"{name}-reconstructed", self._source.path
         obscured, settings = self._sets[name], self._study.reconstruct
         if self._is_due(out, obscured):
             train_reconstruction(
-                obscured, source, out, settings, design=design, overwrite=True, progress=self._progress
+                obscured,
+                source,
+                out,
+                settings,
+                design=optics.design,
+                psf=optics.psf,
+                overwrite=True,
+                progress=self._progress,
             )
         return out
 

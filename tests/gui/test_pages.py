@@ -129,16 +129,23 @@ def test_scores_are_shown_after_their_sets_are_deleted(person):
 
 
 def test_the_design_page_shows_a_design_and_reports_a_bad_one(person, choose_file):
+    build_sample_set("photos", 8)
     page = person.open().design
     person.press("Ctrl+5")
     person.wait()
-    assert [picture.image.isNull() for picture in (*page.phases, page.psf, page.blurred)] == [False] * 5
-    assert page.preview.ssim < 0.45
+    for panel in page.panels:
+        assert not any(one.image.isNull() for one in (*panel.phases, panel.psf, panel.blurred, panel.restored))
+    assert [panel.side.value.text() for panel in page.panels] == ["77 px", "23 px"]
+    assert list(page.mtf.curves) == ["example", "lowpass", "noise floor"]
+    person.click(page.panels[1].audit)
+    person.wait()
+    assert "less than through plain defocus" in person.window.notice.detail.text()
     Path("bad.yaml").write_text("profiles:\n  - amplitude: 1\n    pistn_rad: 0\n", encoding="utf-8")
     choose_file(Path("bad.yaml").resolve())
-    person.click(page.picker.browse)
+    person.click(page.panels[0].picker.browse)
     assert "line 3" in person.error().cause
-    assert page.psf.image.isNull()
+    assert [panel.psf.image.isNull() for panel in page.panels] == [True, False]
+    assert list(page.mtf.curves) == ["lowpass", "noise floor"]
 
 
 def test_a_training_is_stopped_resumed_and_reported(person):

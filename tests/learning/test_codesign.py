@@ -122,6 +122,21 @@ def test_the_optics_gain_nothing_from_an_attacker_that_is_worse_than_chance(toy_
     assert float(terms.for_optics(only_attacker)) == pytest.approx(-0.1 * math.log(4))
 
 
+def test_the_audits_measure_alone_removes_detail_also_under_fabrication_error(toy_set, baselines):
+    weights = dict.fromkeys(LossWeights.model_fields, 0) | {"recoverable": 1}
+    training, loader, _ = training_for(toy_set, baselines, loss_weights=weights, phase_error_rad=0.05)
+    scenes, terms = loader.read(INDICES), training.optics.metasurface.zernike_rad
+    before, gradients = training.recoverable(training.optics()), []
+    for seed in (0, 0, 1):
+        terms.grad = None
+        training.gradients(Batch(INDICES, scenes, fixed_rng(scenes, seed)))
+        gradients.append(terms.grad)
+    assert torch.equal(gradients[0], gradients[1])
+    assert not torch.allclose(gradients[0], gradients[2], rtol=0.01)
+    terms.data -= 0.02 * gradients[0] / gradients[0].norm()
+    assert training.recoverable(training.optics()) < before
+
+
 def test_darkness_changes_neither_the_image_nor_its_noise():
     camera = IdealCamera(SensorSettings(white_electrons=400, read_noise_electrons=5))
     grey = torch.full((8, 1, 64, 64), 0.25)

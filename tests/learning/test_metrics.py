@@ -3,12 +3,14 @@ import pytest
 import torch
 from hypothesis import given, strategies as st
 from sklearn import metrics as sk
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 from sklearn.utils.class_weight import compute_class_weight
 
 from labcapture.learning.inputs.targets import class_weights
 from labcapture.learning.scoring import metrics
-from labcapture.learning.studies.verdict import accuracy_at, compare_with_defocus
+from labcapture.learning.studies.probes import Truth, cross_validated, ridge_outputs
+from labcapture.learning.studies.verdict import Tradeoff, accuracy_at, compare_with_defocus
 from labcapture.learning.training import linear_probe as probe
 
 
@@ -64,3 +66,40 @@ def test_each_outcome_of_the_verdict(design, outcome):
     scatter = np.random.default_rng(0).normal(0, 0.02, (4, 2, 200)) * (np.arange(200) > 0)
     points = np.array([design, (0.9, 0.6), (0.7, 0.4), (0.5, 0.1)])[..., None] + scatter
     assert compare_with_defocus(points[0], points[1:]).outcome == outcome
+
+
+def test_an_attacker_near_chance_gives_no_verdict():
+    scatter = np.random.default_rng(0).normal(0, 0.02, (3, 2, 200)) * (np.arange(200) > 0)
+    points = np.array([(0.8, 0.1), (0.9, 0.3), (0.5, 0.28)])[..., None] + scatter
+    assert compare_with_defocus(points[0], points[1:], chance=0.2).outcome == "better"
+    verdict = compare_with_defocus(points[0], points[1:], chance=0.28)
+    assert (verdict.outcome, "near chance" in str(verdict)) == ("undecided", True)
+
+
+def test_a_design_that_can_be_restored_loses_its_lead():
+    def verdict(design, defocus):
+        views = {"unobscured": [(0.9, 0.6)], "simulated": design, "defocus": defocus}
+        resampled = {name: np.repeat(np.array(scores)[..., None], 9, axis=2) for name, scores in views.items()}
+        return Tradeoff(resampled, {}, ["unobscured", "defocus"], {"accuracy": 0.1}).verdict
+
+    assert "lead is +20.0 points" in str(verdict([(0.8, 0.3)], [(0.7, 0.4)]))
+    assert "lead is -5.0 points" in str(verdict([(0.8, 0.3), (0.7, 0.55)], [(0.7, 0.4), (0.6, 0.3)]))
+    assert "lead is +25.0 points" in str(verdict([(0.8, 0.3), (0.7, 0.2)], [(0.7, 0.4), (0.6, 0.5)]))
+
+
+def test_the_probes_are_scikit_learns_cross_validated_ridge():
+    rng = np.random.default_rng(0)
+    classes, folds = np.arange(90) % 4, rng.integers(0, 5, 90)
+    features = rng.normal(size=(90, 6)) + np.eye(6)[classes]
+    best, last = ridge_outputs(features, classes, folds)
+    expected = cross_val_predict(Ridge(6.0), features, np.eye(4)[classes], cv=PredefinedSplit(folds))
+    assert last[1] == pytest.approx(expected[:, -1], abs=1e-6)
+    assert np.array_equal(best[1], expected.argmax(1))
+
+
+def test_a_probe_never_trains_on_a_copy_of_the_image_that_it_scores():
+    rng = np.random.default_rng(0)
+    labels, features = rng.choice(list("abcd"), 100).repeat(2), rng.normal(size=(100, 300)).repeat(2, axis=0)
+    for groups, accuracy in ((np.arange(200), 0.9), (np.arange(200) // 2, 0.25)):
+        truth = Truth(labels == "a", labels, np.ones(200, bool), groups)
+        assert truth.scores(*cross_validated(features, truth, 0))[1] == pytest.approx(accuracy, abs=0.12)

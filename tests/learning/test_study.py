@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
 
+from labcapture.audit.job import audit_set
 from labcapture.audit.plain_optics import defocus_design
 from labcapture.bench import load_bench
 from labcapture.data.imageset import open_set
@@ -62,7 +63,14 @@ def test_a_study_resumes_adds_a_lab_later_and_draws_the_papers_figures(toy_set, 
     assert all(path.stat().st_mtime_ns == written for path, written in finished.items())
 
     conditions = json.loads((out / "summary.json").read_bytes())["conditions"]
-    assert len(conditions) == 8
+    assert len(conditions) == 9
+    summary = json.loads((out / "summary.json").read_bytes())
+    for name in ("simulated", "defocus-12", "lab"):
+        views = conditions[name], conditions[f"{name}-reconstructed"]
+        assert summary["strongest"][name]["accuracy"] == max(view["accuracy"] for view in views)
+        assert summary["probes"]["strongest"][name]["restored_accuracy"] is not None
+    audited = audit_set(toy_set, "audit", design=out / "design.yaml")
+    assert summary["strongest"]["simulated"]["effective_px"] == pytest.approx(audited.effective_px)
     assert (conditions["lab"]["paper_ap"], conditions["lab"]["paper_accuracy"]) == (0.67, 0.175)
     for name in FIGURES:
         assert "simulated bench" in "".join(ElementTree.parse(out / f"figures/fig{name}.svg").getroot().itertext())
@@ -129,6 +137,10 @@ def test_a_study_that_cannot_finish_is_refused_before_it_trains(toy_set, tmp_pat
 
 def test_the_shipped_studies_load():
     assert load_study("paper").classifier.backbone == "resnet50"
+    assert (
+        load_study("resistant").codesign.loss_weights.recoverable
+        > load_study("paper").codesign.loss_weights.recoverable
+    )
     assert load_study("small").lab.bench == "simulated"
 
 

@@ -153,7 +153,8 @@ def test_a_study_reopens_without_training_again(unpack, cli):
     Path("result/summary.json").unlink()
     status, printed = cli("study", "study.yaml", "--out", "result")
     assert status == 0, printed
-    assert {path: path.stat().st_mtime_ns for path in Path("result").glob("*/*/*")} == steps
+    assert {path: path.stat().st_mtime_ns for path in steps} == steps
+    assert {path.parent.name[-6:] for path in set(Path("result").glob("*/*/*")) - steps.keys()} == {"-probe"}
 
     stored, found = read_json(FIXTURES / "study/result/summary.json"), read_json("result/summary.json")
     assert found.keys() >= stored.keys()
@@ -163,7 +164,7 @@ def test_a_study_reopens_without_training_again(unpack, cli):
         for key in row.keys() - {"title"}:
             assert found["conditions"][name][key] == row[key], (name, key)
     verdict = found["against_defocus"]
-    assert (verdict["outcome"], verdict["margin"]) == ("out of range", 0.125)
+    assert (verdict["margin"], verdict["attacker_near_chance"]) == (0.125, True)  # which version 1 did not check
     assert verdict["interval"] == pytest.approx(stored["against_defocus"]["interval"])
     assert Path("result/report.html").is_file()
 

@@ -10,6 +10,7 @@ from labcapture.runtime.results import REPORT_FILE
 from labcapture.runtime.shipped import shipped_files
 from labcapture_gui.app_state import AppState
 from labcapture_gui.jobs import Activity, Task
+from labcapture_gui.pages.design import submit_audit
 from labcapture_gui.pages.page import SIDE_PX, NextStep, Page
 from labcapture_gui.pages.scores import ScoresPanel
 from labcapture_gui.widgets.basic import button, card, checkbox, choice, column, form, label, row, scrolling
@@ -48,6 +49,7 @@ class ComparePage(Page):
         self.simulate = button("Simulate", lambda: self._submit(analysis.simulate, Activity.SIMULATE), "chip")
         self.compare = button("Compare", lambda: self._submit(analysis.compare, Activity.COMPARE), "chip")
         self.fit = button("Fit a twin", self._fit, "chip", tip="Fit the simulator, and list the sources of error")
+        self.audit = button("Audit", self._audit, "chip", tip="Find how much the captures reveal of their source")
         self.scores = ScoresPanel(app)
         self._lay_out()
         self.run.changed.connect(self._fill_in_from_run)
@@ -67,6 +69,7 @@ class ComparePage(Page):
             (self.simulate, source and optics),
             (self.compare, self.simulated.value and self.captured.value),
             (self.fit, source and self.captured.value),
+            (self.audit, source and self.captured.value),
         ):
             action.setEnabled(bool(ready) and not self.app.analysis.activity)
 
@@ -101,7 +104,7 @@ class ComparePage(Page):
                 form({"Source": self.source, "Optics": self.optics}, _LABELS_PX),
             ),
             card(
-                row(label("3  Scores", "strong"), None, self.fit, self.compare, gap_px=4),
+                row(label("3  Scores", "strong"), None, self.audit, self.fit, self.compare, gap_px=4),
                 form({"Simulated": self.simulated, "Captured": self.captured, "Normalise": self.normalize}, _LABELS_PX),
                 self.partial,
             ),
@@ -153,6 +156,9 @@ class ComparePage(Page):
             for picker, path in zip((self.captured, self.simulated, self.scores.picker), outputs, strict=True):
                 if path:
                     picker.choose(path)
+
+    def _audit(self) -> None:
+        submit_audit(self.app, self.source.value, captured=self.captured.value)
 
     def _fit(self) -> None:
         work = self.app.analysis_call(analysis.fit_twin, self._inputs())

@@ -1,132 +1,143 @@
-"""The Design page: a metasurface's phase profiles, its PSF, and its effect on an image."""
+"""The Design page: two designs side by side, under the audit's attack."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-import pyqtgraph as pg
-
-from labcapture.app.analysis import preview_design
+from labcapture.app import analysis
+from labcapture.app.inventory import DESIGN, unused_path
+from labcapture.app.training import make_lowpass
+from labcapture.learning.process import in_training_process
+from labcapture.runtime.results import REPORT_FILE
 from labcapture.runtime.shipped import shipped_files
 from labcapture_gui.app_state import AppState
 from labcapture_gui.jobs import Activity, Task
+from labcapture_gui.pages.design_panel import DesignPanel
 from labcapture_gui.pages.page import Page
-from labcapture_gui.widgets.basic import LineLabel, Tile, button, card, checkbox, column, label, row, set_text
+from labcapture_gui.widgets.basic import button, card, checkbox, column, label, number, row
+from labcapture_gui.widgets.chart import Chart
 from labcapture_gui.widgets.marks import Mark
-from labcapture_gui.widgets.picker import YAML, Picker, browse
+from labcapture_gui.widgets.picker import Picker, browse
 from labcapture_gui.widgets.picture import PictureView
-from labcapture_hardware.base.arrays import Bytes, Floats
 from labcapture_hardware.base.errors import LabError
 
 if TYPE_CHECKING:
-    from labcapture.optics.preview import DesignPreview
+    from labcapture.audit.preview import DesignPreview
 
 _IMAGES = "Images (*.png *.jpg *.jpeg *.tif *.tiff *.bmp *.webp)"
-_DECADES = 4
+_DEFAULTS = {"design/file": "example", "design/second": "lowpass"}
 
 
-def _coloured(unit: Floats, colour_map: str) -> Bytes:
-    """RGBA, and transparent where there is no value."""
-    table = pg.colormap.get(colour_map).getLookupTable(nPts=256, alpha=True)
-    pixels: Bytes = table[(np.clip(np.nan_to_num(unit), 0, 1) * 255).astype(np.uint8)]
-    pixels[np.isnan(unit)] = 0
-    return pixels
+def submit_audit(app: AppState, source: str, optics: str = "", captured: str = "") -> None:
+    def done(audit: analysis.Written) -> None:
+        detail = "; ".join(finding.heading for finding in audit.findings)
+        open_report = partial(app.open_file, audit.path / REPORT_FILE)
+        app.notice_posted.emit(
+            "The audit is done.", f"{audit.summary}\n{detail}".strip(), "Open its report", open_report
+        )
+
+    app.write_result(Task(app.analysis_call(analysis.audit, source, optics, captured), Activity.AUDIT, done))
 
 
 class DesignPage(Page):
     title = "Design"
-    description = "See a metasurface's phase profiles, its PSF, and what it does to an image."
+    description = "Compare what an attacker can recover through two designs, for typical photographs."
 
     def __init__(self, app: AppState) -> None:
         super().__init__(app)
-        self.preview: DesignPreview | None = None
         self._image: Path | int = 0
-        self.picker, self._about = Picker("Open a design", YAML), LineLabel(role="muted")
-        self.picker.setFixedWidth(340)
-        self._placeholder, self.logarithmic = label(role="warning"), checkbox("Logarithmic", key="L")
-        self.phases = [PictureView() for _ in range(3)]
-        self.psf, self.source = PictureView(pixelated=True), PictureView("Source", align=1)
-        self.blurred = PictureView(align=0)
-        self.tiles = [Tile(name) for name in ("Throughput", "Radius of 90% of the light", "SSIM with the source")]
-        self.tiles[0].setFixedWidth(200)
+        self._shown = False
+        self.panels = [DesignPanel(partial(self._audit, number)) for number in (0, 1)]
+        self.dataset, self.source = Picker("Choose the images to audit"), PictureView()
+        self.logarithmic, self.mtf = checkbox("Logarithmic PSF", key="L"), Chart("MTF", "cycles across the image")
+        self.mtf.set_logarithmic((1, 4, 16, 64, 128), (1e-4, 1e-3, 0.01, 0.1, 1))
         self.another = button("Another sample", self._next_sample, "chip", "N")
-        self._phase_row = row(*self.phases)
+        self.blur_px = number(4, 128, 4, 0, " px")
+        self.blur_px.setValue(32)
+        self.make = button("Make a low-pass design", self._make, tip="With the coarse contrast of a defocus this wide")
         self._lay_out()
-        shipped, remembered = shipped_files("design"), app.settings.value("design/file", "example", str)
-        self.picker.set_options(shipped, choose_first=False)
-        self.picker.choose(remembered if Path(remembered).is_file() else "example")
-        self.picker.changed.connect(self._compute)
-        self.logarithmic.toggled.connect(self._show_psf)
-        app.inventory_changed.connect(lambda: self.picker.set_options([*shipped, *app.inventory.designs]))
+        for panel, (key, default) in zip(self.panels, _DEFAULTS.items(), strict=True):
+            remembered = app.settings.value(key, default, str)
+            panel.picker.choose(
+                remembered if Path(remembered).is_file() or remembered in _DEFAULTS.values() else default
+            )
+            panel.picker.changed.connect(partial(self._compute, panel))
+            panel.picker.changed.connect(lambda key=key, panel=panel: app.settings.setValue(key, panel.picker.value))
+        self.logarithmic.toggled.connect(lambda: [self._show(panel, panel.preview) for panel in self.panels])
+        self.dataset.changed.connect(app.changed)
+        app.inventory_changed.connect(self._list_options)
+
+    def refresh(self) -> None:
+        self.make.setEnabled(not self.app.training.activity)
+        for panel in self.panels:
+            panel.audit.setEnabled(bool(self.dataset.value and panel.preview) and not self.app.analysis.activity)
 
     def status(self) -> tuple[Mark, str]:
-        if self.app.analysis.activity is Activity.PREVIEW:
+        if self.app.analysis.activity in (Activity.PREVIEW, Activity.AUDIT):
             return "busy", "Computing"
-        return "skipped", Path(self.picker.value).stem if self.preview else "Optional"
+        return "skipped", "Optional"
 
     def showEvent(self, event: object) -> None:
-        if self.preview is None and self.app.analysis.activity is not Activity.PREVIEW:
-            self._compute()
+        if not self._shown:
+            self._shown = True
+            self._compute(*self.panels)
 
     def _lay_out(self) -> None:
-        reload = button("Reload", self._compute, key="F5", tip="Read the file again")
+        reload = button("Reload", lambda: self._compute(*self.panels), key="F5", tip="Read the files again")
+        make = row(label("Blur", "muted"), self.blur_px, self.make)
+        header = row(label("Audit on", "muted"), (self.dataset, 1), None, self.logarithmic, reload, make, gap_px=10)
         choose = button("Your image…", self._choose_image, "chip")
-        phases = card(row(label("Phase profiles", "strong"), label("0 to 2π", "small"), None), (self._phase_row, 1))
-        psf = card(row(label("Point-spread function", "strong"), None, self.logarithmic), (self.psf, 1))
-        images = row(self.source, self.blurred)
-        effect = card(row(label("On an image", "strong"), None, self.another, choose, gap_px=4), (images, 1))
-        top = row((phases, 1), column(*self.tiles), gap_px=10)
-        header = row(self.picker, reload, (self._about, 1), self._placeholder, gap_px=10)
-        self.setLayout(column(header, (top, 1), (row((psf, 1), (effect, 2), gap_px=10), 1)))
+        side = column((card((self.source, 1), row(self.another, choose, gap_px=4)), 1), (card(self.mtf), 1))
+        self.setLayout(column(header, (row((side, 3), *((panel, 4) for panel in self.panels), gap_px=10), 1)))
+
+    def _list_options(self) -> None:
+        self.dataset.set_options(self.app.inventory.sets_of("source"))
+        for panel in self.panels:
+            panel.picker.set_options([*shipped_files("design"), *self.app.inventory.designs])
 
     def _next_sample(self) -> None:
         self._image = self._image + 1 if isinstance(self._image, int) else 0
-        self._compute()
+        self._compute(*self.panels)
 
     def _choose_image(self) -> None:
         if path := browse(self, "Choose an image", _IMAGES):
             self._image = path
-            self._compute()
+            self._compute(*self.panels)
 
-    def _compute(self) -> None:
-        self.app.settings.setValue("design/file", self.picker.value)
-        work = self.app.analysis_call(preview_design, self.picker.value, self._image)
-        self.app.analysis.submit(Task(work, Activity.PREVIEW, self._show, on_end=self._ended))
+    def _compute(self, *panels: DesignPanel) -> None:
+        for panel in panels:
+            work = self.app.analysis_call(analysis.preview_design, panel.picker.value, self._image)
+            done, ended = partial(self._show, panel), partial(self._ended, panel)
+            self.app.analysis.submit(Task(work, Activity.PREVIEW, done, on_end=ended))
 
-    def _ended(self, error: LabError | None) -> None:
+    def _ended(self, panel: DesignPanel, error: LabError | None) -> None:
         """The previous design must not be mistaken for the one that could not be opened."""
-        if error is None:
-            return
-        self.preview, self._image = None, 0
-        for picture in (*self.phases, self.psf, self.source, self.blurred):
-            picture.set(None, "")
-        for tile in self.tiles:
-            tile.set("–")
-        for line in (self._about, self._placeholder):
-            line.clear()
+        if error:
+            self._image = 0
+            self._show(panel, None)
 
-    def _show(self, preview: "DesignPreview") -> None:
-        self.preview, design = preview, preview.design
-        size = f"{design.aperture_mm:g} mm across, f = {design.focal_length_mm:g} mm"
-        self._about.setText(f"{design.wavelength_nm:g} nm, {size}")
-        set_text(self._placeholder, "A placeholder, not a real metasurface" if design.stand_in else "")
-        while len(self.phases) < len(design.profiles):
-            self.phases.append(PictureView())
-            self._phase_row.addWidget(self.phases[-1])
-        for index, picture in enumerate(self.phases):
-            picture.setVisible(index < len(design.profiles))
-        for picture, profile, phase_rad in zip(self.phases, design.profiles, preview.phases_rad, strict=False):
-            picture.set(_coloured(phase_rad / (2 * np.pi), "CET-C3"), f"Amplitude {profile.amplitude:.3g}")
-        self.source.set(preview.source, "Source")
-        self.blurred.set(preview.blurred, "Through the metasurface")
-        values = f"{preview.throughput:.1%}", f"{preview.radius_px} px", f"{preview.ssim:.3f}"
-        for tile, value in zip(self.tiles, values, strict=True):
-            tile.set(value)
-        self._show_psf()
+    def _show(self, panel: DesignPanel, preview: "DesignPreview | None") -> None:
+        panel.show_preview(preview, self.logarithmic.isChecked())
+        self.mtf.clear()
+        shown = [one.preview for one in self.panels if one.preview]
+        names = [Path(one.figures.name).parent.name or Path(one.figures.name).stem for one in shown]
+        for name, one in zip(names if len(set(names)) == len(names) else ("left", "right"), shown, strict=True):
+            self.mtf.draw(name, range(1, len(one.mtf)), one.mtf[1:])
+        if shown:
+            self.mtf.draw("noise floor", range(1, len(shown[0].mtf)), shown[0].noise_floor[1:], "trace")
+        if preview:
+            self.source.set(preview.source, "Source")
 
-    def _show_psf(self) -> None:
-        if self.preview:
-            unit = self.preview.psf / self.preview.psf.max()
-            if self.logarithmic.isChecked():
-                unit = 1 + np.log10(np.maximum(unit, 10.0**-_DECADES)) / _DECADES
-            self.psf.set(_coloured(unit, "inferno"), f"{len(unit)} image pixels across")
+    def _audit(self, number: int) -> None:
+        submit_audit(self.app, self.dataset.value, self.panels[number].picker.value)
+
+    def _make(self) -> None:
+        blur_px = self.blur_px.value()
+        out = unused_path("models", f"lowpass-{blur_px:g}") / DESIGN
+
+        def made(text: str) -> None:
+            self.panels[1].picker.choose(out)
+            self.app.notice_posted.emit(f"The design is in {out}.", text, "", None)
+            self.app.take_inventory()
+
+        self.app.training.submit(Task(in_training_process(make_lowpass, blur_px, out), Activity.TRAIN, made))

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from PyQt6.QtWidgets import QLineEdit
 
 from labcapture.app.inventory import holds_stopped_training, unused_path
-from labcapture.app.training import Input, Training, TrainingSettings, train
+from labcapture.app.training import LABELS, Input, Kind, Training, TrainingSettings, train
 from labcapture.learning.history import CurvePoint, curves, is_loss, is_validation
-from labcapture.learning.process import Job, in_training_process
+from labcapture.learning.process import in_training_process
 from labcapture.learning.result import TrainingResult
 from labcapture.learning.settings import ClassifierSettings, CodesignSettings, ReconstructSettings
 from labcapture.runtime.results import REPORT_FILE
@@ -39,7 +39,8 @@ from labcapture_hardware.base.errors import Cancelled, LabError
 
 _LABELS_PX = 108
 _SCHEDULE = {"epochs": "Epochs", "batch_size": "Batch size", "learning_rate": "Learning rate", "seed": "Seed"}
-_NETWORK = {"task_class": "Task class", "backbone": "Backbone", "weights": "Weights", "input_px": "Input, px"}
+_COLUMNS = {"task_column": "Task column", "task_class": "Task class", "attacker_column": "Attacker column"}
+_NETWORK = _COLUMNS | {"backbone": "Backbone", "weights": "Weights", "input_px": "Input, px"}
 _SCORES = {
     "ap": "Average precision",
     "accuracy": "Accuracy",
@@ -54,7 +55,7 @@ _CAVEATS = {
 
 
 class _Kind(NamedTuple):
-    job: Job
+    job: Kind
     about: str
     inputs: tuple[Input, ...] = ("set",)
 
@@ -62,11 +63,14 @@ class _Kind(NamedTuple):
 _KINDS = {
     "Classifier": _Kind("classifier", "The person task, or the all-class attacker. Backbone “tiny” needs no download."),
     "Test a classifier": _Kind("evaluate", "Test a trained model on another set, such as a lab set.", ("set", "model")),
+    "Label a set": _Kind("predict", "Write a trained model's label for each image of any set.", ("set", "model")),
     "Co-design": _Kind("codesign", "Train the optics for the task and against the attacker. The result is a design."),
     "Reconstruction": _Kind(
         "reconstruct", "An attacker who knows the PSF removes the blur of an obscured set.", ("set", "source", "optics")
     ),
-    "Study": _Kind("study", "The paper's whole protocol, from one study file.", ("set", "study")),
+    "Study": _Kind(
+        "study", "The paper's whole protocol. A chosen design is evaluated as it is.", ("set", "study", "design")
+    ),
 }
 
 
@@ -85,9 +89,10 @@ class TrainPage(Page):
             "model": Picker("Choose a trained model"),
             "optics": Picker("Choose a design or a PSF", "Design or PSF (*.yaml *.yml *.npy *.tif *.tiff *.png)"),
             "study": Picker("Choose a study file", YAML),
+            "design": Picker("Choose a design to evaluate", YAML, "As the study file says"),
         }
         optics = {"optics_learning_rate": "Optics learning rate", "baseline_epochs": "Baseline epochs"}
-        self.forms: dict[Job, SettingsForm[TrainingSettings]] = {
+        self.forms: dict[Kind, SettingsForm[TrainingSettings]] = {
             "classifier": _form_of(ClassifierSettings(), {"task": "Task", **_NETWORK, **_SCHEDULE}),
             "codesign": _form_of(CodesignSettings(), _NETWORK | _SCHEDULE | optics),
             "reconstruct": _form_of(ReconstructSettings(), _SCHEDULE | {"width": "U-Net width"}),
@@ -121,7 +126,7 @@ class TrainPage(Page):
             settings.setVisible(job == kind.job)
         self.noise.setVisible(kind.job in ("classifier", "evaluate", "reconstruct"))
         self._side.setEnabled(not running)
-        self.start.setEnabled(not running and all(self.pickers[name].value for name in kind.inputs))
+        self.start.setEnabled(not running and all(self.pickers[name].value for name in kind.inputs if name != "design"))
         self.start.setText("Resume" if not running and self._stopped(self._training()) else "Start")
         self.stop.setEnabled(running)
         self.report.setEnabled(self.finished is not None)
@@ -146,11 +151,12 @@ class TrainPage(Page):
         optics: list[Path | str] = [*inventory.designs, *shipped_files("design"), *inventory.twins]
         self.pickers["optics"].set_options(optics, choose_first=False)
         self.pickers["study"].set_options(sorted(shipped_files("study"), reverse=True))
+        self.pickers["design"].set_options([*inventory.designs, *shipped_files("design")])
 
     def _training(self) -> Training:
         kind: _Kind = self.kind.currentData()
         settings = self.forms[kind.job].read() if kind.job in self.forms else None
-        inputs = {name: self.pickers[name].value for name in kind.inputs}
+        inputs = {name: self.pickers[name].value for name in kind.inputs if self.pickers[name].value}
         return Training(kind.job, inputs, settings, self.noise.isChecked())
 
     def _stopped(self, training: Training) -> Path | None:
@@ -195,12 +201,18 @@ class TrainPage(Page):
         self.app.take_inventory()
 
     def _finish(self, training: Training, out: Path, metrics: dict[str, Any]) -> None:
-        self.finished = out
+        self.finished = out / (LABELS if training.job == "predict" else REPORT_FILE)
         self.app.settings.remove(training.resume_key)
+        self.report.setText("Open the labels" if training.job == "predict" else "Open the report")
+        if training.job == "predict":
+            set_text(self.state, metrics["labels"])
+            return
         caveats = (text for name, text in _CAVEATS.items() if metrics.get(name))
         set_text(self.state, ", ".join([f"Done on {metrics['device']}: {out}", *caveats]))
         if verdict := metrics.get("against_defocus"):
-            self.app.notice_posted.emit("The study is done.", verdict["text"], "Open its report", self._open_report)
+            probes = [f"Probes: {metrics['probes']['against_defocus']['text']}"] if metrics.get("probes") else []
+            detail = "\n".join([verdict["text"], *probes])
+            self.app.notice_posted.emit("The study is done.", detail, "Open its report", self._open_report)
         self._show_result(metrics)
 
     def _show_result(self, metrics: dict[str, Any]) -> None:
@@ -211,7 +223,7 @@ class TrainPage(Page):
 
     def _open_report(self) -> None:
         if self.finished:
-            self.app.open_file(self.finished / REPORT_FILE)
+            self.app.open_file(self.finished)
 
 
 def _form_of(settings: TrainingSettings, labels: dict[str, str]) -> SettingsForm[TrainingSettings]:

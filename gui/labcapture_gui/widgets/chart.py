@@ -1,8 +1,11 @@
 """A plot in the application's style, with its title and legend above it and never over its data."""
 
 import html
+import math
+from collections.abc import Sequence
 from typing import Any, Literal
 
+import numpy as np
 import pyqtgraph as pg
 from numpy.typing import ArrayLike
 from PyQt6.QtCore import QSize, Qt
@@ -52,6 +55,13 @@ class Chart(QWidget):
                 self._entries[-1].setStyleSheet(f"color: {colour.name()}; font-size: 12px")
                 self._legend.addWidget(self._entries[-1])
         self.curves[name].setData(x, y)
+
+    def set_logarithmic(self, x_ticks: Sequence[float], y_ticks: Sequence[float]) -> None:
+        """The ticks give each axis its range."""
+        self.plot.setLogMode(True, True)
+        for side, ticks in (("bottom", x_ticks), ("left", y_ticks)):
+            self.plot.getAxis(side).setTicks([[(math.log10(tick), f"{tick:g}") for tick in ticks]])
+        self.plot.setRange(xRange=np.log10([x_ticks[0], x_ticks[-1]]), yRange=np.log10([y_ticks[0], y_ticks[-1]]))
 
     def clear(self) -> None:
         self.plot.clear()

@@ -34,6 +34,10 @@ class BatchRng:
     def normal(self, *shape: int) -> Tensor:
         return torch.randn(self.count, *shape, generator=self.generator, device=self.generator.device)[self.shard]
 
+    def shared_normal(self, shape: tuple[int, ...]) -> Tensor:
+        """One draw for the whole batch."""
+        return torch.randn(shape, generator=self.generator, device=self.generator.device)
+
     def uniform(self, *shape: int) -> Tensor:
         return torch.rand(self.count, *shape, generator=self.generator, device=self.generator.device)[self.shard]
 

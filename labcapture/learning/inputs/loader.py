@@ -1,6 +1,7 @@
 """Loading a labelled set as the input of a classifier."""
 
 from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 from torch import Tensor
@@ -37,10 +38,11 @@ class BatchLoader:
         progress: Progress,
         camera: Camera | None = None,
         noise: bool = True,
+        read: ImageReader | None = None,
     ) -> None:
-        self.images, self.compute, self.read = images, compute, ImageReader(images, noise)
+        self.images, self.compute, self.read = images, compute, read or ImageReader(images, noise)
         self.splits = split_indices(images, needed=())
-        self._labels = labels_of(images)
+        self._labels = cache(partial(labels_of, images))
         self._batch_size, self._progress, self._camera = batch_size, progress, camera
         self.gain = 1.0  # while the level is measured
         self.gain = _MEAN_LEVEL / self._mean_level()
@@ -74,9 +76,9 @@ class BatchLoader:
             card.task_class,
             card.classes,
             [self.images.ids[index] for index in indices],
-            self._labels[indices],
+            self._labels(card.column)[indices],
             [self.images.photograph(index) for index in indices],
-            np.array(self.images.columns.get("category", self._labels))[indices],
+            np.array(self.images.columns.get("category", self._labels(card.column)))[indices],
             logits.double().log_softmax(1).numpy(),
         )
 

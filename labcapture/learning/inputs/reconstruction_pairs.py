@@ -19,11 +19,13 @@ from labcapture.optics.convolve import convolve
 from labcapture.optics.psf import psf_size
 from labcapture.optics.psf_source import DesignPsf, FilePsf, PsfOptions, recorded_options
 from labcapture.optics.simulate import choose_optics
+from labcapture.optics.wiener import Wiener
 from labcapture.twin.model import Twin
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.findings import Finding, carried
 
+_TUNING_IMAGES = 24
 _MATCHED_IMAGES = 32
 _MIN_TOP_1 = 0.5
 
@@ -71,6 +73,9 @@ class ReconstructionPairs:
             sizes = describe_shape(optics.source_shape), describe_shape(shape)
             raise InputError(f"The twin takes images of {sizes[0]}, and those of {self.source.path} are {sizes[1]}.")
         return torch.tensor(optics.total_psf)
+
+    def tune(self, wiener: Wiener) -> None:
+        wiener.tune(*np.split(self.read(evenly_spaced(self.splits["train"], _TUNING_IMAGES)).numpy(), 2, axis=1))
 
     def provenance(self, optics: DesignPsf | FilePsf | Twin, psf: Tensor) -> Provenance:
         """That of the reconstructed set."""

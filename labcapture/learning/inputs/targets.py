@@ -8,8 +8,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from labcapture.data.imageset import ImageSet
-from labcapture.learning.models.classifier import ModelCard
-from labcapture.learning.settings import Task
+from labcapture.learning.models.classifier import LABEL, Goal, ModelCard
+from labcapture.learning.settings import Classification, Task
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.errors import InputError
 
@@ -22,42 +22,70 @@ def label_key(label: str) -> str:
     return label.strip().casefold()
 
 
-def labels_of(images: ImageSet) -> Array:
-    labels = np.array([label_key(label) for label in images.labels])
+def column_of(images: ImageSet, name: str) -> str:
+    """The manifest's own spelling of a column."""
+    found = name if name in images.columns else {label_key(one): one for one in images.columns}.get(label_key(name))
+    if found is None:
+        raise InputError(f"{images.path} has no column {name!r}.", f"Its columns are: {', '.join(images.columns)}.")
+    return found
+
+
+def labels_of(images: ImageSet, column: str = LABEL) -> Array:
+    column = column_of(images, column)
+    labels = np.array([label_key(label) for label in images.columns[column]])
     unlabelled = np.flatnonzero(labels == "")
     if len(unlabelled):
-        cause = f"{len(unlabelled)} images of {images.path} have no label, such as {images.ids[unlabelled[0]]!r}."
-        raise InputError(cause, "Fill in `label` in its manifest.csv, or sort a folder's images into sub-folders.")
+        cause = f"{len(unlabelled)} images of {images.path} have no {column}, such as {images.ids[unlabelled[0]]!r}."
+        remedy = f"Fill in `{column}` in its manifest.csv, choose another column, or sort the images into sub-folders."
+        raise InputError(cause, remedy)
     return labels
 
 
 def rows_agree(one: ImageSet, i: int, other: ImageSet, j: int) -> bool:
-    """Whether two rows have the same split and class."""
-    return one.splits[i] == other.splits[j] and label_key(one.labels[i]) == label_key(other.labels[j])
+    """Whether two rows have the same split, and the same class in each column that both sets have."""
+    names = (one.columns.keys() & other.columns.keys()) - {"id", "source"}
+    return all(label_key(one.columns[name][i]) == label_key(other.columns[name][j]) for name in names)
 
 
-def classes_for(task: Task, task_class: str, images: ImageSet) -> tuple[str, ...]:
-    if task == "person":
-        return OTHER, task_class
-    classes = tuple(np.unique(labels_of(images)).tolist())
+def goal_of(settings: Classification, task: Task) -> Goal:
+    """An attacker with a column of its own is scored on every image."""
+    task_column, attacker_column = (label_key(name) for name in (settings.task_column, settings.attacker_column))
+    if task == "attacker" and attacker_column != task_column:
+        return Goal(task=task, task_class="", column=attacker_column)
+    return Goal(task=task, task_class=label_key(settings.task_class), column=task_column)
+
+
+def classes_for(goal: Goal, images: ImageSet) -> tuple[str, ...]:
+    if goal.task == "person":
+        return OTHER, goal.task_class
+    classes = tuple(np.unique(labels_of(images, goal.column)).tolist())
     if len(classes) > MAX_CLASSES:
         raise InputError(f"{images.path} has {len(classes):,} labels, more than the limit of {MAX_CLASSES:,}.")
     return classes
 
 
-def check_scorable(task: Task, task_class: str, images: ImageSet, splits: dict[str, Array]) -> None:
+def check_scorable(goal: Goal, images: ImageSet, splits: dict[str, Array]) -> None:
     """Raise InputError unless each split has images outside the task class and, for the task, inside it too."""
-    labels = labels_of(images)
-    if task == "person" and task_class not in labels:
+    labels, task_class, is_task = labels_of(images, goal.column), goal.task_class, goal.task == "person"
+    if is_task and task_class not in labels:
         names, counts = np.unique(labels, return_counts=True)
         remedy = f"Choose another task class. The most common labels are: {', '.join(names[np.argsort(-counts)[:8]])}."
         raise InputError(f"No image of {images.path} has the label {task_class!r}.", remedy, "--task-class")
     for split, indices in splits.items():
         inside = labels[indices] == task_class
-        if inside.all() or (task == "person" and not inside.any()):
+        if inside.all() or (is_task and not inside.any()):
             amount = "only" if inside.all() else "no"
             cause = f"The `{split}` split of {images.path} has {amount} {task_class!r} images."
             raise InputError(cause, "Add images, or change `split` in its manifest.csv.")
+    if not is_task and "train" in splits and "test" in splits:
+        scored = labels[splits["test"]][labels[splits["test"]] != task_class]
+        if not np.isin(scored, labels[splits["train"]]).any():
+            cause = (
+                f"No {goal.column} of the `test` split of {images.path} occurs in `train`, so no attacker can learn it."
+            )
+            raise InputError(
+                cause, "Assign new splits, in which they share their classes.", "labcapture dataset --resplit"
+            )
 
 
 def class_indices(task: Task, classes: tuple[str, ...], labels: Array) -> Array:
@@ -89,7 +117,7 @@ class Targets:
 
     @classmethod
     def of(cls, card: ModelCard, images: ImageSet, train: Array, weighted: bool) -> "Targets":
-        classes = class_indices(card.task, card.classes, labels_of(images))
+        classes = class_indices(card.task, card.classes, labels_of(images, card.column))
         counts = np.bincount(classes[train], minlength=len(card.classes))
         task_class_index = card.classes.index(card.task_class) if card.task_class in card.classes else None
         weights = class_weights(card.task, counts, task_class_index) if weighted else np.sign(counts)

@@ -20,18 +20,26 @@ from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.settings import Settings
 
 INHERITED = (*ABOUT, "simulated_bench", "accepted", "findings")  # what a card shares with a set's provenance
+LABEL = "label"
 _DIGESTS, _THUMBNAILS = "seen.digests", "seen.thumbnails"
 
 
-class ModelCard(Settings):
-    """A stored model's description, and the data that it was trained on."""
+class Goal(Settings):
+    """The task detects `task_class` in `column`. An attacker predicts the column; its score leaves that class out."""
 
     task: Task
     task_class: str
+    column: str = LABEL
+
+
+class ModelCard(Goal):
+    """A stored model's description, and the data that it was trained on."""
+
     classes: tuple[str, ...]
     backbone: str
     input_px: int
     colour: bool
+    gain: float = 1.0  # which brought the set of its last training to the mean level of photographs
     simulated_bench: bool = False
     photographs: tuple[str, ...] = ()  # used for training or validation, so not valid for testing
     known_by_name_only: tuple[str, ...] = ()  # those of them whose content was not recorded

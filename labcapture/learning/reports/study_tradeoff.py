@@ -7,41 +7,53 @@ from matplotlib.ticker import PercentFormatter
 from labcapture.learning.reports.study_chart import COLOURS, Chart
 from labcapture.learning.reports.training import draw_precision_recall
 from labcapture.learning.studies.results import Condition, StudyResults
+from labcapture.learning.studies.verdict import Tradeoff
 from labcapture.report.page import GREY, new_figure
 
 _SCORES = ("ap", "ap_low", "ap_high", "accuracy", "accuracy_low", "accuracy_high")
 _CHANCE_STYLE = {"color": "black", "linestyle": ":", "linewidth": 1}
 
+Row = dict[str, Any]
 
-def tradeoff(name: str, results: StudyResults, conditions: list[Condition]) -> Chart:
+
+def tradeoff(name: str, results: StudyResults, conditions: list[Condition], lenses: list[Condition]) -> Chart:
+    rows = {one.name: one.row for one in (*conditions, *lenses)}
+    return _chart(name, "The trade-off: top left is best.", rows, results.trained.chance)
+
+
+def strongest(name: str, about: str, found: Tradeoff) -> Chart:
+    caption = f"{about} The task and the attacker each use the images as captured or restored, whichever is better."
+    return _chart(name, caption, found.rows, found.chance)
+
+
+def _chart(name: str, caption: str, rows: dict[str, Row], chance: dict[str, float]) -> Chart:
     figure, (axes,) = new_figure(size_in=(9, 4.8))
-    sharp = results.conditions["unobscured"]
-    chance_accuracy, chance_ap = sharp.attacker.chance(), sharp.task.chance()
-    for condition in conditions:
-        colour = COLOURS[condition.name]
-        _draw_intervals(axes, condition, colour, 1.0)
-        axes.plot(*_point(condition), "o", color=colour, ms=8, label=condition.title, zorder=4)
-        if condition.paper:
-            axes.plot(*condition.paper[::-1], "D", color=colour, fillstyle="none", ms=8)
-    axes.plot([], [], "D", color="black", fillstyle="none", label="The paper, in the same colours")
-    if results.defocus:
-        curve = [_point(condition) for condition in (sharp, *results.defocus.values())]
+    lenses = [row for key, row in rows.items() if key not in COLOURS]
+    for key, row in rows.items():
+        _draw_intervals(axes, row, COLOURS.get(key, GREY), 1.0 if key in COLOURS else 0.35)
+        if key in COLOURS:
+            axes.plot(*_point(row), "o", color=COLOURS[key], ms=8, label=row["title"], zorder=4)
+        else:
+            diameter = row["title"].split(", ")[1]
+            axes.annotate(diameter, _point(row), xytext=(4, -11), textcoords="offset points", color="#5c6773", size=8)
+        if row.get("paper_ap"):
+            axes.plot(row["paper_accuracy"], row["paper_ap"], "D", color=COLOURS[key], fillstyle="none", ms=8)
+    if rows["unobscured"].get("paper_ap"):
+        axes.plot([], [], "D", color="black", fillstyle="none", label="The paper, in the same colours")
+    if lenses:
+        curve = map(_point, (rows["unobscured"], *lenses))
         axes.plot(*zip(*curve, strict=True), "s-", color=GREY, ms=4, label="Plain defocus")
-    for diameter_px, condition in results.defocus.items():
-        _draw_intervals(axes, condition, GREY, 0.35)
-        at = _point(condition)
-        axes.annotate(f"{diameter_px:g} px", at, xytext=(4, -11), textcoords="offset points", color="#5c6773", size=8)
-    axes.axvline(chance_accuracy, label="Chance", **_CHANCE_STYLE)
-    axes.axhline(chance_ap, **_CHANCE_STYLE)
+    axes.axvline(chance["accuracy"], label="Chance", **_CHANCE_STYLE)
+    axes.axhline(chance["ap"], **_CHANCE_STYLE)
     axes.set(xlabel="Attacker's accuracy", xlim=(0, 1))
-    axes.set(ylabel="Task's average precision", ylim=(max(0, chance_ap - 0.1), 1.02))
+    axes.set(ylabel="Task's average precision", ylim=(max(0, chance["ap"] - 0.1), 1.02))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
     figure.legend(loc="outside right center")
-    rows = [_row(condition) for condition in (*conditions, *results.defocus.values())]
-    rows.append(["chance", chance_ap, "", "", chance_accuracy, "", "", "", ""])
-    caption = "The trade-off: top left is best. Bars are 95% intervals. Defocus is given as the blur's diameter."
-    return Chart(name, caption, figure, ("condition", *_SCORES, "paper_ap", "paper_accuracy"), rows)
+    table = [_cells(key, row) for key, row in rows.items()]
+    table.append(["chance", chance["ap"], "", "", chance["accuracy"], "", "", "", ""])
+    caption += " Bars are 95% intervals. Defocus is given as the blur's diameter."
+    return Chart(name, caption, figure, ("condition", *_SCORES, "paper_ap", "paper_accuracy"), table)
 
 
 def precision_recall(name: str, conditions: list[Condition]) -> Chart:
@@ -58,17 +70,15 @@ def precision_recall(name: str, conditions: list[Condition]) -> Chart:
     return Chart(name, caption, figure, ("condition", "recall", "precision"), rows)
 
 
-def _point(condition: Condition) -> tuple[float, float]:
-    return condition.row["accuracy"], condition.row["ap"]
+def _point(row: Row) -> tuple[float, float]:
+    return row["accuracy"], row["ap"]
 
 
-def _draw_intervals(axes: Any, condition: Condition, colour: str, alpha: float) -> None:
-    row = condition.row
+def _draw_intervals(axes: Any, row: Row, colour: str, alpha: float) -> None:
     axes.hlines(row["ap"], *row["accuracy_interval"], color=colour, alpha=alpha, linewidth=1)
     axes.vlines(row["accuracy"], *row["ap_interval"], color=colour, alpha=alpha, linewidth=1)
 
 
-def _row(condition: Condition) -> list[object]:
-    row = condition.row
+def _cells(name: str, row: Row) -> list[object]:
     scores = [row["ap"], *row["ap_interval"], row["accuracy"], *row["accuracy_interval"]]
-    return [condition.name, *scores, *(condition.paper or ("", ""))]
+    return [name, *scores, row.get("paper_ap") or "", row.get("paper_accuracy") or ""]

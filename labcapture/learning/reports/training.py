@@ -26,6 +26,7 @@ def write_classifier_report(
 ) -> None:
     is_task = result.task == "person"
     title = f"Task model: detecting {result.task_class}" if is_task else "Attacker: predicting every class"
+    title += "" if summary["column"] == "label" else f" in the column {summary['column']}"
     curve, classes = (_precision_recall(result), []) if is_task else (None, _class_rows(result))
     score = summary[result.metric]
     _write(folder, "training_classifier.html", title, summary, history, score=score, curve=curve, classes=classes)

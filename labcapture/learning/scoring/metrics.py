@@ -37,7 +37,7 @@ def hit_rate(hits: Array, among: Array, counts: Array | None = None) -> Array:
         return np.asarray((weights @ (hits & among)) / (weights @ among))
 
 
-def resample_counts(sources: Sequence[str]) -> Array:
+def resample_counts(sources: Sequence[str] | Array) -> Array:
     """Sample photographs with replacement, since crops of one photograph are not independent.
 
     The same photographs always get the same samples, so results on one split can be compared resample by resample.

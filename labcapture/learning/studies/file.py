@@ -39,7 +39,12 @@ class Study(SettingsFile):
     sensor: SensorSettings = SensorSettings()
     defocus_px: tuple[Annotated[float, Field(gt=0, le=512)], ...] = Field(default=(4, 8, 16, 32, 64), max_length=32)
     reconstruct: ReconstructSettings | None = ReconstructSettings()
+    probes: bool = True  # cross-validated linear probes on frozen features
     lab: LabSection | None = None
+
+    def evaluating(self, design: str) -> Self:
+        """The same study of a finished design, with no co-design."""
+        return self.model_copy(update={"design": design, "codesign": None, "twin": None})
 
     @model_validator(mode="after")
     def _has_a_design(self) -> Self:
@@ -49,7 +54,7 @@ class Study(SettingsFile):
 
 
 def load_study(path_or_name: str | Path) -> Study:
-    """Read a study file, or the shipped `small` or `paper`. Paths relative to the file are made absolute."""
+    """Read a study file, or a shipped one by its name. Paths relative to the file are made absolute."""
     path = find_file("study", path_or_name)
     study = read_settings(path, Study)
     lab = study.lab and _resolve_paths(study.lab, path.parent, "bench", "sequence", "set", "reference_set")

@@ -6,7 +6,7 @@ from typing import Any
 from labcapture.data.imageset import ImageSet, open_set
 from labcapture.learning.result import FORMAT_VERSION, read_json, write_json
 from labcapture.learning.studies.file import Study
-from labcapture.learning.training.output import changed_keys, describe_set
+from labcapture.learning.training.output import changed_keys, describe_labelled
 from labcapture.learning.training.own_files import RECORD, remove_files, replace_study, study_files
 from labcapture.optics.design import load_design
 from labcapture.runtime.results import refuse_existing_folder, unfinished
@@ -27,14 +27,14 @@ class StudyFolder:
         )
         self._out, self._study, self._replacement = out, study, unfinished(out.resolve())
         self._inputs = [Path(path) for path in (source.path, study.design, study.twin, *given.values()) if path]
-        record = study.model_dump(mode="json", exclude={"version", "name", "dataset", "defocus_px"})
+        record = study.model_dump(mode="json", exclude={"version", "name", "dataset", "defocus_px", "probes"})
         record |= {"design": study.design and load_design(study.design).model_dump(mode="json")}
         record |= {"twin": study.twin and load_twin(study.twin).fingerprint()}
         record |= {"lab": lab and lab.bench and [lab.bench, lab.sequence], "lab images": None, "reference images": None}
         for name, path in given.items():
             with open_set(path) as images:
                 record[f"{name} images"] = images.fingerprint()
-        self._record = {"version": FORMAT_VERSION, **record, **describe_set(source)}
+        self._record = {"version": FORMAT_VERSION, **record, **describe_labelled(source, study.classifier)}
 
     def prepare(self, overwrite: bool) -> tuple[Path, bool]:
         """Return the folder to work in, and whether runs that version 1 named belong to this study."""

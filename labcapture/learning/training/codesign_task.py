@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from labcapture.audit.penalty import Recoverable
+from labcapture.audit.scenes import measure_scenes
 from labcapture.compare.ssim_torch import ssim
 from labcapture.learning.inputs.batches import Batch
 from labcapture.learning.inputs.camera import IdealCamera, TwinCamera
@@ -39,6 +41,8 @@ class CodesignTask:
         )
         self.model = nn.ModuleDict({"optics": optics, "task": self.task, "attacker": self.attacker})
         self.loader, self.read, self._settings = loader, loader.read, settings
+        scenes = measure_scenes(loader.images, rows=loader.splits["train"])
+        self.recoverable = Recoverable(scenes, settings.sensor.noise()).to(device)
         self._task_targets, self._attacker_targets = (
             Targets.of(model.card, loader.images, loader.splits["train"], settings.class_weights) for model in baselines
         )
@@ -57,9 +61,13 @@ class CodesignTask:
 
     def gradients(self, batch: Batch) -> dict[str, Tensor]:
         settings, weights = self._settings, self._settings.loss_weights
-        scene, psf = self.loader.scene(batch, settings.augment), self.optics()
+        scene = self.loader.scene(batch, settings.augment)
+        with self.optics.metasurface.with_phase_error(settings.phase_error_rad, batch.rng.shared_normal):
+            psf = self.optics()
         terms = self.terms(scene, self.camera(scene, batch.rng, psf), batch)
-        for_optics = terms.for_optics(weights) + batch.fraction * self.optics.penalty(psf, scene, settings.min_light)
+        of_psf = self.optics.penalty(psf, scene, settings.min_light)
+        of_psf = of_psf + (weights.recoverable and weights.recoverable * self.recoverable(psf))
+        for_optics = terms.for_optics(weights) + batch.fraction * of_psf
         (optics, _), (task, _), (attacker, _) = self.parameter_groups()
         # One backward pass over a summed loss would train the attacker to fail.
         set_gradients(terms.for_task(weights), task, keep_graph=True)

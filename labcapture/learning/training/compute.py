@@ -102,7 +102,7 @@ def find_compute(precision: Precision = "auto") -> Compute:
     if torch.cuda.is_available():
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
         torch.cuda.set_device(device)
-        torch.backends.cudnn.benchmark = True
+        torch.backends.cudnn.deterministic = True  # choosing kernels by their timing would change the result
         native_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         device = torch.device("cpu")

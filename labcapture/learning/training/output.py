@@ -11,7 +11,10 @@ from torch import nn
 
 from labcapture.data.imageset import MARKER, ImageSet
 from labcapture.learning.history import HISTORY, CurvePoint, write_history
+from labcapture.learning.inputs.targets import column_of
+from labcapture.learning.models.classifier import LABEL
 from labcapture.learning.result import FORMAT_VERSION, METRICS, ResultKind, read_json, read_result, write_json
+from labcapture.learning.settings import Classification
 from labcapture.learning.training.compute import Compute
 from labcapture.learning.training.loop import CHECKPOINT
 from labcapture.learning.training.own_files import RECIPE, RECORD, checkpoint_files, remove_files, result_files
@@ -20,6 +23,7 @@ from labcapture.runtime.results import refuse_existing_folder, result_folder, un
 from labcapture_hardware.base.errors import InputError
 
 _NEW_FOLDER = "Choose a new or empty folder."
+_AS_IN_VERSION_1 = {"task_column": LABEL, "attacker_column": LABEL, "phase_error_rad": 0.0, "recoverable": 0.0}
 
 
 class TrainingOutput:
@@ -120,6 +124,15 @@ def describe_set(images: ImageSet, name: str = "set") -> dict[str, str]:
     return {f"{name} images": images.fingerprint(), f"{name} labels or splits": manifest}
 
 
+def describe_labelled(images: ImageSet, settings: Classification) -> dict[str, str]:
+    """With the other columns that the classifiers use."""
+    names = {column_of(images, name) for name in (settings.task_column, settings.attacker_column)} - {LABEL}
+    digests = {
+        f"column {name}": hashlib.sha256(json.dumps(images.columns[name]).encode()).hexdigest() for name in names
+    }
+    return describe_set(images) | digests
+
+
 def weights_digest(model: nn.Module) -> str:
     digest = hashlib.sha256()
     for tensor in (*model.parameters(), *model.buffers()):
@@ -128,11 +141,17 @@ def weights_digest(model: nn.Module) -> str:
 
 
 def changed_keys(before: dict[str, Any], now: dict[str, Any]) -> list[str]:
-    """Format versions do not count, nor do settings within a key that only one of the two releases has."""
+    """Format versions do not count, nor does anything else within a key that only one of the two releases has."""
+    before = _with_later_settings(before, now)
     return [key for key in {**before, **now} if key != "version" and _differs(before.get(key), now.get(key))]
+
+
+def _with_later_settings(before: dict[str, Any], now: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in _AS_IN_VERSION_1.items() if key in now} | before
 
 
 def _differs(before: object, now: object) -> bool:
     if isinstance(before, dict) and isinstance(now, dict):
+        before = _with_later_settings(before, now)
         return any(_differs(before[key], now[key]) for key in (before.keys() & now.keys()) - {"version"})
     return before != now

@@ -33,9 +33,11 @@ _VERSION_1_FILES = {
         *(f"{folder}/{name}" for folder in _BASELINES for name in _CLASSIFIER),
     ),
 }
-_CONDITION = r"(unobscured|reference|transfer|defocus-[\d.e-]+|(simulated|lab)(-reconstructed)?)"
-_STEP = re.compile(rf"(codesign|sets/{_CONDITION}|models/{_CONDITION}-(person|attacker))(?P<stopped>\.unfinished)?")
-_FIGURE = re.compile(r"fig(4[ab]|5[abc]|6[ab]|S1[abcd])\.(svg|csv)")
+_CONDITION = r"(unobscured|reference|transfer|(defocus-[\d.e-]+|simulated|lab)(-reconstructed)?)"
+_STEP = re.compile(
+    rf"(codesign|sets/{_CONDITION}|models/{_CONDITION}-(person|attacker|probe))(?P<stopped>\.unfinished)?"
+)
+_FIGURE = re.compile(r"(verdict-(trained|probes)|fig(4[ab]|5[abc]|6[ab]|S1[abcd]))\.(svg|csv)")
 
 
 def result_files(folder: Path) -> list[Path]:
