@@ -23,7 +23,6 @@ if TYPE_CHECKING:
     from labcapture.data.build import BuildSummary as BuildSummary
     from labcapture.data.coco import build_coco_set as build_coco_set
     from labcapture.data.content import Content as Content
-    from labcapture.data.export import export_set as export_set
     from labcapture.data.folder import build_folder_set as build_folder_set
     from labcapture.data.imageset import (
         ImageSet as ImageSet,
@@ -32,8 +31,10 @@ if TYPE_CHECKING:
         pair_ids as pair_ids,
     )
     from labcapture.data.lab_record import LabRecord as LabRecord
+    from labcapture.data.labelled import LabelledImages as LabelledImages
     from labcapture.data.provenance import Provenance as Provenance
     from labcapture.data.samples import build_sample_set as build_sample_set
+    from labcapture.data.select import select_set as select_set
     from labcapture.data.video import write_video as write_video
     from labcapture.demo import Demo as Demo, run_demo as run_demo
     from labcapture.doctor import doctor as doctor, list_devices as list_devices
@@ -81,6 +82,7 @@ if TYPE_CHECKING:
     from labcapture.optics.psf import colour_psf as colour_psf, design_psf as design_psf
     from labcapture.optics.psf_file import read_psf as read_psf
     from labcapture.optics.simulate import simulate_set as simulate_set
+    from labcapture.publish import export_set as export_set
     from labcapture.report.morning import write_morning_page as write_morning_page
     from labcapture.twin.fit import fit_twin as fit_twin
     from labcapture.twin.model import Twin as Twin, load_twin as load_twin

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import labcapture.api as lc
 from labcapture.app.inventory import identify_optics, unused_path
@@ -12,10 +12,7 @@ from labcapture_hardware.base.progress import Progress
 if TYPE_CHECKING:
     from labcapture.capture.recipes import Recipe
     from labcapture.compare.metrics import Normalize
-    from labcapture.data.coco import BoxesOn
     from labcapture.optics.preview import DesignPreview
-
-SetKind = Literal["sample", "folder", "coco"]
 
 
 class Written(NamedTuple):
@@ -96,20 +93,6 @@ def fit_twin(progress: Progress, inputs: CompareInputs) -> Written:
     start = "" if fit.compared_rmse is None else f"The simulation's RMSE is {fit.compared_rmse:.4f}. "
     change = f"On {tested}, RMSE goes from {fit.start_rmse:.4f} to {fit.rmse:.4f}; SSIM is {fit.ssim:.3f}."
     return Written(out, start + change, findings=fit.findings)
-
-
-def build_set(
-    progress: Progress, kind: SetKind, folder: Path, size_px: int, resplit: bool, boxes_on: "BoxesOn | None"
-) -> Written:
-    """`folder` holds the images or COCO. The sample set needs none."""
-    out = unused_path("datasets", "sample" if kind == "sample" else folder.resolve().name)
-    if kind == "sample":
-        built = lc.build_sample_set(out, size_px=size_px, progress=progress)
-    elif kind == "coco":
-        built = lc.build_coco_set(folder, out, size_px=size_px, resplit=resplit, boxes_on=boxes_on, progress=progress)
-    else:
-        built = lc.build_folder_set(folder, out, size_px=size_px, resplit=resplit, progress=progress)
-    return Written(out, str(built), bool(built.notes or built.skipped or built.findings))
 
 
 def preview_design(progress: Progress, design: str, image: Path | int) -> "DesignPreview":

@@ -35,6 +35,7 @@ def new_record(source: Source, config: BenchFile | None, findings: Iterable[Find
         images=len(source.images),
         design=design_name(config.design) if config and config.design else "",
         inputs=_inputs(source, config),
+        selected_from=source.images.provenance.selected_from,
         findings=carried(source.findings, findings),
         **fields,
     )

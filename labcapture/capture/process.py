@@ -81,6 +81,7 @@ def process_run(
             accepted=opened.record.accepted,
             findings=carried(inherited, summary.findings, _left_out(len(proved) - len(place))),
             inputs=fingerprints,
+            selected_from=opened.record.selected_from,
             lab=_lab_record(opened, recipe, halo_px, _noise(opened, blocks, convert)),
             details={
                 "dataset": opened.record.dataset,

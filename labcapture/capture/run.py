@@ -53,6 +53,7 @@ class RunRecord(SettingsFile):
     accepted: tuple[str, ...] = ()
     design: str = ""
     inputs: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults); as in a set's provenance
+    selected_from: dict[str, str] = {}  # noqa: RUF012 (as above)
     findings: tuple[Finding, ...] = ()
     noise: tuple[tuple[float, float], ...] = ()  # a stored page's level in DN, and a site's variance there
     checksums: dict[str, str] = {}  # noqa: RUF012

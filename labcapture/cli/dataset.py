@@ -1,4 +1,4 @@
-"""`labcapture dataset`: make a source set, or a video of one."""
+"""`labcapture dataset`: make a source set, a subset or a video."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -8,6 +8,7 @@ import typer
 import labcapture.api as lc
 from labcapture.cli.options import Out, Overwrite, Seed
 
+Set = Annotated[Path, typer.Argument(metavar="SET", help="An image set, or a folder of images.")]
 Size = Annotated[int, typer.Option("--size", help="Width and height of the images, in pixels.")]
 Color = Annotated[bool, typer.Option("--color", help="Keep RGB. Default: grey, the plain mean of the channels.")]
 Resplit = Annotated[bool, typer.Option("--resplit", help="Assign new splits. Default: keep the source's own, if any.")]
@@ -49,6 +50,13 @@ def folder(
         Path, typer.Argument(metavar="DIR", help="A folder of images. Sub-folders are splits or labels.")
     ],
     out: Out,
+    labels: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="TABLE", help="A table of file names and labels, such as CelebA's lists. Repeatable."),
+    ] = None,
+    label_column: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The column that is the set's label, and balances its splits.")
+    ] = None,
     size: Size = 256,
     color: Color = False,
     bits: Annotated[
@@ -63,6 +71,8 @@ def folder(
         summary = lc.build_folder_set(
             images,
             out,
+            labels=labels or (),
+            label_column=label_column,
             size_px=size,
             color=color,
             bits=bits,
@@ -90,8 +100,39 @@ def sample(
     print(summary)
 
 
+def select(
+    dataset: Set,
+    out: Out,
+    split: Annotated[list[str] | None, typer.Option(metavar="NAME", help="train, val or test. Repeatable.")] = None,
+    label: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[COLUMN=]VALUE", help="Repeatable. An image needs one value of each column named."),
+    ] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, help="Draw this many images, keeping the shares of splits and labels.")
+    ] = None,
+    equal: Annotated[bool, typer.Option("--equal", help="Draw as many of each label, as far as they last.")] = False,
+    seed: Seed = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Copy some images of a set, by split, label or count. Later steps accept them beside the whole set."""
+    with lc.terminal() as progress:
+        summary = lc.select_set(
+            dataset,
+            out,
+            split=split or (),
+            label=label or (),
+            limit=limit,
+            equal=equal,
+            seed=seed,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    print(summary)
+
+
 def video(
-    dataset: Annotated[Path, typer.Argument(metavar="SET", help="An image set, or a folder of images.")],
+    dataset: Set,
     out: Annotated[Path, typer.Option("--out", help="FILE.mkv or FILE.avi.")],
     fps: Annotated[float, typer.Option(help="Images per second.")] = 5.0,
     mirrors_per_pixel: Annotated[int | None, typer.Option(min=1, help="Default: as many as fit.")] = None,

@@ -28,12 +28,18 @@ def set_(
         Literal["png", "tiff"] | None,
         typer.Option("--format", case_sensitive=False, help="Default: PNG, or TIFF if PNG would clip the set."),
     ] = None,
+    licence: Annotated[
+        str, typer.Option("--licence", "--license", metavar="TEXT", help="For the data card, such as cc-by-4.0.")
+    ] = "",
     overwrite: Overwrite = False,
 ) -> None:
-    """Write one PNG or TIFF file for each image of a set."""
+    """Write a set as image files to publish, with a data card, its PSF and checksums."""
     with lc.terminal() as progress:
-        count = lc.export_set(dataset, out, file_format=file_format, overwrite=overwrite, progress=progress)
+        count = lc.export_set(
+            dataset, out, file_format=file_format, licence=licence, overwrite=overwrite, progress=progress
+        )
     print(f"Wrote {count:,} images to {out / 'images'}, listed in {out / 'files.csv'}.")
+    print(f"Read the data card, {out / 'README.md'}, before you publish them.")
 
 
 def layout(

@@ -54,10 +54,10 @@ app = _group(
     *(capture.capture, capture.import_, capture.status, capture.recover, capture.process, train.study, pillars.pillars),
     doctor.standby,
 )
-_datasets = dataset.sample, dataset.coco, dataset.folder, dataset.video
+_datasets = dataset.sample, dataset.coco, dataset.folder, dataset.select, dataset.video
 _trainings = train.classifier, train.evaluate, train.codesign, train.reconstruct
 _exports = export.set_, export.design, export.layout
-app.add_typer(_group("Make an image set from COCO or a folder, or a video of a set.", *_datasets), name="dataset")
+app.add_typer(_group("Make an image set from COCO or a folder, a subset, or a video.", *_datasets), name="dataset")
 app.add_typer(
     _group("Train classifiers, a design or a reconstruction. Run it again to resume.", *_trainings), name="train"
 )

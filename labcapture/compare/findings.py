@@ -11,7 +11,7 @@ from labcapture.compare.pairs import PairedSets
 from labcapture.compare.scoring import Baseline, Scores
 from labcapture.data.depth import read_as_12_bit
 from labcapture.data.images_file import MAKE_AGAIN
-from labcapture.data.imageset import ImageSet, refuse_other_source
+from labcapture.data.imageset import ImageSet, is_selection, refuse_other_source
 from labcapture.data.lab_record import LabRecord
 from labcapture.data.order import UNVERIFIED
 from labcapture.data.placeholders import PLACEHOLDER_DESIGN
@@ -96,7 +96,7 @@ def _moves_psf(lab: LabRecord) -> bool:
 
 def image_findings(pairs: PairedSets, scores: Scores, normalize: Normalize) -> Iterator[Finding]:
     only_a, only_b = len(pairs.a) - len(pairs), len(pairs.b) - len(pairs)
-    if only_a or only_b:
+    if (only_a or only_b) and not is_selection(pairs.a, pairs.b, pairs.in_a, pairs.in_b):
         detail = (
             f"Only the shared ids were compared: {only_a:,} images of {pairs.a.path.name} "
             f"and {only_b:,} of {pairs.b.path.name} have no pair."

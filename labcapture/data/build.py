@@ -143,7 +143,7 @@ def write_source_set(
             file.flush()
             os.fsync(file.fileno())
         if not rows:
-            raise InputError("\n".join(["No image could be used.", *_reasons(skipped)]))
+            raise no_usable_image(skipped)
         columns = columns_of(rows)
         check_ids(columns["id"], out)
         kept = any(columns["split"])
@@ -160,10 +160,17 @@ def write_source_set(
         images = np.lib.format.open_memmap(scratch / IMAGES, "r")
         with unmapped_after(images):
             finish_set(scratch, columns, images, provenance)
-    splits = {name: columns["split"].count(name) for name in SPLITS}
-    splits |= {NO_SPLIT: columns["split"].count("")} if "" in columns["split"] else {}
+    splits = count_splits(columns["split"])
     notes = ["The source's own splits were kept."] if kept else _copy_notes(groups, photographs)
     return BuildSummary(out, splits, len(set(columns["label"]) - {""}), skipped, notes, provenance.findings)
+
+
+def no_usable_image(skipped: list[Skipped]) -> InputError:
+    return InputError("\n".join(["No image could be used.", *_reasons(skipped)]))
+
+
+def count_splits(splits: list[str]) -> dict[str, int]:
+    return {name: splits.count(name) for name in SPLITS} | ({NO_SPLIT: splits.count("")} if "" in splits else {})
 
 
 def _copy_notes(groups: Array, photographs: list[str]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -86,6 +86,11 @@ def content_of(read: Callable[[int], Array], count: int) -> Content:
 
 def fingerprint_of(digests: Array) -> str:
     return xxhash.xxh3_128_hexdigest(np.sort(digests).tobytes())
+
+
+def ids_fingerprint(ids: Iterable[str]) -> str:
+    """A hash of these ids, in any order."""
+    return xxhash.xxh3_128_hexdigest(json.dumps(sorted(ids)).encode())
 
 
 def digest_of(image: Array) -> int:

@@ -1,5 +1,6 @@
 """A source set from a folder of images."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -7,12 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from labcapture.data.build import BuildSummary, ImageFormat, Skipped, SourceImage, write_source_set
+from labcapture.data.build import BuildSummary, ImageFormat, Skipped, SourceImage, no_usable_image, write_source_set
 from labcapture.data.copies import SPLIT_CODES
 from labcapture.data.depth import WHITE_16_BIT, read_as_12_bit, read_or_black, white_level
 from labcapture.data.exported import FOLDER_MARKER, IDENTITY, images_folder
 from labcapture.data.images import SUFFIXES, WHITE_12_BIT, count_channels, is_deep, list_files, read_image
 from labcapture.data.imageset import MARKER, refuse_other_kind, refuse_too_many
+from labcapture.data.label_tables import with_labels
 from labcapture.data.listing import Entry, entries_of, listing_of
 from labcapture.data.splits import split_named
 from labcapture.runtime.parallel import map_in_threads
@@ -27,6 +29,8 @@ def build_folder_set(
     folder: Path | str,
     out: Path | str,
     *,
+    labels: Path | str | Sequence[Path | str] = (),
+    label_column: str | None = None,
     size_px: int = 256,
     color: bool = False,
     bits: int | None = None,
@@ -38,19 +42,25 @@ def build_folder_set(
     """Build an image set from all images under `folder`, resized and split. Sub-folder names become labels.
 
     Sub-folders named train, val or test give the splits, unless `resplit` asks to assign them again.
+    Each column of the tables in `labels` joins the manifest, and `label_column` becomes the label.
     `bits` says how many bits of the 16-bit files are used. By default that is 12 if no pixel in any of them is
     over 4095, and 16 otherwise. The set is 16-bit if any file has more than 8.
     """
     folder, out, progress = Path(folder), Path(out), progress or Progress()
     if bits is not None and not 9 <= bits <= 16:
         raise InputError(f"A 16-bit file can hold 9 to 16 bits, not {bits}.")
-    refuse_existing_folder(out, MARKER, overwrite, [folder])
+    tables = [Path(labels)] if isinstance(labels, Path | str) else list(map(Path, labels))
+    refuse_existing_folder(out, MARKER, overwrite, [folder, *tables])
     if (folder / MARKER).exists():
         raise InputError(f"{folder} is already an image set.", "Use it, or export it first.", "labcapture export set")
     refuse_other_kind(out, "source")
-    entries, deep, skipped = _scan(images_folder(folder), progress)
+    entries, deep, skipped = _scan(images_folder(folder), tables, progress)
     listing = listing_of(entries, images_folder(folder))
-    rows = [row | {"split": ""} for row in listing.rows] if resplit else listing.rows
+    if not entries:
+        raise no_usable_image(skipped)
+    progress.start("Reading the labels")
+    labelled = with_labels(listing, tables, label_column, resplit)
+    rows = labelled.rows
     form = ImageFormat(size_px, color, np.uint16 if deep else np.uint8)
     guessed = bits is None and not listing.exported
     white = _white_level(deep, progress) if guessed else 2 ** (bits or 16) - 1
@@ -60,24 +70,26 @@ def build_folder_set(
     items = chain(progress.track(loaded, "Resizing images", len(rows)), skipped)
     findings = [read_as_12_bit(folder.resolve().name)] if guessed and white == WHITE_12_BIT else []
     inherited = tuple(one for one in listing.provenance.findings if not (resplit and one.code in SPLIT_CODES))
+    named = ", ".join(path.name for path in tables)
     summary = write_source_set(
         out,
         items,
         len(rows),
         form,
         seed=seed,
-        details={"made by": "dataset folder", "from": str(folder)},
+        details={"made by": "dataset folder", "from": str(folder)} | ({"labels": named} if tables else {}),
         overwrite=overwrite,
         inputs=[folder],
         progress=progress,
-        findings=findings,
+        findings=[*findings, *labelled.findings],
         parent=listing.provenance.model_copy(update={"findings": inherited}),
     )
     notes = _dim_notes(dim) if guessed and white == WHITE_16_BIT else []
-    return replace(summary, notes=[*notes, *summary.notes, *_label_notes(rows), *_channel_notes(entries, color)])
+    notes += [*labelled.notes, *summary.notes, *_label_notes(listing.rows), *_channel_notes(entries, color)]
+    return replace(summary, notes=notes)
 
 
-def _scan(folder: Path, progress: Progress) -> tuple[list[Entry], list[Entry], list[Skipped]]:
+def _scan(folder: Path, tables: list[Path], progress: Progress) -> tuple[list[Entry], list[Entry], list[Skipped]]:
     """Return all images, those with more than 8 bits, and the skipped files."""
     files = list_files(folder, recursive=True)
     if not files:
@@ -88,7 +100,8 @@ def _scan(folder: Path, progress: Progress) -> tuple[list[Entry], list[Entry], l
         if path.parent == folder and path.name in (FOLDER_MARKER, IDENTITY):
             continue
         if path.suffix.lower() not in SUFFIXES:
-            skipped.append(Skipped(path.relative_to(folder).as_posix(), "not of a known image type"))
+            if path.resolve() not in map(Path.resolve, tables):
+                skipped.append(Skipped(path.relative_to(folder).as_posix(), "not of a known image type"))
             continue
         try:
             found = entries_of(path, folder)

@@ -112,6 +112,11 @@ def read_pages(path: Path, pages: Iterable[int]) -> Iterator[Array]:
             yield _read_channels(path, tiff, layout[page])
 
 
+def write_png(path: Path, levels: Array) -> None:
+    """uint8 or uint16, grey or RGB."""
+    path.write_bytes(cv2.imencode(".png", levels[..., ::-1] if levels.ndim == 3 else levels)[1].tobytes())
+
+
 def to_unit(image: Array) -> Floats:
     """Convert to float32. uint8 and uint16 values are scaled to 0 to 1."""
     if image.dtype == np.float16 and image.size > 1024:  # several times as fast as NumPy

@@ -1,12 +1,18 @@
 """What a lab set records about its bench and its processing."""
 
 from datetime import datetime
+from pathlib import Path
 from typing import Literal
 
 from labcapture_hardware.base.settings import Settings
 from labcapture_hardware.devices import BenchState, DmdMode
 
 FLAT_FILE = "flat.npz"  # in a lab set: the sensor's `gain`, `hot_spot` and `dark`, if its images still show them
+
+
+def flat_files(folder: Path) -> list[Path]:
+    """The file that a copy of the set in `folder` needs too, if it has it."""
+    return [folder / FLAT_FILE] * (folder / FLAT_FILE).is_file()
 
 
 class LabRecord(Settings):

@@ -1,7 +1,7 @@
 """A set's or a run's `manifest.csv`, which users edit in spreadsheets: its rows are found by id, never by position."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 from labcapture.data.splits import SPLITS
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.errors import InputError
-from labcapture_hardware.base.tables import read_table, write_table
+from labcapture_hardware.base.tables import name_key, read_table, write_table
 
 MANIFEST = "manifest.csv"
 COLUMNS = ("id", "split", "label", "source")
@@ -38,9 +38,9 @@ class Manifest:
         if (places < 0).any():
             by_value: dict[object, list[int]] = {}
             for name in place_of.keys() - set(self.ids):
-                by_value.setdefault(_spreadsheet_value(name), []).append(place_of[name])
+                by_value.setdefault(spreadsheet_value(name), []).append(place_of[name])
             for row in np.flatnonzero(places < 0):
-                candidates = by_value.get(_spreadsheet_value(self.ids[row]), [])
+                candidates = by_value.get(spreadsheet_value(self.ids[row]), [])
                 places[row] = candidates[0] if len(candidates) == 1 else -1
         return places
 
@@ -66,6 +66,14 @@ class Manifest:
 def columns_of(rows: Sequence[Mapping[str, str]]) -> Columns:
     names = dict.fromkeys([*COLUMNS, *(name for row in rows for name in row)])
     return {name: [str(row.get(name, "")) for row in rows] for name in names}
+
+
+def column_named(name: str, names: Collection[str], where: Path | str) -> str:
+    """The one of `names` that is meant, whatever its letter case, spaces and punctuation."""
+    found = [name] if name in names else [one for one in names if name_key(one) == name_key(name)]
+    if len(found) != 1:
+        raise InputError(f"There is no column `{name}` in {where}.", f"The columns are {', '.join(names)}.")
+    return found[0]
 
 
 def check_ids(ids: list[str], where: Path) -> None:
@@ -103,7 +111,7 @@ def read_columns(path: Path, ids: list[str]) -> Columns:
     return manifest.select(ids, rows)
 
 
-def _spreadsheet_value(name: str) -> object:
+def spreadsheet_value(name: str) -> object:
     """`0042` and `42` are the same number. `1.2E+11` has lost digits, so it matches no number."""
     try:
         return Decimal(name.replace(",", ".")) if set(name) <= set("0123456789.,-+ ") else name.strip()

@@ -32,6 +32,7 @@ class Provenance(Settings):
     accepted: tuple[str, ...] = ()  # failed quality gates that the user accepted
     findings: tuple[Finding, ...] = ()  # its own, and those of everything that it was made from
     inputs: dict[str, str] = {}  # noqa: RUF012 (as above); a fingerprint for each input, by its role
+    selected_from: dict[str, str] = {}  # noqa: RUF012 (as above); fingerprints of a subset's ids, and of its parent's
     lab: LabRecord | None = None
     noise: Noise | None = None  # of the camera that a simulation stands for, in the set's units
     noise_seed: int | None = None  # None if that noise was not added to the images
@@ -52,6 +53,7 @@ class Provenance(Settings):
             },
             "simulated_bench": any(one.simulated_bench for one in everyone),
             "accepted": accepted_by(everyone),
+            "selected_from": {part: whole for one in everyone for part, whole in one.selected_from.items()},
             "findings": carried(*(one.findings for one in everyone)),
         }
         return self.model_copy(update=inherited)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from labcapture_hardware.base.arrays import Array
+from labcapture_hardware.base.errors import InputError
 
 SPLITS = ("train", "val", "test")
 PAPER_COUNTS = (35_218, 11_334, 5_913)
@@ -17,6 +18,13 @@ def split_named(name: str) -> str:
     """The split that a folder such as `Train`, `valid` or `test_set` stands for, or an empty string."""
     match = _SPLIT_NAME.fullmatch(name.strip().lower())
     return match[1] if match else ""
+
+
+def known_split(name: str) -> str:
+    """As `split_named`, but raise InputError for any other name."""
+    if not split_named(name):
+        raise InputError(f"There is no split {name!r}.", "Use train, val or test.")
+    return split_named(name)
 
 
 def assign_splits(labels: Sequence[str], sources: Sequence[str], seed: int = 0) -> list[str]:

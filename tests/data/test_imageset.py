@@ -7,7 +7,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from labcapture.data import imageset
+from labcapture.data import base_set
 from labcapture.data.imageset import create_set, open_set, pair_ids
 from labcapture.data.provenance import Provenance
 from labcapture_hardware.base.errors import InputError
@@ -152,7 +152,7 @@ def test_a_set_that_cannot_be_made_leaves_nothing(monkeypatch):
         create_set(Path("set"), [{"id": "a"}], (10**8,) * 2, "f4", Provenance()),
     ):
         pass
-    monkeypatch.setattr(imageset, "MAX_IMAGES", 5)
+    monkeypatch.setattr(base_set, "MAX_IMAGES", 5)
     with pytest.raises(InputError, match="limit"):
         make_set()
     assert not list(Path().iterdir())

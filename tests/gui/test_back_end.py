@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import labcapture.api as lc
-from labcapture.app import analysis, inventory
+from labcapture.app import analysis, inventory, sets
 from labcapture.app.controller import BenchController
 from labcapture.app.inventory import identify_optics, take_inventory, unused_path
 from labcapture.app.live import PATTERNS, LiveFrame, LiveSettings
@@ -136,10 +136,10 @@ def test_an_unobscured_run_is_compared_with_its_source():
 
 
 def test_a_built_set_reports_skipped_files():
-    assert "skipped" not in analysis.build_set(Progress(), "sample", Path(), 32, False, None).summary.lower()
+    assert "skipped" not in sets.build_set(Progress(), "sample", Path(), 32, False, None).summary.lower()
     lc.export_set("datasets/sample", "mine")
     Path("mine/images/broken.png").write_bytes(b"not an image")
-    built = analysis.build_set(Progress(), "folder", Path("mine"), 32, False, None)
+    built = sets.build_set(Progress(), "folder", Path("mine"), 32, False, None)
     assert (built.path, built.has_notes) == (Path("datasets/mine"), True)
     assert "skipped" in built.summary.lower()
 

@@ -1,16 +1,19 @@
-"""Choosing a data set, or building one."""
+"""Choosing a data set, browsing it, or building one."""
 
 from pathlib import Path
 
 from PyQt6.QtGui import QAction, QActionGroup
-from PyQt6.QtWidgets import QFrame, QMenu
+from PyQt6.QtWidgets import QFileDialog, QFrame, QMenu
 
-from labcapture.app.analysis import SetKind, Written, build_set
+from labcapture.app.analysis import Written
+from labcapture.app.sets import SetKind, SetView, build_set
 from labcapture_gui.app_state import AppState
 from labcapture_gui.jobs import Activity, Task
+from labcapture_gui.pages.set_browser import SetBrowser
 from labcapture_gui.widgets.basic import button, column, fill, label, row
 from labcapture_gui.widgets.picker import Picker, browse
 
+_TABLES = "Tables (*.csv *.tsv *.txt);;All files (*)"
 _BOXES_ON = {
     "Skip them if ambiguous": None,
     "Are on the upright image": "upright",
@@ -23,10 +26,14 @@ class DatasetCard(QFrame):
         super().__init__()
         self._app = app
         self.picker, self.build = Picker("Choose an image set"), button("Build", lambda: None, "chip")
+        self.browse = button("Browse", self._browse, "chip", tip="See the images and their labels, or make a subset")
+        self.browser: SetBrowser | None = None
         menu = QMenu(self)
         menu.addAction("From the sample photographs", lambda: self.build_set("sample"))
         menu.addAction("From a folder of images…", lambda: self.build_set("folder", "Choose a folder of images"))
+        menu.addAction("From a folder with label tables…", self._build_with_labels)
         menu.addAction("From COCO…", lambda: self.build_set("coco", "Choose COCO's top folder"))
+        self._subset = menu.addAction("A subset of this set…", self._browse)
         menu.addSeparator()
         self.resplit = QAction("Assign new splits, in place of the source's own", self)
         self.resplit.setCheckable(True)
@@ -40,7 +47,8 @@ class DatasetCard(QFrame):
             boxes.addAction(action)
         menu.addMenu(boxes)
         self.build.setMenu(menu)
-        fill(self, column(row(label("Data set", "strong"), None, self.build), self.picker, gap_px=6), "card", (12, 9))
+        heading = row(label("Data set", "strong"), None, self.browse, self.build, gap_px=4)
+        fill(self, column(heading, self.picker, gap_px=6), "card", (12, 9))
         if Path(remembered := app.settings.value("capture/dataset", "", str)).name and Path(remembered).is_dir():
             self.picker.choose(remembered)
         self.picker.changed.connect(lambda: app.settings.setValue("capture/dataset", self.picker.value))
@@ -48,14 +56,38 @@ class DatasetCard(QFrame):
 
     def refresh(self) -> None:
         self.build.setEnabled(not self._app.analysis.activity)
+        for part in filter(None, (self.browse, self._subset)):
+            part.setEnabled(bool(self.picker.value))
 
     def build_set(self, kind: SetKind = "sample", dialog_title: str = "") -> None:
-        app = self._app
         if folder := browse(self, dialog_title) if dialog_title else Path():
-            size_px = app.connection.config.image_px if app.connection else 256
-            boxes_on = next(action.data() for action in self._boxes_on.actions() if action.isChecked())
-            work = app.analysis_call(build_set, kind, folder, size_px, self.resplit.isChecked(), boxes_on)
-            app.write_result(Task(work, Activity.BUILD, self._built))
+            self._start(kind, folder, [])
+
+    def _build_with_labels(self) -> None:
+        if folder := browse(self, "Choose a folder of images"):
+            start = str(folder.resolve().parent)
+            if tables := QFileDialog.getOpenFileNames(self, "Choose one or more label tables", start, _TABLES)[0]:
+                self._start("folder", folder, list(map(Path, tables)))
+
+    def _start(self, kind: SetKind, folder: Path, tables: list[Path]) -> None:
+        app = self._app
+        size_px = app.connection.config.image_px if app.connection else 256
+        boxes_on = next(action.data() for action in self._boxes_on.actions() if action.isChecked())
+        work = app.analysis_call(build_set, kind, folder, size_px, self.resplit.isChecked(), boxes_on, tables)
+        app.write_result(Task(work, Activity.BUILD, self._built))
+
+    def _browse(self) -> None:
+        path = Path(self.picker.value)
+
+        def opened(view: SetView) -> None:
+            if self.browser:
+                self.browser.close()
+                self.browser.deleteLater()
+            self.browser = SetBrowser(self._app, view, path, self._built, self)
+            self.browser.open()
+
+        self._app.note_posted.emit(f"Opening {path}…")
+        self._app.loading.submit(Task(lambda _: SetView(path), on_done=opened))
 
     def _built(self, built: Written) -> None:
         self.picker.choose(built.path)

@@ -12,6 +12,12 @@ _CAPTION_PX = 22
 _FORMATS = {1: QImage.Format.Format_Grayscale8, 3: QImage.Format.Format_RGB888, 4: QImage.Format.Format_RGBA8888}
 
 
+def as_image(pixels: Array) -> QImage:
+    levels = pixels if pixels.dtype == np.uint8 else (np.clip(pixels, 0, 1) * 255 + 0.5).astype(np.uint8)
+    height, width, channels = np.atleast_3d(levels).shape
+    return QImage(levels.tobytes(), width, height, width * channels, _FORMATS[channels]).copy()
+
+
 class PictureView(QWidget):
     """Scaled to fit. `pixelated` turns smoothing off. `align` is 0 for left and 1 for right."""
 
@@ -29,12 +35,7 @@ class PictureView(QWidget):
         """Grey, RGB or RGBA: uint8, or floats from 0 to 1."""
         self.caption = self.caption if caption is None else caption
         self.setAccessibleName(self.caption)
-        if pixels is None:
-            self.image = QImage()
-        else:
-            levels = pixels if pixels.dtype == np.uint8 else (np.clip(pixels, 0, 1) * 255 + 0.5).astype(np.uint8)
-            height, width, channels = np.atleast_3d(levels).shape
-            self.image = QImage(levels.tobytes(), width, height, width * channels, _FORMATS[channels]).copy()
+        self.image = QImage() if pixels is None else as_image(pixels)
         self.update()
 
     def paintEvent(self, event: QPaintEvent | None) -> None:

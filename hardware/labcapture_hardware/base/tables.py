@@ -18,12 +18,12 @@ from labcapture_hardware.base.files import atomic_file
 
 MAX_BYTES = 1_000_000_000
 _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # in order of preference
-_SEPARATORS = ("\t", ";", "|", ",", " ")  # on a tie the earlier wins: commas and spaces also occur inside cells
+SEPARATORS = ("\t", ";", "|", ",", " ")  # on a tie the earlier wins: commas and spaces also occur inside cells
 _NUMBER = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?|[1-9]\d{0,2}([,' \u00a0\u202f]\d{3})+(\.\d+)?)", re.A)
 _AS_POINTS = {".": str.maketrans("\u2212", "-"), ",": str.maketrans("\u2212,.", "-.,")}
 _MISSING = re.compile(r"\s*(-*|nan|#?n/?[av]|none|null)\s*", re.IGNORECASE)
 _UNSPLIT = re.compile(r"^[^:(]*\d([,;|\s]+[-+]?\d|,$)[^:]*$")  # numbers in one cell, but not a time or Z(2,0)
-_COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]|N/?[AV]\b)")  # but not a spreadsheet's #DIV/0! or #N/A
+COMMENT = re.compile(r"\s*#(?![A-Z/0]+[!?]|N/?[AV]\b)")  # but not a spreadsheet's #DIV/0! or #N/A
 _WORDS = re.compile(r"(?!nan|inf)[^\d]*[^\W\d]{3}|[-=*]{3}", re.IGNORECASE)
 _UNIT = re.compile(r"[\[(].*[\])]|[pnuµμm]?([mWVAs]|rad)|deg\w*|rad\w*|waves|[-°%λ]|a\.?u\.?|DN|counts|min|dBm?")
 _FORMULA = re.compile(r"'*\s*[=+\-@]|'*[\t\r]")
@@ -48,10 +48,10 @@ class Table:
 
     def find(self, *names: str) -> int | None:
         """The column with one of these names, whatever its letter case, spaces and punctuation."""
-        name = next((name for name in names if _key(name) in self._keys), None)
-        if name is not None and self._keys.count(_key(name)) > 1:
+        name = next((name for name in names if name_key(name) in self._keys), None)
+        if name is not None and self._keys.count(name_key(name)) > 1:
             raise InputError(f"{self.path} has two columns named `{name}`.", "Keep one.")
-        return None if name is None else self._keys.index(_key(name))
+        return None if name is None else self._keys.index(name_key(name))
 
     def texts(self, column: int | str) -> list[str]:
         index = self.find(column) if isinstance(column, str) else column
@@ -63,7 +63,7 @@ class Table:
     def numbers(self, column: int | str, missing_ok: bool = False) -> Floats:
         """One column as float64, written with decimal points or commas. It is finite, or NaN where `missing_ok`."""
         cells = self.texts(column)
-        readings = list(map(_readings, cells))
+        readings = list(map(readings_of, cells))
         mark = _decimal_mark(readings) or self._mark
         if not mark and (self.separator == "," or not any(re.fullmatch(r"\s*[1-9]\d\d", cell) for cell in cells)):
             mark = "" if self.separator == ";" else "."  # beside 950, 1.250 may be 1250
@@ -85,11 +85,11 @@ class Table:
 
     @cached_property
     def _keys(self) -> list[str]:
-        return [_key(name) for name in self.header]
+        return [name_key(name) for name in self.header]
 
     @cached_property
     def _mark(self) -> str:
-        return _decimal_mark(_readings(cell) for row in self.rows[:1000] for cell in row)
+        return _decimal_mark(readings_of(cell) for row in self.rows[:1000] for cell in row)
 
 
 def read_text(path: Path, max_bytes: int | None = None) -> str:
@@ -111,23 +111,23 @@ def read_table(path: Path, key_column: str | None = None) -> Table:
 
 def parse_table(text: str, path: Path, key_column: str | None = None) -> Table:
     """Any usual separator is found. Empty rows and columns are left out, and a row of units joins the header."""
-    separator = max(_SEPARATORS, key=lambda one: _score(_rows(text[:200_000], one, path), one, key_column))
-    rows = list(_rows(text, separator, path))
+    separator = max(SEPARATORS, key=lambda one: _score(rows_of(text[:200_000], one, path), one, key_column))
+    rows = list(rows_of(text, separator, path))
     if not key_column:
         header, body = _find_numbers(rows, separator)
         if not (used := {line for line, _ in body}):
             raise InputError(f"{path} has no rows of numbers.", "Units belong in the header, not in the cells.")
         notes = [separator.join(cells).strip(separator) for line, cells in rows if line not in used]
-        return _rectangle(path, header, body, separator, notes)
+        return rectangle(path, header, body, separator, notes)
     for index, (_, cells) in enumerate(rows[:200]):
-        if _key(key_column) in map(_key, cells):
-            return _rectangle(path, cells, rows[index + 1 :], separator)
+        if name_key(key_column) in map(name_key, cells):
+            return rectangle(path, cells, rows[index + 1 :], separator)
     raise InputError(f"{path} has no header with a column `{key_column}`.")
 
 
 def read_written_table(path: Path) -> Table:
     """Read a file of `write_table` that users do not edit. Nothing is guessed."""
-    rows = list(_rows(_read_bytes(path, MAX_BYTES).decode(errors="replace"), ",", path))
+    rows = list(rows_of(_read_bytes(path, MAX_BYTES).decode(errors="replace"), ",", path))
     if len({len(cells) for _, cells in rows}) != 1 or ";" in rows[0][1][0]:
         raise InputError(f"{path} is damaged, or was saved by another program.", "Restore it, or make it again.")
     return Table(path, rows[0][1], [cells for _, cells in rows[1:]], [line for line, _ in rows[1:]])
@@ -154,7 +154,7 @@ def _read_bytes(path: Path, max_bytes: int) -> bytes:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def _rows(text: str, separator: str, path: Path) -> Iterator[Row]:
+def rows_of(text: str, separator: str, path: Path) -> Iterator[Row]:
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=separator == " ")
     has_apostrophes = "'" in text
     try:
@@ -170,31 +170,33 @@ def _rows(text: str, separator: str, path: Path) -> Iterator[Row]:
 def _score(rows: Iterator[Row], separator: str, key_column: str | None) -> tuple[int, ...]:
     """How well a separator splits the first lines; higher is better."""
     if key_column:
-        width = max((len(cells) for _, cells in islice(rows, 200) if _key(key_column) in map(_key, cells)), default=0)
+        width = max(
+            (len(cells) for _, cells in islice(rows, 200) if name_key(key_column) in map(name_key, cells)), default=0
+        )
         return width > 1 and separator != " ", width
     header, body = _find_numbers(list(islice(rows, 200)), separator)
-    unsplit = sum(any(_UNSPLIT.search(one.strip()[:60]) and not _readings(one) for one in cells) for _, cells in body)
+    unsplit = sum(any(_UNSPLIT.search(one.strip()[:60]) and not readings_of(one) for one in cells) for _, cells in body)
     header = [] if any(_UNSPLIT.search(name[:60]) for name in header) else header
-    width = max((_used_width(cells) for _, cells in body), default=0)
+    width = max((used_width(cells) for _, cells in body), default=0)
     # A column of decimal commas also splits into numbers, but into more cells than names, or into unequal rows.
-    regular = _used_width(header) >= width if header else len({len(cells) for _, cells in body}) == 1
+    regular = used_width(header) >= width if header else len({len(cells) for _, cells in body}) == 1
     return len(body) + bool(header) - 3 * unsplit, regular or separator != ",", bool(header), width
 
 
 def _find_numbers(rows: list[Row], separator: str) -> tuple[list[str], list[Row]]:
     """The header and the data, which starts at the first row with as many numbers as most rows have."""
-    plain = [row for row in rows if not _COMMENT.match(row[1][0])]
-    counts = [sum(map(bool, map(_readings, cells[:50]))) for _, cells in plain[:300]]
+    plain = [row for row in rows if not COMMENT.match(row[1][0])]
+    counts = [sum(map(bool, map(readings_of, cells[:50]))) for _, cells in plain[:300]]
     if not any(counts):
         return [], []
     usual = max(set(counts), key=lambda count: (count * counts.count(count), count))
     start = next(index for index, count in enumerate(counts) if count >= usual)
     firsts = [next(filter(None, map(str.strip, cells)))[:60] for _, cells in plain]
-    width, numbered, end = _used_width(plain[start][1]), _readings(firsts[start]), len(plain)
+    width, numbered, end = used_width(plain[start][1]), readings_of(firsts[start]), len(plain)
     while start and counts[start - 1]:  # a row with a missing or mistyped number is reported, not taken as a title
-        under_header = start > 1 and not counts[start - 2] and _used_width(plain[start - 2][1]) == width
-        fractions = sum(min(_readings(cell).values(), default=0) % 1 > 0 for cell in plain[start - 1][1][:50])
-        if not (under_header or _readings(firsts[start - 1]) or fractions > bool(_WORDS.match(firsts[start - 1]))):
+        under_header = start > 1 and not counts[start - 2] and used_width(plain[start - 2][1]) == width
+        fractions = sum(min(readings_of(cell).values(), default=0) % 1 > 0 for cell in plain[start - 1][1][:50])
+        if not (under_header or readings_of(firsts[start - 1]) or fractions > bool(_WORDS.match(firsts[start - 1]))):
             break
         start -= 1
     while end > start + 1 and _WORDS.match(firsts[end - 1]) and (numbered or len(plain[end - 1][1]) < width):
@@ -211,22 +213,22 @@ def _header(above: list[list[str]], width: int, separator: str) -> list[str]:
     if is_units and (names := _header(above[-20:-1], width, separator)):
         pairs = zip_longest(names, units, fillvalue="")
         return [f"{name} ({unit.strip('()[]')})" if unit.strip("-") else name for name, unit in pairs]
-    for cells in [*(cells for cells in reversed(above) if not _COMMENT.match(cells[0])), *above[-1:]]:
+    for cells in [*(cells for cells in reversed(above) if not COMMENT.match(cells[0])), *above[-1:]]:
         names = re.findall(r"[^\s#]+(?: [(\[][^)\]]{0,20}[)\]])?", " ".join(cells)) if separator == " " else cells
         names = names[1:] if names[:1] == ["#"] and len(names) > width else names
-        extra = _used_width(names) - width
-        if extra == 0 or (extra > 0 and separator != " " and not _COMMENT.match(cells[0])):
+        extra = used_width(names) - width
+        if extra == 0 or (extra > 0 and separator != " " and not COMMENT.match(cells[0])):
             return [names[0].removeprefix("# "), *names[1:]]
     is_title = separator == " " or not above or re.search(r"^\s*#|, |,\d", ",".join(above[-1]))
-    return [] if is_title or _used_width(above[-1]) == 1 else above[-1]
+    return [] if is_title or used_width(above[-1]) == 1 else above[-1]
 
 
-def _rectangle(path: Path, header: list[str], body: list[Row], separator: str, notes: Sequence[str] = ()) -> Table:
-    width = _used_width(header) or statistics.mode(_used_width(cells) for _, cells in body)
+def rectangle(path: Path, header: list[str], body: list[Row], separator: str, notes: Sequence[str] = ()) -> Table:
+    width = used_width(header) or statistics.mode(used_width(cells) for _, cells in body)
     for line, cells in body:
         if len(cells) != width:
-            if _used_width(cells) > width:
-                cause = f"{path}, line {line}: {_used_width(cells)} cells, where the table has {width} columns."
+            if used_width(cells) > width:
+                cause = f"{path}, line {line}: {used_width(cells)} cells, where the table has {width} columns."
                 raise InputError(cause, "Name every column. With decimal commas, separate the columns by semicolons.")
             cells[:] = [*cells, *[""] * width][:width]
     rows = [cells for _, cells in body]
@@ -235,15 +237,15 @@ def _rectangle(path: Path, header: list[str], body: list[Row], separator: str, n
     return Table(path, [header[i].strip() for i in kept if header], rows, [line for line, _ in body], separator, notes)
 
 
-def _used_width(cells: list[str]) -> int:
+def used_width(cells: list[str]) -> int:
     return max((index + 1 for index, cell in enumerate(cells) if cell.strip()), default=0)
 
 
-def _key(name: str) -> str:
+def name_key(name: str) -> str:
     return re.sub(r"[\W_]+", "", name).casefold()
 
 
-def _readings(cell: str) -> dict[str, float]:
+def readings_of(cell: str) -> dict[str, float]:
     """The cell's value with each decimal mark that it could have. It is empty if the cell is not a number."""
     forms = ((mark, cell.strip().translate(swap)) for mark, swap in _AS_POINTS.items() if cell[-1:] != ",")
     return {mark: float(re.sub(r"[,'\s]", "", form)) for mark, form in forms if _NUMBER.fullmatch(form)}
