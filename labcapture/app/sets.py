@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import labcapture.api as lc
 from labcapture.app.analysis import Written
 from labcapture.app.inventory import unused_path
+from labcapture.data.splits import SPLITS
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.progress import Progress
 
@@ -62,7 +63,7 @@ class SetView:
     def __init__(self, path: Path) -> None:
         with lc.open_set(path) as self.images:
             columns = self.images.columns
-        self.splits = Counter(columns["split"])
+        self.splits = {name: count for name in SPLITS if (count := columns["split"].count(name))}
         self.label_columns = [name for name in columns if name not in ("id", "split", "source") and any(columns[name])]
 
     def values(self, column: str) -> dict[str, int]:

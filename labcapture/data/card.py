@@ -7,12 +7,10 @@ from dataclasses import dataclass
 
 import yaml
 
-from labcapture import __version__
 from labcapture.data.base_set import describe_shape
 from labcapture.data.class_folders import FOLDER, ClassFolders
 from labcapture.data.manifest import COLUMNS
 from labcapture.data.provenance import Provenance
-from labcapture.data.public import without_folders
 from labcapture_hardware.base.arrays import Floats
 
 CARD, CHECKSUMS, PSF_FILE = "README.md", "SHA256SUMS", "psf.npy"
@@ -93,7 +91,7 @@ class Card:
 
     def _summary(self) -> Iterator[str]:
         about, lab, rows = self.provenance, self.provenance.lab, self.folders.rows
-        yield f"{_KINDS[about.kind]}. Exported by labcapture {__version__}."
+        yield f"{_KINDS[about.kind]}. Exported by labcapture."
         if about.simulated_bench:
             yield "**These images stem from a simulated bench. They are not measurements of real optics.**"
         labels = Counter(row["label"] for row in rows if row["label"])
@@ -121,9 +119,7 @@ class Card:
     def _source(self) -> Iterator[str]:
         details = self.background.source.details if self.background.source else {}
         if "made by" in details:
-            yield _text(
-                f"The source set was made by labcapture {details['made by']} from {details.get('from', 'files')}."
-            )
+            yield _text(f"The source set was made by {details['made by']} from {details.get('from', 'files')}.")
         else:
             yield "Where the source images came from is not known."
         yield f"Licence: {_text(self.licence)}" if self.licence else "No licence was stated for this export."
@@ -154,7 +150,7 @@ class Card:
         splits, names = self.folders.splits, self.folders.folder_names
         yield (
             "```python\nfrom datasets import load_dataset\nfrom torchvision.datasets import ImageFolder\n\n"
-            'splits = load_dataset("PATH")  # this folder; every column is text\n'
+            'splits = load_dataset("PATH")  # this folder\n'
             f'images = ImageFolder("PATH/{FOLDER}/{next(iter(splits))}")\n```'
         )
         if len({frozenset(self.folders.rows[index]["label"] for index in rows) for rows in splits.values()}) > 1:
@@ -170,5 +166,5 @@ class Card:
 
 def _text(text: str) -> str:
     """A user's text as one line that Markdown shows as it is."""
-    line = " ".join(without_folders(text).split())
+    line = " ".join(text.split())
     return re.sub(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", line)

@@ -38,14 +38,14 @@ class ClassFolders:
     @property
     def splits(self) -> dict[str, list[int]]:
         found = {name: [i for i, row in enumerate(self.rows) if row["split"] == name] for name in (*SPLITS, "")}
-        return {name or NO_SPLIT: rows for name, rows in found.items() if rows}
+        rest = "train" if len(found[""]) == len(self.rows) else NO_SPLIT  # as Hugging Face names a lone split
+        return {name or rest: rows for name, rows in found.items() if rows}
 
     @property
     def folder_names(self) -> dict[str, str]:
         """For each label. `imagefolder` would take a class folder `train` for a split that has no list of files."""
-        labels, reserved = classes_of(row["label"] for row in self.rows), {*SPLITS, "validation"} - {*self.splits}
-        reserved -= {"validation"} if "val" in self.splits else set()
-        reserved |= {METADATA, *[NO_LABEL] * any(not row["label"] for row in self.rows)}
+        labels = classes_of(row["label"] for row in self.rows)
+        reserved = {*SPLITS, METADATA, *[NO_LABEL] * any(not row["label"] for row in self.rows)} - {*self.splits}
         safe = file_names([f"({one})" if one in reserved else one for one in labels], reserved, _MAX_FOLDER_BYTES)
         return dict(zip(labels, safe, strict=True)) | {"": NO_LABEL}
 

@@ -20,7 +20,7 @@ from labcapture.data.lab_record import flat_files
 from labcapture.data.provenance import SetFile, now
 from labcapture.data.public import public_provenance
 from labcapture.runtime.parallel import map_in_threads
-from labcapture.runtime.results import WRITTEN, refuse_existing_folder, result_folder
+from labcapture.runtime.results import WRITTEN, refuse_existing_folder, result_folder, written_files
 from labcapture.runtime.scratch import files_in
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.errors import InputError
@@ -60,6 +60,8 @@ def export_set(
         images.refuse_images_in(out)
         images.check_depth()
         refuse_existing_folder(out, _MARKER, overwrite, [dataset])
+        if (out / CARD).exists() and out / CARD not in written_files(out):
+            raise InputError(f"{out / CARD} is your own, and the data card would replace it.", "Rename it.")
         rows, count = [images.rows(index) for index in range(len(images))], len(images)
         checked = map_in_threads(lambda index: _levels(images, index, file_format != "tiff"), range(count))
         levels = list(progress.track(checked, "Checking the range", count))

@@ -71,7 +71,7 @@ def create_set(
     overwrite: bool = False,
     inputs: Iterable[Path | str] = (),
     origin: Content | None = None,
-    files: Iterable[Path] = (),
+    files: Iterable[Path | str] = (),
 ) -> Iterator[Array]:
     """Write an image set: yield the (N, *shape) array to fill. `out` is made only if the block raises no error.
 
@@ -84,7 +84,7 @@ def create_set(
         new_images(scratch / IMAGES, size, dtype) as images,
     ):
         yield images
-        for file in files:
+        for file in map(Path, files):
             shutil.copyfile(file, scratch / file.name)
         finish_set(scratch, columns, images, provenance, origin)
 

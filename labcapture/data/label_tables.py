@@ -55,6 +55,9 @@ def with_labels(listing: Listing, tables: Sequence[Path], label_column: str | No
         label_column = names[0]
     if label_column not in (None, "label"):
         result.notes.append(f"The column `{label_column}` is also the set's label.")
+    elif names and "label" not in names and not any(row["label"] for row in result.rows):
+        result.notes.append("No column was chosen as the set's label, so name one when you train.")
+    result.notes += [note for name in names for note in _spelling_notes(name, set(columns[name].values()))]
     for row in result.rows:
         row.update(label=row[label_column or "label"], split="" if resplit else row["split"])
     lacking = {row["id"]: name for name in names for row in result.rows if not row[name]}
@@ -127,7 +130,9 @@ def _join(table: Table, finder: _Finder, columns: dict[str, dict[int, str]]) -> 
             strays.append(f"{cells[key][:60]!r} in line {line}")
         for index in found:
             for place, name, known in targets:
-                if (cell := sys.intern(cells[place].strip())) and known.setdefault(index, cell) != cell:
+                if (cell := sys.intern(cells[place].replace("\xa0", " ").strip())) and known.setdefault(
+                    index, cell
+                ) != cell:
                     cause = f"{table.path}, line {line}: `{name}` of {files[0]} is {cell!r}, but it was already given"
                     raise InputError(f"{cause} as {known[index]!r}.", "Give each image one value in each column.")
     listed = ", ".join(list(names.values())[:_LISTED_COLUMNS]) + f", ... ({len(names)})" * (
@@ -185,6 +190,14 @@ def _column_names(table: Table, key: int, earlier: list[str]) -> tuple[dict[int,
     if not names:
         raise InputError(f"{table.path} has no named column of labels.")
     return names, notes
+
+
+def _spelling_notes(name: str, values: set[str]) -> list[str]:
+    first: dict[object, str] = {}
+    for value in sorted(values):
+        if (other := first.setdefault(spreadsheet_value(value.casefold()), value)) != value:
+            return [f"The column `{name}` has both {other!r} and {value!r}, which are different labels."]
+    return []
 
 
 def _splits(columns: dict[str, dict[int, str]], rows: list[dict[str, str]]) -> dict[int, str] | None:

@@ -6,11 +6,11 @@ from typing import Any
 
 from labcapture.data.provenance import Provenance
 
-# A drive, a server, the root, `~` or `..`, and then folders. Their names may hold spaces, but not begin with one.
-_FOLDERS = re.compile(
-    r"(?<![\w/\\:.)%°])(?:[A-Za-z]:[\\/]|\\\\|(?:~|\.\.)[\\/]|/(?=[^\s/][^/\n]*/))"
-    r"(?:[^\\/\s](?:(?! /)[^\\/\n:*?\"<>|])*[\\/]+)*"
+_START = (
+    r"(?<![\w/\\:.)%°])(?:[A-Za-z]:[\\/]|\\\\|(?:~|\.\.)[\\/]|/(?=[^\s/][^/\n]*/))"  # a drive, a server or the root
 )
+_END = r" /|[,;] |\.\w{0,4} | \d+/\d"  # a folder's name may have spaces, but here the sentence continues
+_FOLDERS = re.compile(rf"{_START}(?:[^\\/\s](?:(?!{_END})[^\\/\n:*?\"<>|])*[\\/]+)*")
 _PATH_KEYS = ("run", "dataset", "source", "obscured", "like", "twin", "from")
 
 

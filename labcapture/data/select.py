@@ -40,10 +40,8 @@ def select_set(
     chosen = choose_rows(images, split, label, limit, equal, seed)
     rows = [images.rows(index) for index in chosen]
     whole, part = ids_fingerprint(images.ids), ids_fingerprint(row["id"] for row in rows)
-    parent, asked = (
-        images.provenance,
-        [*_as_list(split), *_as_list(label)[:_LISTED_VALUES], *[f"seed {seed}"] * bool(limit)],
-    )
+    parent = images.provenance
+    asked = [*_as_list(split), *_as_list(label)[:_LISTED_VALUES], *[f"seed {seed}"] * bool(limit)]
     words = f"{len(rows):,} of the {len(images):,} images of {images.path.resolve().name}"
     words += f" ({', '.join(asked)})" * bool(asked)
     own = {

@@ -82,7 +82,8 @@ def _encode(path: Path, frames: Iterator[Bytes], rate_hz: float) -> None:
 def _verify(path: Path, frames: Iterator[Bytes]) -> None:
     reader = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG)
     try:
-        decoded = (reader.retrieve()[1][..., 0] for _ in iter(reader.grab, False))
+        reader.set(cv2.CAP_PROP_CONVERT_RGB, 0)  # converting grey to colour takes almost as long as decoding
+        decoded = (np.atleast_3d(reader.retrieve()[1])[..., 0] for _ in iter(reader.grab, False))
         for index, (written, read) in enumerate(itertools.zip_longest(frames, decoded)):
             if written is None or read is None or not np.array_equal(written, read):
                 raise LabError(f"Frame {index} of the video does not read back exactly.", "Check the free disk space.")

@@ -118,6 +118,10 @@ def test_overwriting_an_export_removes_its_old_images_and_nothing_else(version):
         Path("out", name).unlink()
     for name in ["notes.txt", "mine.png"]:
         Path("out/images", name).touch()
+    if version == 1:
+        with pytest.raises(LabError, match=r"README\.md is your own"):
+            export_set("set", "out", overwrite=True)
+        Path("out/README.md").unlink()
     export_set("set", "out", file_format="tiff", overwrite=True)
     assert {"a.tif", "a.png", "notes.txt", "mine.png"} - {path.name for path in Path("out/images").iterdir()} == {
         "a.png"

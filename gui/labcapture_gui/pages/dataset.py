@@ -33,7 +33,9 @@ class DatasetCard(QFrame):
         menu.addAction("From a folder of images…", lambda: self.build_set("folder", "Choose a folder of images"))
         menu.addAction("From a folder with label tables…", self._build_with_labels)
         menu.addAction("From COCO…", lambda: self.build_set("coco", "Choose COCO's top folder"))
-        self._subset = menu.addAction("A subset of this set…", self._browse)
+        self._subset = QAction("A subset of this set…", self)
+        self._subset.triggered.connect(self._browse)
+        menu.addAction(self._subset)
         menu.addSeparator()
         self.resplit = QAction("Assign new splits, in place of the source's own", self)
         self.resplit.setCheckable(True)
@@ -56,8 +58,8 @@ class DatasetCard(QFrame):
 
     def refresh(self) -> None:
         self.build.setEnabled(not self._app.analysis.activity)
-        for part in filter(None, (self.browse, self._subset)):
-            part.setEnabled(bool(self.picker.value))
+        self.browse.setEnabled(bool(self.picker.value))
+        self._subset.setEnabled(bool(self.picker.value))
 
     def build_set(self, kind: SetKind = "sample", dialog_title: str = "") -> None:
         if folder := browse(self, dialog_title) if dialog_title else Path():
@@ -77,7 +79,7 @@ class DatasetCard(QFrame):
         app.write_result(Task(work, Activity.BUILD, self._built))
 
     def _browse(self) -> None:
-        path = Path(self.picker.value)
+        path, note = Path(self.picker.value), self._app.note_posted.emit
 
         def opened(view: SetView) -> None:
             if self.browser:
@@ -86,8 +88,8 @@ class DatasetCard(QFrame):
             self.browser = SetBrowser(self._app, view, path, self._built, self)
             self.browser.open()
 
-        self._app.note_posted.emit(f"Opening {path}…")
-        self._app.loading.submit(Task(lambda _: SetView(path), on_done=opened))
+        note(f"Opening {path}…")
+        self._app.loading.submit(Task(lambda _: SetView(path), on_done=opened, on_end=lambda _: note("")))
 
     def _built(self, built: Written) -> None:
         self.picker.choose(built.path)

@@ -28,7 +28,7 @@ class SetBrowser(QDialog):
         super().__init__(parent)
         self._app, self._view, self._path, self._made = app, view, path, made
         self._listed: Selection | None = None
-        self.splits = {name: checkbox(f"{name} ({count:,})") for name, count in sorted(view.splits.items()) if name}
+        self.splits = {name: checkbox(f"{name} ({count:,})") for name, count in view.splits.items()}
         self.column, self.values = choice({name: name for name in view.label_columns}), QListWidget()
         self.values.setAccessibleName("Labels")
         self.limit, self.seed = number(0, len(view.images), 10, 0), number(0, 1e6, 1, 0)

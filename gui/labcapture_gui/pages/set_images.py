@@ -43,9 +43,8 @@ class ImagesModel(QAbstractListModel):
             return None
         row, images = self.rows[index.row()], self.view.images
         if role == Qt.ItemDataRole.DisplayRole:
-            return (
-                f"{images.ids[row]}\n{', '.join(filter(None, [images.column(self._column)[row], images.splits[row]]))}"
-            )
+            cells = images.column(self._column)[row], images.splits[row]
+            return f"{images.ids[row]}\n{', '.join(filter(None, cells))}"
         if role == Qt.ItemDataRole.SizeHintRole:
             return _CELL
         if role == Qt.ItemDataRole.DecorationRole:

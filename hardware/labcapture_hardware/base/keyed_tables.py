@@ -58,7 +58,7 @@ def _find_header(above: list[Row], data: list[list[str]], key_names: Collection[
     width, start = max(widths), len(above)
     upwards = [(index + 1, [cells[0].removeprefix("# "), *cells[1:]]) for index, (_, cells) in enumerate(above)][::-1]
     for after, cells in upwards:
-        if used_width(cells) >= min(widths) and any(name_key(cell) in key_names for cell in cells):
+        if used_width(cells) >= max(min(widths) - 1, 2) and any(name_key(cell) in key_names for cell in cells):
             return cells, after
     for after, cells in upwards:
         is_new = [not (readings_of(cell) or cell.strip() in values) for cell in cells if cell.strip()]
