@@ -46,7 +46,8 @@ def _background(images: ImageSet, progress: Progress) -> Background:
     except (LabError, OSError) as error:
         progress.note(f"The export has no {PSF_FILE}. {error.cause if isinstance(error, LabError) else error}")
         return Background(source, None, "It was not measured, or its file was gone or changed at the export")
-    return Background(source, psf, f"{note}; float32, centred, in pixels of the source images")
+    axes = "; its first axes are the output and the input colour" * (psf.ndim == 4)
+    return Background(source, psf, f"{note}; float32, centred, in pixels of the source images{axes}")
 
 
 def _source(images: ImageSet) -> Provenance | None:

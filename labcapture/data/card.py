@@ -119,7 +119,8 @@ class Card:
     def _source(self) -> Iterator[str]:
         details = self.background.source.details if self.background.source else {}
         if "made by" in details:
-            yield _text(f"The source set was made by {details['made by']} from {details.get('from', 'files')}.")
+            command, origin = _text(details["made by"]), _text(details.get("from", "files"))
+            yield f"The source set was built by the command *labcapture {command}*, from {origin}."
         else:
             yield "Where the source images came from is not known."
         yield f"Licence: {_text(self.licence)}" if self.licence else "No licence was stated for this export."
