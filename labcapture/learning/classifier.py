@@ -25,6 +25,7 @@ from labcapture.learning.training.loop import TrainingLoop
 from labcapture.learning.training.output import TrainingOutput, describe_labelled, weights_digest
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
+from labcapture_hardware.base.tables import name_key
 
 
 def train_classifier(
@@ -124,7 +125,7 @@ def starting_model(images: ImageSet, settings: ClassifierSettings, start_from: P
         return Classifier(card, settings.weights)
     model = load_classifier(start_from)
     card = model.card
-    if any(getattr(card, key) != value for key, value in goal):
+    if (card.task, card.task_class, name_key(card.column)) != (goal.task, goal.task_class, name_key(goal.column)):
         cause = f"{start_from} was trained for the task {card.task!r} with the task class {card.task_class!r}"
         remedy = "Start from another model, or use the same task, class and columns."
         raise InputError(f"{cause}, on the column {card.column!r}.", remedy, f"--task {card.task}")

@@ -25,17 +25,10 @@ def faces():
 
 
 def test_the_task_and_the_attacker_each_learn_their_own_column(faces, cli):
-    options = ["--backbone=tiny", "--epochs=0", *(f"--{key.replace('_', '-')}={value}" for key, value in COLUMNS.items())]
-        "--backbone",
-        "tiny",
-        "--epochs",
-        "0",
-        "--task-column",
-        "smiling",
-        "--task-class",
-        "1",
-        "--attacker-column",
-        "Identity",
+    options = [
+        "--backbone=tiny",
+        "--epochs=0",
+        *(f"--{key.replace('_', '-')}={value}" for key, value in COLUMNS.items()),
     ]
     for task in ("person", "attacker"):
         assert cli("train", "classifier", faces, "--task", task, *options, "--out", task)[0] == 0
@@ -43,7 +36,7 @@ def test_the_task_and_the_attacker_each_learn_their_own_column(faces, cli):
     assert (task["ap"] > 0.8, task["chance"], attacker["scored_images"]) == (True, 0.5, 14)
     assert attacker["classes"] == ["<b>dog</b>", "=1+1", "cat", "person"]
     assert lc.evaluate_classifier("attacker", faces, "again")["accuracy"] == attacker["accuracy"] > 0.7
-    with pytest.raises(lc.InputError, match="Its columns are: id, split, label, source, Identity, Smiling"):
+    with pytest.raises(lc.InputError, match="The columns are id, split, label, source, Identity, Smiling"):
         lc.train_classifier(faces, "out", lc.ClassifierSettings(**TINY, task_column="Male"))
 
 

@@ -12,6 +12,7 @@ from labcapture.learning.models.classifier import LABEL, Goal, ModelCard
 from labcapture.learning.settings import Classification, Task
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.errors import InputError
+from labcapture_hardware.base.tables import name_key
 
 MAX_CLASSES = 10_000
 OTHER = "(other)"
@@ -22,17 +23,8 @@ def label_key(label: str) -> str:
     return label.strip().casefold()
 
 
-def column_of(images: ImageSet, name: str) -> str:
-    """The manifest's own spelling of a column."""
-    found = name if name in images.columns else {label_key(one): one for one in images.columns}.get(label_key(name))
-    if found is None:
-        raise InputError(f"{images.path} has no column {name!r}.", f"Its columns are: {', '.join(images.columns)}.")
-    return found
-
-
 def labels_of(images: ImageSet, column: str = LABEL) -> Array:
-    column = column_of(images, column)
-    labels = np.array([label_key(label) for label in images.columns[column]])
+    labels = np.array([label_key(label) for label in images.column(column)])
     unlabelled = np.flatnonzero(labels == "")
     if len(unlabelled):
         cause = f"{len(unlabelled)} images of {images.path} have no {column}, such as {images.ids[unlabelled[0]]!r}."
@@ -49,8 +41,8 @@ def rows_agree(one: ImageSet, i: int, other: ImageSet, j: int) -> bool:
 
 def goal_of(settings: Classification, task: Task) -> Goal:
     """An attacker with a column of its own is scored on every image."""
-    task_column, attacker_column = (label_key(name) for name in (settings.task_column, settings.attacker_column))
-    if task == "attacker" and attacker_column != task_column:
+    task_column, attacker_column = settings.task_column, settings.attacker_column
+    if task == "attacker" and name_key(attacker_column) != name_key(task_column):
         return Goal(task=task, task_class="", column=attacker_column)
     return Goal(task=task, task_class=label_key(settings.task_class), column=task_column)
 
@@ -80,12 +72,9 @@ def check_scorable(goal: Goal, images: ImageSet, splits: dict[str, Array]) -> No
     if not is_task and "train" in splits and "test" in splits:
         scored = labels[splits["test"]][labels[splits["test"]] != task_class]
         if not np.isin(scored, labels[splits["train"]]).any():
-            cause = (
-                f"No {goal.column} of the `test` split of {images.path} occurs in `train`, so no attacker can learn it."
-            )
-            raise InputError(
-                cause, "Assign new splits, in which they share their classes.", "labcapture dataset --resplit"
-            )
+            cause = f"No {goal.column} of the `test` split of {images.path} occurs in `train`."
+            remedy = "An attacker can name only classes that it was trained on, so assign new splits."
+            raise InputError(cause, remedy, "labcapture dataset --resplit")
 
 
 def class_indices(task: Task, classes: tuple[str, ...], labels: Array) -> Array:

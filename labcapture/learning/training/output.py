@@ -10,8 +10,8 @@ from typing import Any
 from torch import nn
 
 from labcapture.data.imageset import MARKER, ImageSet
+from labcapture.data.manifest import column_named
 from labcapture.learning.history import HISTORY, CurvePoint, write_history
-from labcapture.learning.inputs.targets import column_of
 from labcapture.learning.models.classifier import LABEL
 from labcapture.learning.result import FORMAT_VERSION, METRICS, ResultKind, read_json, read_result, write_json
 from labcapture.learning.settings import Classification
@@ -126,7 +126,9 @@ def describe_set(images: ImageSet, name: str = "set") -> dict[str, str]:
 
 def describe_labelled(images: ImageSet, settings: Classification) -> dict[str, str]:
     """With the other columns that the classifiers use."""
-    names = {column_of(images, name) for name in (settings.task_column, settings.attacker_column)} - {LABEL}
+    names = {
+        column_named(name, images.columns, images.path) for name in (settings.task_column, settings.attacker_column)
+    } - {LABEL}
     digests = {
         f"column {name}": hashlib.sha256(json.dumps(images.columns[name]).encode()).hexdigest() for name in names
     }
