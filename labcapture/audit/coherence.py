@@ -64,7 +64,7 @@ def measure_coherence(
     significant = cv2.blur(wrapped, (5, 5))[2:-2] > _SIGNIFICANT / len(rows)
     if len(rows) >= _MIN_PAIRS_FOR_NEIGHBOURS:
         low = significant & (squared < 0.97)
-        lines_low = np.flatnonzero(low.any(axis=1))
+        lines_low = np.flatnonzero(low.any(axis=1)).tolist()
         better = map_in_threads(lambda at: _with_neighbours(neighbours(at), captures[at], low[at]), lines_low)
         for line, values in zip(lines_low, better, strict=True):
             squared[line, low[line]] = values

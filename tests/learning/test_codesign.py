@@ -125,6 +125,7 @@ def test_the_optics_gain_nothing_from_an_attacker_that_is_worse_than_chance(toy_
 def test_the_audits_measure_alone_removes_detail_also_under_fabrication_error(toy_set, baselines):
     weights = dict.fromkeys(LossWeights.model_fields, 0) | {"recoverable": 1}
     training, loader, _ = training_for(toy_set, baselines, loss_weights=weights, phase_error_rad=0.05)
+    training.optics.penalty = lambda *_: 0
     scenes, terms = loader.read(INDICES), training.optics.metasurface.zernike_rad
     before, gradients = training.recoverable(training.optics()), []
     for seed in (0, 0, 1):

@@ -63,7 +63,7 @@ class DesignPage(Page):
             )
             panel.picker.changed.connect(partial(self._compute, panel))
             panel.picker.changed.connect(lambda key=key, panel=panel: app.settings.setValue(key, panel.picker.value))
-        self.logarithmic.toggled.connect(lambda: [self._show(panel, panel.preview) for panel in self.panels])
+        self.logarithmic.toggled.connect(self._redraw)
         self.dataset.changed.connect(app.changed)
         app.inventory_changed.connect(self._list_options)
 
@@ -116,6 +116,10 @@ class DesignPage(Page):
             self._image = 0
             self._show(panel, None)
 
+    def _redraw(self) -> None:
+        for panel in self.panels:
+            self._show(panel, panel.preview)
+
     def _show(self, panel: DesignPanel, preview: "DesignPreview | None") -> None:
         panel.show_preview(preview, self.logarithmic.isChecked())
         self.mtf.clear()
@@ -124,7 +128,7 @@ class DesignPage(Page):
         for name, one in zip(names if len(set(names)) == len(names) else ("left", "right"), shown, strict=True):
             self.mtf.draw(name, range(1, len(one.mtf)), one.mtf[1:])
         if shown:
-            self.mtf.draw("noise floor", range(1, len(shown[0].mtf)), shown[0].noise_floor[1:], "trace")
+            self.mtf.draw("noise floor", range(1, len(shown[0].mtf)), shown[0].noise_floor[1:])
         if preview:
             self.source.set(preview.source, "Source")
 

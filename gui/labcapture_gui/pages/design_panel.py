@@ -6,7 +6,7 @@ import numpy as np
 import pyqtgraph as pg
 from PyQt6.QtWidgets import QFrame
 
-from labcapture_gui.widgets.basic import Action, LineLabel, Tile, button, column, fill, row
+from labcapture_gui.widgets.basic import Action, Tile, button, column, fill, label, row
 from labcapture_gui.widgets.picker import YAML, Picker
 from labcapture_gui.widgets.picture import PictureView
 from labcapture_hardware.base.arrays import Bytes, Floats
@@ -29,13 +29,11 @@ class DesignPanel(QFrame):
     def __init__(self, audit: Action) -> None:
         super().__init__()
         self.preview: DesignPreview | None = None
-        self.picker, self._about = Picker("Open a design", YAML), LineLabel(role="muted")
+        self.picker, self._about = Picker("Open a design", YAML), label(role="muted", wrap=True)
         self.audit = button("Audit", audit, tip="Write the report, with tolerances, for the chosen data set")
         self.phases: list[PictureView] = []
         self.psf, self.blurred, self.restored = PictureView(pixelated=True), PictureView(), PictureView()
-        self.side, self._averaged = Tile("Effective pixels"), Tile("From 100 frames")
-        self._contrast, self._light = Tile("Coarse contrast"), Tile("Light passed")
-        self._tiles = self.side, self._averaged, self._contrast, self._light
+        self.side, self._defocus = self._tiles = Tile("Effective pixels"), Tile("With plain defocus")
         self._optics = row(self.psf)
         tiles = row(*((tile, 1) for tile in self._tiles), gap_px=6)
         header, images = row((self.picker, 1), self.audit), row(self.blurred, self.restored)
@@ -55,11 +53,10 @@ class DesignPanel(QFrame):
             return
         design, figures = preview.design, preview.figures
         size = f"{design.wavelength_nm:g} nm, {design.aperture_mm:g} mm across, f = {design.focal_length_mm:g} mm"
-        self._about.setText(f"A placeholder. {size}" if design.stand_in else size)
-        self.side.set(f"{figures.effective_px:.0f} px", f"defocus: {preview.defocus_effective_px:.0f}")
-        self._averaged.set(f"{figures.averaged_effective_px:.0f} px", "averaged")
-        self._contrast.set(f"{figures.contrast:.2f}", "at 4 cycles")
-        self._light.set(f"{figures.light:.0%}", f"90% in {preview.radius_px} px")
+        light = f"It passes {figures.light:.0%} of the light, and 90% of that falls within {preview.radius_px} px."
+        self._about.setText(f"{'A placeholder. ' * design.stand_in}{size}.\n{light}")
+        self.side.set(f"{figures.effective_px:.0f} px", f"{figures.averaged_effective_px:.0f} from 100 frames")
+        self._defocus.set(f"{preview.defocus_effective_px:.0f} px", f"of the same contrast, {figures.contrast:.2f}")
         self.blurred.set(preview.blurred, "As captured")
         self.restored.set(preview.restored, "Restored by a Wiener filter")
         unit = preview.psf / preview.psf.max()
