@@ -131,6 +131,7 @@ if TYPE_CHECKING:
         DisplaySection as DisplaySection,
         DmdSection as DmdSection,
         MountSection as MountSection,
+        SampleSection as SampleSection,
     )
     from labcapture_hardware.devices import CameraSettings as CameraSettings, Roi as Roi
     from labcapture_hardware.simulated.settings import SimulatedSettings as SimulatedSettings

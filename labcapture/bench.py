@@ -11,7 +11,7 @@ from labcapture_hardware.base.operator import Operator
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.settings import read_settings
 from labcapture_hardware.bench import Bench, open_bench, put_in_standby
-from labcapture_hardware.bench_file import BenchFile
+from labcapture_hardware.bench_file import BenchFile, SampleSection
 
 DEFAULT_FILE = Path("bench.yaml")
 
@@ -29,8 +29,10 @@ def load_bench(name_or_path: BenchFile | str | Path | None = None) -> BenchFile:
     path = find_file("bench", name_or_path or DEFAULT_FILE)
     config = read_settings(path, BenchFile)
     if config.simulated is not None:
-        config = config.with_simulated(design=_resolve_design(path, config.simulated.design))
-    return config.model_copy(update={"design": _resolve_design(path, config.design)})
+        true = {name: _resolve_design(path, design) for name, design in config.simulated.samples.items()}
+        config = config.with_simulated(design=_resolve_design(path, config.simulated.design), samples=true)
+    samples = {name: SampleSection(design=_resolve_design(path, one.design)) for name, one in config.samples.items()}
+    return config.model_copy(update={"design": _resolve_design(path, config.design), "samples": samples})
 
 
 def connect(
@@ -62,11 +64,13 @@ def standby(bench: BenchFile | str | Path | None = None, *, progress: Progress |
     put_in_standby(load_bench(bench), progress)
 
 
-def simulated_optics(config: BenchFile) -> Optics | None:
-    """The metasurface in a simulated bench. It may differ from the design that the bench file names."""
+def simulated_optics(config: BenchFile) -> dict[str, Optics] | None:
+    """The metasurfaces of a simulated bench, by sample. They may differ from the designs that the bench file names."""
     if config.simulated is None:
         return None
-    return bench_optics(load_design(config.simulated.design or config.design or "example"))
+    named = {name: config.simulated.design or config.design_of(name) for name in config.samples or [""]}
+    designs = named | config.simulated.samples
+    return {name: bench_optics(load_design(design or "example")) for name, design in designs.items()}
 
 
 def _resolve_design(bench_path: Path, design: str | None) -> str | None:

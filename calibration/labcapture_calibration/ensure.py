@@ -6,8 +6,9 @@ from dataclasses import replace
 from labcapture_calibration.measurements.leak import accept_leak
 from labcapture_calibration.measurements.response import step_name
 from labcapture_calibration.measurements.staleness import check_devices, check_rotation, devices_of
+from labcapture_calibration.offsets import enter_offsets, resume_offsets, turn_dials
 from labcapture_calibration.probing.probe import PredictedPsf, Probe
-from labcapture_calibration.probing.states import state_of
+from labcapture_calibration.probing.states import place_metasurface, state_of
 from labcapture_calibration.record import Calibration
 from labcapture_calibration.results import StepResult
 from labcapture_calibration.session import Session, stored_or_blank
@@ -42,7 +43,8 @@ def ensure_calibrated(
     Raise `BenchError` if the bench cannot be measured, or if a gate fails that is not in `accept`: "stale" when the
     bench or its devices have changed, and "leak" when too much of the obscured state's light is sharp.
     `on_accepted` is called for each failed gate that is in `accept`. With no design, sharp light that was accepted
-    once is accepted again for the same metasurface, until it rises.
+    once is accepted again for the same metasurface, until it rises. With `bench.offsets_deg`, the leak
+    is measured but is no gate.
     """
 
     unclear: dict[str, StepResult] = {}
@@ -63,24 +65,37 @@ def ensure_calibrated(
         session = Session(probe)
         gate("stale", check_devices(stored.devices, devices_of(bench)))
         probe.progress.start("Checking the bench")
-        if bench.config.design is None:  # a match to a former design says nothing now
+        if bench.design is None:  # a match to a former design says nothing now
             session.forget(["match"])
-        if stored.framing:
-            found = state_of(probe, session.observed)
-            if found and found != state and _missing(session, state, dmd_mode):
-                _check(session, found, dmd_mode, gate)  # new results must not depend on an outdated geometry
-            session.enter(state)
-            _check(session, state, dmd_mode, gate)
-        for _ in range(2):  # a new curve of the camera outdates other results
-            session.run(name for name in _missing(session, state, dmd_mode) if name not in _current(session))
-        for result in session.done.values():
-            if result.status in ("warning", "failed") and result.code != "leak":
-                probe.progress.note(f"{result.title}: {result.detail} {result.remedy}")
-        if session.done:
-            session.store()
-        if state == "obscured":
-            _gate_leak(session, gate, on_accepted)
+        aligned = session.calibration
+        if not bench.offsets_deg or _missing(session, state, dmd_mode) or not resume_offsets(session, dmd_mode):
+            aligned = _complete(session, state, dmd_mode, gate, on_accepted)
+        if bench.offsets_deg:
+            enter_offsets(session, aligned, dmd_mode)
         return session.calibration.replace(results=session.calibration.results | unclear)
+
+
+def _complete(session: Session, state: BenchState, dmd_mode: DmdMode, gate: _Gate, on_accepted: _Gate) -> Calibration:
+    """With the dials at their aligned readings."""
+    probe = session.probe
+    if "LP2" in turn_dials(session, {}, state) and state == "reference":
+        place_metasurface(probe, False)
+    if session.calibration.framing:
+        found = state_of(probe, session.observed)
+        if found and found != state and _missing(session, state, dmd_mode):
+            _check(session, found, dmd_mode, gate)  # new results must not depend on an outdated geometry
+        session.enter(state)
+        _check(session, state, dmd_mode, gate)
+    for _ in range(2):  # a new curve of the camera outdates other results
+        session.run(name for name in _missing(session, state, dmd_mode) if name not in _current(session))
+    for result in session.done.values():
+        if result.status in ("warning", "failed") and result.code != "leak":
+            probe.progress.note(f"{result.title}: {result.detail} {result.remedy}")
+    if session.done:
+        session.store()
+    if state == "obscured":
+        _gate_leak(session, gate, on_accepted)
+    return session.calibration
 
 
 def _gate_leak(session: Session, gate: _Gate, on_accepted: _Gate) -> None:

@@ -21,6 +21,7 @@ from labcapture_hardware.base.arrays import Array, Bytes, Floats
 from labcapture_hardware.base.errors import BenchError, InputError
 from labcapture_hardware.base.files import atomic_file
 from labcapture_hardware.base.findings import Finding, carried, status_of
+from labcapture_hardware.base.operator import Dial
 from labcapture_hardware.base.settings import Settings, SettingsFile, read_settings, write_settings
 from labcapture_hardware.devices import BenchState, DmdMode, Roi
 
@@ -136,6 +137,8 @@ class Calibration(SettingsFile):
     created: datetime
     simulated: bool
     devices: Devices
+    sample: str = ""  # that the obscured state was measured with
+    turned_deg: dict[Dial, float] = Field(default_factory=dict)  # the readings of dials that were offset on purpose
     framing: Framing | None = None
     halo: Halo | None = None
     light: dict[BenchState, Light] = Field(default_factory=dict)
@@ -203,6 +206,10 @@ class Calibration(SettingsFile):
     @property
     def superposition_passed(self) -> bool | None:
         return self.results["superposition"].passed if "superposition" in self.results else None
+
+    def dials_deg(self, state: BenchState) -> dict[Dial, float]:
+        """Each dial's reading. They are not known unless the polarisation step has run."""
+        return (self.polarisation.readings(state) if self.polarisation else {}) | self.turned_deg
 
     def findings(self, state: BenchState, dmd_mode: DmdMode) -> tuple[Finding, ...]:
         """The results that are not ok and that bear on a capture in this state and DMD mode."""

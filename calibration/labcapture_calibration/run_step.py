@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from labcapture_calibration.geometry import Geometry
 from labcapture_calibration.measurements.response import step_name
 from labcapture_calibration.measurements.staleness import RECALIBRATE, check_devices, devices_of
+from labcapture_calibration.offsets import turn_dials
 from labcapture_calibration.polarisation.restore import restore_dials
 from labcapture_calibration.probing.probe import PredictedPsf, Probe
 from labcapture_calibration.probing.states import state_of
 from labcapture_calibration.record import Calibration
 from labcapture_calibration.results import STEP_TITLES, StepResult, Value
 from labcapture_calibration.session import Session, blank_calibration, stored_or_blank
-from labcapture_calibration.steps import STEPS
+from labcapture_calibration.steps import SAMPLE_STEPS, STEPS
 from labcapture_hardware.base.errors import BenchError, InputError
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench import Bench
@@ -21,6 +22,7 @@ from labcapture_hardware.devices import BenchState
 TITLES = STEP_TITLES | {
     "all": "The whole guided calibration",
     "auto": "Every step that needs no manual adjustment",
+    "sample": "The obscured state of one sample",
     "exposure": "Exposure in the present state",
     "flat": "Flat field in the present state",
     "proof": "Proof model in the present state",
@@ -76,6 +78,8 @@ def run_step(
     earlier = stored_or_blank(bench)
     with Probe(bench, earlier, progress or Progress(), predicted_psf) as probe:
         session = Session(probe)
+        if name != "state":
+            turn_dials(session, {})
         if name in ("state", "check", "dials"):
             probe.progress.start(TITLES[name])
             result = (
@@ -85,6 +89,8 @@ def run_step(
             return Outcome((result,), earlier, stored=False)
         if name in ("all", "auto") or earlier.devices != devices_of(bench):
             probe.calibration = blank_calibration(bench, earlier)
+        if name == "sample":
+            session.forget(["halo"])  # another seat in the holder is not a moved camera
         if geometry:
             session.adopt(geometry)
         else:
@@ -101,7 +107,7 @@ def _steps_of(name: str, session: Session) -> list[str]:
         return [f"{name}-{'reference' if session.observed.sharp else 'obscured'}"]
     if name == "response":
         return responses
-    if name not in ("all", "auto"):
+    if name not in ("all", "auto", "sample"):
         return [name]
     left_out = {step for step in STEPS if step.startswith("response")} - set(responses)
     left_out.add("leak-source")  # it is offered when it is needed
@@ -111,7 +117,9 @@ def _steps_of(name: str, session: Session) -> list[str]:
         left_out.add("match")
     if session.probe.bench.config.metasurface_fixed:
         left_out.add("centring")
-    if name == "auto":
+    if name == "sample":
+        left_out |= set(STEPS) - set(SAMPLE_STEPS)
+    if name != "all":
         left_out |= {"handedness", *(step for step in STEPS if STEPS[step].manual)}
     return [step for step in STEPS if step not in left_out]
 

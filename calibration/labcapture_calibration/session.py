@@ -19,8 +19,9 @@ from labcapture_calibration.probing.probe import Probe
 from labcapture_calibration.probing.states import NotSharp, bring_into, observe, state_of
 from labcapture_calibration.record import Calibration
 from labcapture_calibration.results import StepResult, StepStarted
+from labcapture_calibration.samples import calibration_of
 from labcapture_calibration.steps import PHOTOMETRIC, STEPS, forget, with_needs
-from labcapture_calibration.store import latest_calibration, store_calibration
+from labcapture_calibration.store import store_calibration
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.errors import BenchError
 from labcapture_hardware.bench import Bench
@@ -69,6 +70,11 @@ class Session:
                     self._finished.clear()
                     observed = bring_into(self.probe, observed, state)
         self._observed, self._state = observed, state
+
+    def assume_obscured(self) -> None:
+        """A dial is offset on purpose, so the light need not look as it does in the obscured state."""
+        self._observed, self._state = None, "obscured"
+        self._finished.clear()  # a disturbance must not repeat them with the dials as they are now
 
     def check(self, state: BenchState, mode: DmdMode = "video") -> CalibrationCheck:
         checks: list[CalibrationCheck] = []
@@ -225,8 +231,8 @@ class Session:
 
 
 def stored_or_blank(bench: Bench) -> Calibration:
-    """The newest calibration. One for another image size cannot be used at all, so a blank one replaces it."""
-    stored, size = latest_calibration(bench.folder), {"image_px", "mirrors_per_pixel"}
+    """The calibration of the bench's sample. One for another image size cannot be used, so a blank one replaces it."""
+    stored, size = calibration_of(bench.config, bench.folder, bench.sample), {"image_px", "mirrors_per_pixel"}
     if stored and stored.devices.model_dump(include=size) == bench.config.model_dump(include=size):
         return stored
     return blank_calibration(bench, stored)
@@ -239,6 +245,7 @@ def blank_calibration(bench: Bench, earlier: Calibration | None = None) -> Calib
     """
     now = datetime.now(UTC)
     blank = Calibration(bench=bench.config.name, created=now, simulated=bench.simulated, devices=devices_of(bench))
+    blank = blank.replace(sample=bench.sample)
     if earlier is None:
         return blank
     guided = [name for name, step in STEPS.items() if step.manual and not step.needs]

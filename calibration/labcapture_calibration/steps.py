@@ -198,6 +198,7 @@ _STEPS = {
     ),
 }
 STEPS = {name: replace(step, title=STEP_TITLES[name]) for name, step in _STEPS.items()}
+SAMPLE_STEPS = tuple(name for name, step in STEPS.items() if step.state == "obscured" or name == "match")
 
 
 def with_needs(names: Iterable[str], calibration: Calibration) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,7 +20,7 @@ from labcapture_hardware.drivers import make_camera, make_display, make_dmd, mak
 from labcapture_hardware.mounts.manual import ManualMount
 
 if TYPE_CHECKING:
-    from labcapture_hardware.simulated.kernel import Optics
+    from labcapture_hardware.simulated.kernel import OpticsBySample
     from labcapture_hardware.simulated.rig import Rig
 
 # Coarse steps leave a camera 2 to 7 ms to wait, and seldom need the DMD restarted. It can delay a pulse by 20 ms.
@@ -40,6 +40,13 @@ class Bench:
     operator: Operator
     folder: Path
     rig: "Rig | None" = None  # its true values are for tests, its controls for a rehearsal
+    # What the work at hand wants in the beam. Each has its own calibration of the obscured state.
+    sample: str = ""
+    offsets_deg: dict[Dial, float] = field(default_factory=dict)  # from the aligned readings
+
+    @property
+    def design(self) -> str | None:
+        return self.config.design_of(self.sample)
 
     @property
     def simulated(self) -> bool:
@@ -95,14 +102,14 @@ def open_bench(
     config: BenchFile,
     *,
     operator: Operator | None = None,
-    optics: "Optics | None" = None,
+    optics: "OpticsBySample | None" = None,
     realtime: bool = False,
     rehearsal: bool = False,
     progress: Progress | None = None,
 ) -> Iterator[Bench]:
     """Open every device, and leave each in a safe state afterwards.
 
-    A simulated bench takes its metasurface from `optics` and runs on virtual time unless `realtime`. It carries out
+    A simulated bench takes its metasurfaces from `optics` and runs on virtual time unless `realtime`. It carries out
     requests itself, unless this is a `rehearsal`, in which `operator` uses the controls of `bench.rig`.
     `progress` gets the countdown if the DMD is still going into standby.
     """
@@ -137,7 +144,7 @@ def assemble(
     config: BenchFile,
     stack: ExitStack,
     operator: Operator | None,
-    optics: "Optics | None",
+    optics: "OpticsBySample | None",
     realtime: bool = False,
     progress: Progress | None = None,
 ) -> Bench:
@@ -154,7 +161,7 @@ def _simulated(
     config: BenchFile,
     stack: ExitStack,
     operator: Operator | None,
-    optics: "Optics | None",
+    optics: "OpticsBySample | None",
     realtime: bool,
     progress: Progress | None,
 ) -> Bench:

@@ -124,7 +124,8 @@ def _read_run(path: Path) -> FoundRun:
 
     with lc.Run(path) as run:
         summary = run.summary()
-        design = read_settings(path / BENCH, lc.BenchFile).design if (path / BENCH).is_file() else None
+        bench = read_settings(path / BENCH, lc.BenchFile) if (path / BENCH).is_file() else None
+        design = bench.design_of(run.record.sample) if bench else None
         measured = [psf for psf in path.glob("calibration/psf.npy") if np.load(psf).size]
         return FoundRun(
             path=path,

@@ -17,6 +17,7 @@ def write_calibration_report(path: Path, calibration: Calibration | None, failed
         "calibrate/report.html",
         title=f"Calibration of {calibration.bench if calibration else path.parent.name}",
         simulated=bool(calibration and calibration.simulated),
+        about={"Sample": calibration and calibration.sample},
         calibration=calibration,
         results=[results[name] for name in STEPS if name in results],
         steps=STEPS,

@@ -1,6 +1,6 @@
 """`capture`: show a set on a bench and keep a proved frame of each image."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cached_property
@@ -10,6 +10,7 @@ from labcapture.bench import connect, load_bench
 from labcapture.capture.acquisition.session import CaptureSession
 from labcapture.capture.checks.computer import keep_awake
 from labcapture.capture.checks.preflight import NoGo, Preflight, check_inputs, check_same_run, run_preflight
+from labcapture.capture.conditions import Conditions
 from labcapture.capture.new_run import create_run, new_record, upgrade_run
 from labcapture.capture.run import BENCH, CAMERA, Run, RunSummary, is_run, lock_run
 from labcapture.capture.sequence import Sequence, load_sequence
@@ -38,6 +39,9 @@ def capture(
     out: Path | str,
     *,
     accept: Collection[str] = (),
+    sample: str | None = None,
+    note: str = "",
+    offsets_deg: Mapping[str, float] | None = None,
     realtime: bool = False,
     operator: Operator | None = None,
     progress: Progress | None = None,
@@ -46,9 +50,10 @@ def capture(
 
     `bench` is an open bench, or a bench file to connect with `operator` and `realtime`. `progress.show` gets the
     `Preflight`, then `LiveView` and `Tally`. On any stop, the proved frames are kept and the run report says why.
+    `sample` names the metasurface; by default the light does. `offsets_deg` turns dials from their aligned readings.
     """
     with open_set(dataset) as images:
-        job = _Job(sequence, images, bench, Path(out), accept, progress or Progress())
+        job = _Job(sequence, images, bench, Path(out), accept, sample, note, offsets_deg or {}, progress)
         done = job.check_existing()
         if done and done.complete:
             if not (job.out / REPORT_FILE).exists():
@@ -73,13 +78,16 @@ def preflight(
     out: Path | str,
     *,
     accept: Collection[str] = (),
+    sample: str | None = None,
+    note: str = "",
+    offsets_deg: Mapping[str, float] | None = None,
     realtime: bool = False,
     operator: Operator | None = None,
     progress: Progress | None = None,
 ) -> Preflight:
     """Run only the checks that `capture` begins with. Nothing is written to `out`."""
     with open_set(dataset) as images:
-        job = _Job(sequence, images, bench, Path(out), accept, progress or Progress())
+        job = _Job(sequence, images, bench, Path(out), accept, sample, note, offsets_deg or {}, progress)
         job.check_existing()
         with job.connected(realtime, operator) as connected, job.checked(connected) as (checks, _):
             return checks
@@ -93,14 +101,18 @@ class _Job:
         bench: AnyBench,
         out: Path,
         accept: Collection[str],
-        progress: Progress,
+        sample: str | None,
+        note: str,
+        offsets_deg: Mapping[str, float],
+        progress: Progress | None,
     ) -> None:
-        self.out = out
+        self.out, progress = out, progress or Progress()
         self._sequence = sequence if isinstance(sequence, Sequence) else load_sequence(sequence)
         self._bench = bench if isinstance(bench, Bench | BenchFile) else load_bench(bench)
         self._config = self._bench.config if isinstance(self._bench, Bench) else self._bench
         self._images, self._accept, self._progress = images, accept, progress
         check_inputs(images, self._config, accept)
+        self._conditions = Conditions.checked(self._config, self._sequence.state, sample, note, offsets_deg)
         progress.start("Reading the data set")
         self._recognised: tuple[str, Source] | None = None  # with the fingerprint of the run that it matches
         self._relabelled: tuple[Finding, ...] = ()
@@ -114,6 +126,7 @@ class _Job:
             return None
         with Run(self.out) as run:
             check_same_run(run, self._sequence, self._config)
+            self._conditions = self._conditions.continuing(run.record, str(self.out))
             if not self._recognised or self._recognised[0] != run.record.fingerprint:
                 self._recognised = run.record.fingerprint, recognise(run, self._images)
             self._relabelled = self._source.relabelled_since(run)
@@ -140,7 +153,7 @@ class _Job:
             keep_awake(not bench.simulated) as awake,
             Run(self.out) if self._has_frames() else nullcontext() as run,
         ):
-            images = self._source.images
+            images, bench = self._source.images, self._conditions.on(bench)
             checks = run_preflight(self._sequence, bench, images, self.out, awake, self._accept, self._progress, run)
             checks = checks.carrying((*self._source.findings, *(self._relabelled if run else ())))
             self._progress.show(checks)
@@ -154,8 +167,8 @@ class _Job:
             if not checks.go:
                 raise NoGo(checks)
             run = resumed or stack.enter_context(self._create(bench, checks))
-            upgrade_run(run, self._source, self._design_config)
-            run.update(dataset=str(self._images.path.resolve()))  # it may have been moved
+            upgrade_run(run, self._source, self._design(checks))
+            run.update(dataset=str(self._images.path.resolve()), note=self._conditions.note)  # the set may have moved
             run.add_findings(checks.carried, checks.accepted)
             writer = stack.enter_context(RunWriter(run, bench.clock, self._progress))
             for finding in checks.findings:
@@ -179,10 +192,10 @@ class _Job:
         if is_run(self.out):
             try_write_report(self.out, self._progress)
 
-    @property
-    def _design_config(self) -> BenchFile | None:
+    def _design(self, checks: Preflight) -> str | None:
         """In the reference state the design has no effect on the images."""
-        return self._config if self._sequence.state == "obscured" else None
+        assert checks.calibration
+        return self._config.design_of(checks.calibration.sample) if self._sequence.state == "obscured" else None
 
     def _has_frames(self) -> bool:
         """A run without frames begins again, since its calibration and dark frame may no longer be valid."""
@@ -196,6 +209,8 @@ class _Job:
         assert checks.calibration
         plan, dark = checks.exposure.plan, checks.exposure.dark
         fields = {"simulated": bench.simulated, "roi": plan.roi, "plan": plan, "noise": checks.exposure.noise}
-        record = new_record(self._source, self._design_config, checks.carried, **fields)
+        fields |= vars(self._conditions) | {"dials_deg": checks.calibration.dials_deg(self._sequence.state)}
+        fields["sample"] = checks.calibration.sample or self._conditions.sample
+        record = new_record(self._source, self._design(checks), checks.carried, **fields)
         texts = {BENCH: format_settings(bench.config), CAMERA: bench.camera.record()}
         return create_run(self.out, record, self._source, self._sequence, checks.calibration, dark, texts)

@@ -15,26 +15,25 @@ from labcapture.capture.storage import rejected, spare
 from labcapture.capture.storage.index import Index
 from labcapture.data.manifest import MANIFEST, write_manifest
 from labcapture.data.provenance import now
-from labcapture.optics.design import design_name, load_design
+from labcapture.optics.design import load_design
 from labcapture.optics.fingerprints import design_fingerprint
 from labcapture_calibration.record import Calibration, save_calibration
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.files import atomic_file, write_atomically
 from labcapture_hardware.base.findings import Finding, carried
 from labcapture_hardware.base.settings import write_settings
-from labcapture_hardware.bench_file import BenchFile
 
 
-def new_record(source: Source, config: BenchFile | None, findings: Iterable[Finding], **fields: Any) -> RunRecord:
-    """`config` names the design in the beam, if there is one. `fields` are the record's others."""
+def new_record(source: Source, design: str | None, findings: Iterable[Finding], **fields: Any) -> RunRecord:
+    """`design` is that of the metasurface in the beam. `fields` are the record's others."""
     return RunRecord(
         created=now(),
         dataset=str(source.images.path.resolve()),
         fingerprint=source.full_fingerprint,
         pixels_fingerprint=source.fingerprint,
         images=len(source.images),
-        design=design_name(config.design) if config and config.design else "",
-        inputs=_inputs(source, config),
+        design=design or "",
+        inputs=_inputs(source, design),
         findings=carried(source.findings, findings),
         **fields,
     )
@@ -66,7 +65,7 @@ def create_run(
     return Run(path)
 
 
-def upgrade_run(run: Run, source: Source, config: BenchFile | None) -> None:
+def upgrade_run(run: Run, source: Source, design: str | None) -> None:
     """Add what version 2 stores. The frames and the index's rows stay as they are."""
     run.index.upgrade()
     if run.record.version == 1:
@@ -74,15 +73,15 @@ def upgrade_run(run: Run, source: Source, config: BenchFile | None) -> None:
             version=2,
             pixels_fingerprint=source.fingerprint,
             design=run.design,
-            inputs=_inputs(source, config),
+            inputs=_inputs(source, design),
             findings=carried(source.findings, run.stored_findings),
             checksums=_keep_spares(run.path, source),
         )
 
 
-def _inputs(source: Source, config: BenchFile | None) -> dict[str, str]:
-    design = {"design": design_fingerprint(load_design(config.design))} if config and config.design else {}
-    return {"source": source.images.content.fingerprint, **design}
+def _inputs(source: Source, design: str | None) -> dict[str, str]:
+    optics = {"design": design_fingerprint(load_design(design))} if design else {}
+    return {"source": source.images.content.fingerprint, **optics}
 
 
 def _keep_spares(path: Path, source: Source) -> dict[str, str]:

@@ -77,6 +77,7 @@ def process_run(
         provenance = Provenance(
             kind="lab",
             design=opened.design,
+            **opened.record.model_dump(include={"sample", "note", "dials_deg"}),
             simulated_bench=opened.record.simulated,
             accepted=opened.record.accepted,
             findings=carried(inherited, summary.findings, _left_out(len(proved) - len(place))),

@@ -27,6 +27,7 @@ from labcapture_calibration.record import Calibration, load_calibration
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import InputError, LabError
 from labcapture_hardware.base.findings import Finding, carried
+from labcapture_hardware.base.operator import Dial
 from labcapture_hardware.base.settings import SettingsFile, read_settings, write_settings
 from labcapture_hardware.bench_file import BenchFile
 from labcapture_hardware.devices import FULL_SCALE_DN, Roi
@@ -52,7 +53,11 @@ class RunRecord(SettingsFile):
     plan: Plan | None = None  # None for frames that other software recorded
     accepted: tuple[str, ...] = ()
     design: str = ""
-    inputs: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults); as in a set's provenance
+    sample: str = ""
+    note: str = ""
+    dials_deg: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults); their readings, if those are known
+    offsets_deg: dict[Dial, float] = {}  # noqa: RUF012 (as above); as they were asked for
+    inputs: dict[str, str] = {}  # noqa: RUF012 (as above); as in a set's provenance
     findings: tuple[Finding, ...] = ()
     noise: tuple[tuple[float, float], ...] = ()  # a stored page's level in DN, and a site's variance there
     checksums: dict[str, str] = {}  # noqa: RUF012

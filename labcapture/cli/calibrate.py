@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 import labcapture.api as lc
-from labcapture.cli.options import BenchName
+from labcapture.cli.options import BenchName, Sample
 
 Box = Annotated[
     tuple[float, float, float, float] | None,
@@ -23,6 +23,7 @@ def calibrate(
     step: Annotated[str, typer.Argument(metavar="[STEP]", show_default=False)] = "all",
     file: Annotated[Path | None, typer.Argument(help="sweep: a table of angle and power.")] = None,
     bench: BenchName = None,
+    sample: Sample = None,
     box: Box = None,
     corners: Corners = None,
     element: Annotated[Literal["polarizer", "waveplate"] | None, typer.Option(help="sweep: what was turned.")] = None,
@@ -33,6 +34,7 @@ def calibrate(
 
     \b
     auto      all steps that need no manual adjustment
+    sample    only the obscured state, for a new or changed --sample
     check     check that the stored calibration is still valid
     state     find out whether the bench is in the obscured or the reference state
     dials     guide you back to the stored dial settings, and check their null
@@ -53,26 +55,30 @@ def calibrate(
     elif box and corners:
         raise lc.InputError("Give --box or --corners, not both.")
     else:
-        _calibrate_bench(step, bench, box, corners, as_json)
+        _calibrate_bench(step, bench, sample, box, corners, as_json)
 
 
-def _calibrate_bench(step: str, bench_name: str | None, box: Box, corners: Corners, as_json: bool) -> None:
+def _calibrate_bench(
+    step: str, bench_name: str | None, sample: Sample, box: Box, corners: Corners, as_json: bool
+) -> None:
     from pydantic import TypeAdapter
 
     from labcapture_calibration.failures import failed_steps
     from labcapture_calibration.run_step import require_step
 
-    if step == "report":
-        print(lc.calibration_report(lc.bench_folder(lc.load_bench(bench_name))))
-        return
-    require_step(step)
+    if step != "report":
+        require_step(step)
     config = lc.load_bench(bench_name)
+    sample = sample and config.listed_sample(sample)
+    if step == "report":
+        print(lc.calibration_report(lc.bench_folder(config), sample))
+        return
     geometry = lc.Geometry.from_box(*box, config.image_px) if box else None
     if corners:
         geometry = lc.Geometry.from_corners(list(zip(corners[::2], corners[1::2], strict=True)), config.image_px)
     with lc.terminal() as progress, lc.connect(config, operator=progress) as bench:
         try:
-            outcome = lc.calibrate(bench, step, geometry=geometry, progress=progress)
+            outcome = lc.calibrate(bench, step, sample=sample, geometry=geometry, progress=progress)
         except lc.BenchError:
             if failed_steps(bench.folder):  # the report shows the failing curve
                 progress.note(f"Report: {lc.calibration_report(bench.folder)}")

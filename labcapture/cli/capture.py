@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 import labcapture.api as lc
-from labcapture.cli.options import Accept, BenchName, Out, Overwrite
+from labcapture.cli.options import Accept, BenchName, Out, Overwrite, Sample
 from labcapture.runtime.results import REPORT_FILE
 
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The folder that `capture` or `import` wrote.")]
@@ -20,12 +20,27 @@ def capture(
     realtime: Annotated[bool, typer.Option("--realtime", help="Run a simulated bench on the real clock.")] = False,
     check: Annotated[bool, typer.Option("--preflight", help="Only run the checks before a capture.")] = False,
     accept: Accept = None,
+    sample: Sample = None,
+    note: Annotated[str, typer.Option("--note", metavar="TEXT", help="Kept with the run and all its results.")] = "",
+    offset: Annotated[
+        list[str] | None, typer.Option(metavar="DIAL=DEG", help="Turn a dial from its aligned reading, as in LP2=5.")
+    ] = None,
 ) -> None:
     """Show a set on the DMD, capture it, and prove each label. Run it again to resume."""
+    try:
+        offsets_deg = {dial.strip().upper(): float(angle) for dial, angle in (one.split("=") for one in offset or ())}
+    except ValueError:
+        raise typer.BadParameter("give a dial and degrees, such as LP2=5", param_hint="--offset") from None
     with lc.terminal() as progress:
-        work = lc.preflight if check else lc.capture
-        result = work(
-            sequence, dataset, bench, out, accept=accept or (), realtime=realtime, operator=progress, progress=progress
+        result = (lc.preflight if check else lc.capture)(
+            *(sequence, dataset, bench, out),
+            accept=accept or (),
+            sample=sample,
+            note=note,
+            offsets_deg=offsets_deg,
+            realtime=realtime,
+            operator=progress,
+            progress=progress,
         )
     print(result)
     if isinstance(result, lc.Preflight):
@@ -47,6 +62,7 @@ def import_(
     state: Annotated[
         Literal["obscured", "reference"], typer.Option(help="The state that the bench was in.")
     ] = "obscured",
+    sample: Annotated[str | None, typer.Option(metavar="NAME", help="The metasurface that was in the beam.")] = None,
 ) -> None:
     """Make a run from frames that other software recorded, paired by content."""
     try:
@@ -55,7 +71,7 @@ def import_(
         raise typer.BadParameter("give numbers, such as 800,440,300,300", param_hint="--roi") from None
     with lc.terminal() as progress:
         result = lc.import_frames(
-            frames, dataset, out, bench=bench, roi=numbers, dark=dark, state=state, progress=progress
+            frames, dataset, out, bench=bench, roi=numbers, dark=dark, state=state, sample=sample, progress=progress
         )
     print(f"{result}\nReport: {out / REPORT_FILE}")
     raise typer.Exit(0 if result.complete else 1)

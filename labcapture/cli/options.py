@@ -18,6 +18,10 @@ BenchName = Annotated[
         "--bench", help="A bench file, `simulated`, `simulated-rough` or `simulated-faulty`. Default: bench.yaml here."
     ),
 ]
+Sample = Annotated[
+    str | None,
+    typer.Option("--sample", metavar="NAME", help="The metasurface to use. Default: the one that the light shows."),
+]
 Accept = Annotated[
     list[str] | None,
     typer.Option("--accept", metavar="NAME", help="Capture despite a failed check: leak, stale, weak-light or sleep."),

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from labcapture.compare.pairs import PairedSets
 from labcapture.compare.result import Comparison
 from labcapture.data.imageset import FolderSet
+from labcapture.data.provenance import about_sample
 from labcapture.data.splits import SPLITS
 from labcapture.report.page import BLUE, GREEN, GREY, ORANGE, new_figure, write_page
 from labcapture.report.pictures import DIFFERENCE_RANGE, difference_picture
@@ -28,7 +29,7 @@ def write_report(path: Path, comparison: Comparison, pairs: PairedSets) -> None:
         title=f"{summary.a.name} compared with {summary.b.name}",
         simulated=summary.simulated_bench,
         findings=summary.findings,
-        about={"Design": summary.design, "Compared": summary.created},
+        about={"Design": summary.design, **about_sample(summary), "Compared": summary.created},
         summary=summary,
         paper=_PAPER,
         splits=_by_split(comparison, pairs),

@@ -31,6 +31,9 @@ class Summary(SettingsFile):
     inputs: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults); the fingerprints of `a` and `b`
     created: datetime | None = None
     design: str = ""
+    sample: str = ""
+    note: str = ""
+    dials_deg: dict[str, float] = {}  # noqa: RUF012
     normalize: Normalize
     seed: int
     pairs: int
@@ -85,6 +88,7 @@ def summarise(
     noisier = min(labs, key=lambda lab: lab.noise_ceiling_ssim or 0, default=None)
     shuffled = compare_with_shuffled(scores, baseline) if baseline else None
     pairing = [check_pairing(pairs, baseline), shuffled] if baseline and shuffled else []
+    dials_deg = [origin.dials_deg for origin in origins if origin.dials_deg]  # those of two lab sets may differ
     sets = {"a": pairs.a, "b": pairs.b}
     return Summary(
         a=pairs.a.path.resolve(),
@@ -95,6 +99,9 @@ def summarise(
         },
         created=now(),
         design=", ".join(dict.fromkeys(origin.design for origin in origins if origin.design)),
+        sample=", ".join(dict.fromkeys(origin.sample for origin in origins if origin.sample)),
+        note="; ".join(dict.fromkeys(origin.note for origin in origins if origin.note)),
+        dials_deg=dials_deg[0] if dials_deg and dials_deg[0] == dials_deg[-1] else {},
         normalize=normalize,
         seed=seed,
         pairs=len(pairs),

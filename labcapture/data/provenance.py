@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Protocol, Self
 
 from labcapture.data.lab_record import LabRecord
 from labcapture.data.noise_record import Noise
@@ -55,6 +55,23 @@ class Provenance(Settings):
             "findings": carried(*(one.findings for one in everyone)),
         }
         return self.model_copy(update=inherited)
+
+
+class Described(Protocol):
+    """A run's record, a set's provenance or a result's summary."""
+
+    @property
+    def sample(self) -> str: ...
+    @property
+    def note(self) -> str: ...
+    @property
+    def dials_deg(self) -> dict[str, float]: ...
+
+
+def about_sample(result: Described) -> dict[str, str]:
+    """For the line under a report's title."""
+    dials = ", ".join(f"{dial} {reading_deg:.2f}°" for dial, reading_deg in result.dials_deg.items())
+    return {"Sample": result.sample, "Dials": dials, "Note": result.note}
 
 
 class SetFile(Provenance, SettingsFile):

@@ -17,6 +17,7 @@ from labcapture.capture.storage.index import Capture, Check
 from labcapture.capture.storage.rejected import Rejected, read_rejected
 from labcapture.data.content import digest_of
 from labcapture.data.imageset import open_set
+from labcapture.data.provenance import about_sample
 from labcapture.report.page import new_figure, write_page
 from labcapture.report.pictures import DIFFERENCE_RANGE, difference_picture
 from labcapture.runtime.results import REPORT_FILE
@@ -43,7 +44,11 @@ def write_morning_page(run: Path | str) -> Path:
             title=f"Run report: {opened.path.resolve().name}",
             simulated=opened.record.simulated,
             findings=[finding for finding in summary.findings if finding.code != INCOMPLETE],  # it has its own banner
-            about={"Design": opened.design or "not named", "Made": opened.record.created},
+            about={
+                "Design": opened.design or "not named",
+                **about_sample(opened.record),
+                "Made": opened.record.created,
+            },
             record=opened.record,
             sequence=opened.sequence,
             summary=summary,

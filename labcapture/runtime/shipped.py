@@ -1,16 +1,22 @@
-"""Finding the sequence, bench, design and study files that come with labcapture."""
+"""Finding the sequence, bench, design, study and campaign files that come with labcapture."""
 
 from pathlib import Path
 from typing import Literal
 
 from labcapture_hardware.base.errors import InputError
 
-Kind = Literal["sequence", "bench", "design", "study"]
+Kind = Literal["sequence", "bench", "design", "study", "campaign"]
 
 _PACKAGE = Path(__file__).parents[1]
 # The folder is inside the package in a wheel, and next to it in a checkout.
 SHIPPED = _PACKAGE / "sequences" if (_PACKAGE / "sequences").is_dir() else _PACKAGE.parent / "sequences"
-_FOLDERS: dict[Kind, str] = {"sequence": ".", "bench": "benches", "design": "designs", "study": "studies"}
+_FOLDERS: dict[Kind, str] = {
+    "sequence": ".",
+    "bench": "benches",
+    "design": "designs",
+    "study": "studies",
+    "campaign": "campaigns",
+}
 
 
 def shipped_files(kind: Kind) -> dict[str, Path]:

@@ -87,6 +87,7 @@ def fit_twin(
             source=str(source),
             lab=str(lab),
             design=name or None,
+            **made.model_dump(include={"sample", "note", "dials_deg"}),
             inputs=inputs,
             fitted_pairs=len(fitted),
             tested_pairs=len(tested),

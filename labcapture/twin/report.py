@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 
 from labcapture.compare.metrics import Normalize, normalized, normalized_pair
 from labcapture.data.images import resize, to_grey
+from labcapture.data.provenance import about_sample
 from labcapture.optics.noise import variance
 from labcapture.report.page import BLUE, GREY, ORANGE, new_figure, write_page
 from labcapture.twin.estimate import Estimate
@@ -40,7 +41,11 @@ def write_twin_report(
         title="Twin of the bench",
         simulated=summary.simulated_bench,
         findings=summary.findings,
-        about={"Design": summary.design or "none, so the PSF is free-form", "Made": summary.created},
+        about={
+            "Design": summary.design or "none, so the PSF is free-form",
+            **about_sample(summary),
+            "Made": summary.created,
+        },
         summary=summary,
         record=estimate.twin.metadata.provenance.lab,
         causes=[

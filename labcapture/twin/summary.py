@@ -36,6 +36,9 @@ class FitSummary(BaseModel):
     source: str
     lab: str
     design: str | None
+    sample: str = ""
+    note: str = ""
+    dials_deg: dict[str, float] = {}
     inputs: dict[str, str]  # a fingerprint for each input, by its role
     fitted_pairs: int
     tested_pairs: int

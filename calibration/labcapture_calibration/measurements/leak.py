@@ -157,12 +157,15 @@ def remembered_core(probe: Probe) -> SharpCore | None:
     core, psf = probe.calibration.sharp_core, probe.calibration.psf
     if core is None or not psf.size or core.design != _design_of(probe.calibration):
         return None
-    if np.array_equal(core.psf, psf):
-        return core
-    found = compare_psfs(*(without_leak(one, _shifts_px(probe.calibration)[0]) for one in (psf, core.psf)))
+    return core if np.array_equal(core.psf, psf) or resembles(probe, core.psf) else None
+
+
+def resembles(probe: Probe, psf: Floats) -> bool:
+    """Whether the measured PSF may be this one in another rotation or position."""
+    pair = probe.calibration.psf, psf
+    found = compare_psfs(*(without_leak(one, _shifts_px(probe.calibration)[0]) for one in pair))
     same_size = 1 / MAX_SIZE_FACTOR < found.size < MAX_SIZE_FACTOR
-    least = max(probe.limits.min_design_correlation, found.chance)
-    return core if same_size and found.pose.correlation >= least else None
+    return same_size and found.pose.correlation >= max(probe.limits.min_design_correlation, found.chance)
 
 
 def _core(calibration: Calibration, share: float, uncertainty: float, tested: bool) -> SharpCore:

@@ -14,7 +14,7 @@ from labcapture_calibration.probing.observation import Observation
 from labcapture_calibration.probing.patterns import speckle
 from labcapture_calibration.probing.probe import Probe, View
 from labcapture_calibration.probing.tracking import Track, track
-from labcapture_calibration.record import Devices
+from labcapture_calibration.record import Devices, Light
 from labcapture_calibration.results import Check, Picture, StepResult, Value
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.bench import Bench
@@ -79,8 +79,29 @@ def check_calibration(
     probe: Probe, observed: Observation, state: BenchState, mode: DmdMode = "video"
 ) -> CalibrationCheck:
     """Compare a test pattern, the light level and mid-grey with what was stored for `state`."""
-    light, limits = probe.calibration.light[state], probe.bench.config.limits
-    images, position = _reference_images(probe, observed.over(light.roi))
+    light = probe.calibration.light[state]
+    return _compare(probe, observed, state, mode, light, *_reference_images(probe, observed.over(light.roi)))
+
+
+def matching_lights(probe: Probe, observed: Observation, lights: dict[str, Light]) -> list[str]:
+    """Those of several stored obscured states whose test pattern looks as it does now. It is measured only once."""
+    if not lights:
+        return []
+    seen = _reference_images(probe, observed.over(probe.calibration.roi))
+    checks = {name: _compare(probe, observed, "obscured", None, light, *seen) for name, light in lights.items()}
+    return [name for name, check in checks.items() if not check.optics_changed]
+
+
+def _compare(
+    probe: Probe,
+    observed: Observation,
+    state: BenchState,
+    mode: DmdMode | None,
+    light: Light,
+    images: Floats,
+    position: Track,
+) -> CalibrationCheck:
+    limits = probe.bench.config.limits
     then, now = light.witness, images.mean(axis=0)
     white_now_dn = observed.dn_per_period * light.exposure_periods
     white_then_dn = light.white_dn_per_s * light.exposure_periods * probe.period_s
@@ -111,7 +132,7 @@ def check_calibration(
     )
     brightness = _first_fault((white, "white is now saturated"), (level, f"the light is {factor:.0%} of what it was"))
     faults = optical + brightness
-    if not faults and mode in probe.calibration.response:
+    if not faults and mode and mode in probe.calibration.response:
         checks.append(_grey_change(probe, observed, mode).check(*RECALIBRATE, high=100 * _MAX_GREY_ERROR))
         faults = _first_fault((checks[-1], "mid-grey has changed, so the display's settings have changed"))
     sure = all(check.status == "ok" for check in checks)

@@ -99,7 +99,7 @@ def _turn(probe: Probe, angle_deg: float) -> Observation:
 def place_metasurface(probe: Probe, inserted: bool) -> bool:
     """Ask the operator to insert or remove it. Return False if it is fixed."""
     if not probe.bench.config.metasurface_fixed:
-        probe.bench.operator.ask(Place("metasurface", inserted))
+        probe.bench.operator.ask(Place("metasurface", inserted, probe.bench.sample * inserted))
     return not probe.bench.config.metasurface_fixed
 
 

@@ -43,13 +43,15 @@ class TurnBy(_Request):
 
 @dataclass(frozen=True)
 class Place(_Request):
-    """A request to put an element into the beam, or to take it out."""
+    """A request to put an element into the beam, or to take it out. `sample` says which metasurface."""
 
     element: Element
     inserted: bool
+    sample: str = ""
 
     def __str__(self) -> str:
         name = "the metasurface" if self.element == "metasurface" else self.element
+        name = f"the sample {self.sample}" if self.sample else name
         return f"Make sure that {name} is {'in' if self.inserted else 'out of'} the beam."
 
 

@@ -1,6 +1,7 @@
 """The true parameters of a simulated bench. Only tests may read them; calibration has to measure them."""
 
-from dataclasses import dataclass
+import zlib
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
@@ -95,6 +96,15 @@ def draw_hidden(settings: SimulatedSettings) -> Hidden:
         zernike_error_rad=rng.standard_normal(ZERNIKE_SHAPE) * settings.design_error_rad,
         rough=draw_roughness(settings),
     )
+
+
+def with_sample(hidden: Hidden, settings: SimulatedSettings, sample: str) -> Hidden:
+    """Each sample has its own fabrication errors, wedge and orientation."""
+    if not sample:
+        return hidden
+    own = draw_hidden(settings.model_copy(update={"seed": zlib.crc32(f"{settings.seed} {sample}".encode())}))
+    names = ("conversion", "leak", "shift_px", "psf_turn_deg", "psf_mirrored", "zernike_error_rad")
+    return replace(hidden, **{name: getattr(own, name) for name in names})
 
 
 def _setting_or(setting: T | None, drawn: T) -> T:

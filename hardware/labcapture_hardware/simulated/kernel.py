@@ -1,7 +1,7 @@
 """The bench's own point-spread function, in the upright image frame, and convolution with it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import cv2
 import numpy as np
@@ -15,6 +15,7 @@ from labcapture_hardware.simulated.setup import Setup
 
 # (Zernike error in rad or None, handedness) -> a centred PSF in image pixels that sums to the light that it carries.
 Optics = Callable[[Floats | None, int], Floats]
+OpticsBySample = Optics | Mapping[str, Optics]  # a single one is that of a bench with no samples
 
 LENS_BLUR_PX = 0.5
 NEGLIGIBLE = 1e-3  # a blurred beam with less than this share of the light is left out
@@ -50,26 +51,27 @@ class Kernels:
         self._hidden, self._optics = hidden, optics
         # Bilinear sampling models a camera pixel no larger than an image pixel; a larger one blurs more.
         self._blur_px = math.sqrt(LENS_BLUR_PX**2 + max(camera_px_per_pixel**-2 - 1, 0) / 12)
-        self._psfs: dict[int, Floats] = {}
+        self._psfs: dict[tuple[int, float], Floats] = {}
         self._last: tuple[object, Kernel] | None = None
 
     def of(self, setup: Setup) -> Kernel:
-        key = (setup.dials_deg, setup.inserted, setup.defocus_px, setup.decentre)
+        key = (setup.dials_deg, setup.inserted, setup.defocus_px, setup.decentre, setup.seat_deg)
         last = self._last
         if last is None or last[0] != key:
             last = self._last = key, self._build(setup)
         return last[1]
 
-    def psf(self, handedness: int) -> Floats:
+    def psf(self, handedness: int, seat_deg: float = 0.0) -> Floats:
         """The PSF as fabricated: the design with its errors, optionally mirrored in x, then rotated from x to y."""
         if self._optics is None:
             raise InputError("This simulated bench was given no optics for its metasurface.")
-        if handedness not in self._psfs:
+        if (handedness, seat_deg) not in self._psfs:
             psf = np.asarray(self._optics(self._hidden.zernike_error_rad, handedness), np.float32)
             psf = np.ascontiguousarray(psf[:, ::-1] if self._hidden.psf_mirrored else psf)
-            matrix = cv2.getRotationMatrix2D((len(psf) // 2, len(psf) // 2), -self._hidden.psf_turn_deg, 1.0)
-            self._psfs[handedness] = np.maximum(cv2.warpAffine(psf, matrix, psf.shape, flags=cv2.INTER_CUBIC), 0)
-        return self._psfs[handedness]
+            matrix = cv2.getRotationMatrix2D((len(psf) // 2, len(psf) // 2), -self._hidden.psf_turn_deg - seat_deg, 1.0)
+            turned = cv2.warpAffine(psf, matrix, psf.shape, flags=cv2.INTER_CUBIC)
+            self._psfs[handedness, seat_deg] = np.maximum(turned, 0)
+        return self._psfs[handedness, seat_deg]
 
     def _build(self, setup: Setup) -> Kernel:
         light = beams(self._hidden, setup)
@@ -77,7 +79,7 @@ class Kernels:
         sharp = light.sharp + (light.scattered * float(self.psf(1).sum()) if light.scattered else 0.0)
         threshold = NEGLIGIBLE * (sharp + light.as_designed + light.opposite)
         converted = {1: light.as_designed, -1: light.opposite}
-        blurred = [power * self.psf(handedness) for handedness, power in converted.items() if power > threshold]
+        blurred = [power * self.psf(hand, setup.seat_deg) for hand, power in converted.items() if power > threshold]
         taps = np.sum(blurred, axis=0) if blurred else np.zeros((1, 1), np.float32)
         taps = np.pad(taps, max(math.ceil(4 * blur_px) + 1 - len(taps) // 2, 0))
         taps[len(taps) // 2, len(taps) // 2] += sharp

@@ -32,7 +32,9 @@ class SimulatedOperator:
                 rig.turn(dial, on_dial(start_deg + angle_deg))
             case Place("metasurface", False) if self._metasurface_fixed:
                 raise LabError("The metasurface of this bench must not be moved.")
-            case Place(element, inserted):
+            case Place(element, inserted, sample):
+                if sample:
+                    rig.swap(sample)
                 rig.place(element, inserted)
             case Adjust("focus"):
                 _maximise([rig.setup.defocus_px], 1.6, 0.1, lambda knob: rig.change(defocus_px=knob[0]), request)

@@ -4,14 +4,16 @@ import logging
 import math
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.clock import Clock, SystemClock, VirtualClock
+from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.operator import Dial, Element
 from labcapture_hardware.bench_file import BenchFile
 from labcapture_hardware.devices import DmdMode, Roi
@@ -21,9 +23,9 @@ from labcapture_hardware.simulated.display import SimulatedDisplay
 from labcapture_hardware.simulated.dlpc900 import FakeDlpc900
 from labcapture_hardware.simulated.exposure import Exposure
 from labcapture_hardware.simulated.faults import Fault, FaultPlan
-from labcapture_hardware.simulated.hidden import draw_hidden
+from labcapture_hardware.simulated.hidden import Hidden, draw_hidden, with_sample
 from labcapture_hardware.simulated.imaging import Imaging
-from labcapture_hardware.simulated.kernel import Kernel, Optics
+from labcapture_hardware.simulated.kernel import Kernel, OpticsBySample
 from labcapture_hardware.simulated.mirrors import Mirrors, planes_of
 from labcapture_hardware.simulated.operator import SimulatedOperator
 from labcapture_hardware.simulated.scene import Scene
@@ -49,13 +51,18 @@ class _RealClock(SystemClock):
 
 
 class Rig:
-    """Any thread may use `setup`, `turn`, `place`, `change`, `cause` and `mend`. The rest is for tests and fakes."""
+    """Any thread may use `setup`, `turn`, `place`, `swap`, `change`, `cause` and `mend`. The rest is for tests."""
 
-    def __init__(self, config: BenchFile, folder: Path, optics: Optics | None, realtime: bool) -> None:
+    def __init__(self, config: BenchFile, folder: Path, optics: OpticsBySample | None, realtime: bool) -> None:
         settings = self.settings = config.simulated or SimulatedSettings()
-        hidden = self.hidden = draw_hidden(settings)
+        hidden = self._hidden = draw_hidden(settings)
         self._config, self._folder = config, folder
-        saved = setup.load_saved(folder, settings.seed, setup.first_setup(settings, hidden, config.metasurface_fixed))
+        self._optics = optics if isinstance(optics, Mapping) else {"": optics}
+        self._sample = lru_cache(maxsize=4)(self._make_sample)
+        first = setup.first_setup(settings, hidden, config.metasurface_fixed, next(iter(self._optics)))
+        saved = setup.load_saved(folder, settings.seed, first)
+        if saved.setup.sample not in self._optics:  # it was deleted from the bench file
+            saved = saved.model_copy(update={"setup": saved.setup.model_copy(update={"sample": first.sample})})
         self._saved = saved.model_copy(update={"connections": saved.connections + 1})
         self.setup = self._saved.setup
         # A killed process may have run for a while after its last save, and time must not run backwards.
@@ -68,7 +75,6 @@ class Rig:
         self.display = SimulatedDisplay(
             self.clock, settings.refresh_hz, hidden.display_ppm, config.mirrors_per_pixel, jitter, self.sync
         )
-        self.imaging = Imaging(hidden, optics, config.image_px, config.mirrors_per_pixel, settings.coherence)
         self.sensor = Sensor(settings.seed, noise, hidden.rough, settings.monochrome)
         serial = str(40_000_000 + settings.seed)
         self.ace2 = FakeAce2(self, self.clock, serial, hidden.camera_ppm, settings.camera_gamma)
@@ -88,6 +94,12 @@ class Rig:
     def place(self, element: Element, inserted: bool) -> None:
         others = {found for found in self.setup.inserted if found != element}
         self.change(inserted=sorted(others | {element} if inserted else others))
+
+    def swap(self, sample: str) -> None:
+        """Put another sample into the holder."""
+        if sample not in self._optics:
+            raise InputError(f"The simulated bench has no sample `{sample}`.")
+        self.change(sample=sample)
 
     def change(self, **changes: object) -> None:
         """Set fields of `setup`, such as `defocus_px`."""
@@ -127,6 +139,14 @@ class Rig:
                 log.warning("The simulated bench's state could not be saved: %s", error)
 
     # The ground truth, for tests.
+
+    @property
+    def hidden(self) -> Hidden:
+        return self._sample(self.setup.sample)[0]
+
+    @property
+    def imaging(self) -> Imaging:
+        return self._sample(self.setup.sample)[1]
 
     def record_truth(self) -> TruthLog:
         """Start logging the true content of each delivered frame."""
@@ -179,8 +199,13 @@ class Rig:
         return self._scene.expose(begin_s, end_s, self.setup)
 
     def electrons(self, exposure: Exposure, roi: Roi) -> Floats:
-        light_s, duration_s = self.imaging.light(exposure, roi), exposure.duration_s
+        light_s, duration_s = self._sample(exposure.setup.sample)[1].light(exposure, roi), exposure.duration_s
         return self.sensor.electrons(light_s, exposure.led, exposure.room_light * duration_s, duration_s, roi)
+
+    def _make_sample(self, sample: str) -> tuple[Hidden, Imaging]:
+        hidden, sizes = with_sample(self._hidden, self.settings, sample), self._config
+        optics, coherence = self._optics[sample], self.settings.coherence
+        return hidden, Imaging(hidden, optics, sizes.image_px, sizes.mirrors_per_pixel, coherence)
 
     def _clear_faults(self) -> None:
         with self._lock:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from labcapture_hardware.base.settings import Settings
+from labcapture_hardware.base.settings import Name, Settings
 from labcapture_hardware.devices import BenchState
 
 _Share = Annotated[float, Field(ge=0, le=1)]
@@ -18,6 +18,7 @@ class SimulatedSettings(Settings):
 
     seed: int = Field(default=0, ge=0)
     design: str | None = None  # the metasurface in the beam; None is the bench's own design, or else `example`
+    samples: dict[Name, str] = Field(default_factory=dict)  # the same for each sample, also for one that is not listed
 
     light: float = Field(default=1.0, ge=0)  # 1 gives 80% of full scale in one unobscured period; 0 blocks the beam
     coherence: float = Field(default=0.0, ge=0, le=1)  # share of the light that adds in amplitude

@@ -20,6 +20,8 @@ class Setup(Settings):
     decentre: tuple[float, float]
     led: float = 1.0  # its output, relative to a new LED
     bump_px: tuple[float, float] = (0.0, 0.0)  # how far the camera has been moved
+    sample: str = ""  # in the metasurface's holder
+    seat_deg: float = 0.0  # how far it is rotated there
 
 
 class SavedBench(SettingsFile):
@@ -35,7 +37,7 @@ def on_dial(angle_deg: float) -> float:
     return round(angle_deg * 4) / 4 % 360
 
 
-def first_setup(settings: SimulatedSettings, hidden: Hidden, metasurface_fixed: bool) -> Setup:
+def first_setup(settings: SimulatedSettings, hidden: Hidden, metasurface_fixed: bool, sample: str = "") -> Setup:
     obscured = settings.state == "obscured"
     lp1 = hidden.source_axis_deg
     qwp1 = lp1 - 45 * hidden.designed_for
@@ -48,6 +50,7 @@ def first_setup(settings: SimulatedSettings, hidden: Hidden, metasurface_fixed: 
         inserted=(*DIALS, "metasurface") if obscured or metasurface_fixed else DIALS,
         defocus_px=settings.defocus_px,
         decentre=settings.decentre,
+        sample=sample,
     )
 
 

@@ -90,7 +90,8 @@ class CaptureSession:
             )
             self._retrier.retry(fit, error)
             stored = latest_calibration(self._bench.folder)
-            if stored and stored.created == calibration.created:
+            same = stored and (stored.created, stored.sample) == (calibration.created, calibration.sample)
+            if stored and same and not calibration.turned_deg:
                 store_calibration(self._bench.folder, stored.replace(proof=stored.proof | {state: baselines[0].model}))
         save_baseline(self._run.path, baselines[0])
         return baselines[0]

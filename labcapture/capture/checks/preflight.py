@@ -14,6 +14,7 @@ from labcapture.capture.run import BENCH, Run
 from labcapture.capture.sequence import Sequence
 from labcapture.data.imageset import ImageSet, describe_shape
 from labcapture_calibration.ensure import GateFailed, ensure_calibrated
+from labcapture_calibration.recognition import recognise_sample
 from labcapture_calibration.record import Calibration
 from labcapture_hardware.base.errors import BenchError, InputError, LabError
 from labcapture_hardware.base.findings import Finding, carried, failure
@@ -87,8 +88,12 @@ def check_same_run(run: Run, sequence: Sequence, bench: BenchFile) -> None:
     if changed := sequence.differences(run.sequence):
         raise InputError(f"{run.path} was started with another sequence: {', '.join(changed)} changed.", _NEW_RUN)
     first = read_settings(run.path / BENCH, BenchFile)
-    keys = ("name", "image_px", "mirrors_per_pixel", "design", "simulated")
+    keys = ("name", "image_px", "mirrors_per_pixel", "simulated")
     changed = [key for key in keys if getattr(first, key) != getattr(bench, key)]
+    sample = run.record.sample
+    if sequence.state == "obscured" or not (first.samples or bench.samples):
+        changed += ["samples"] * (sample not in bench.samples if first.samples else bool(bench.samples))
+        changed += ["design"] * (first.design_of(sample) != bench.design_of(sample))
     changed += [key for key in ("serial", "gain_db") if getattr(first.camera, key) != getattr(bench.camera, key)]
     if changed:
         raise InputError(f"{run.path} was started on another bench: {', '.join(changed)} changed.", _NEW_RUN)
@@ -120,14 +125,19 @@ def run_preflight(
     if not Preflight(findings).go:
         return Preflight(findings)
 
+    recognised: list[Finding] = []
     try:
+        if bench.config.samples and sequence.state == "obscured":
+            sample, finding = recognise_sample(bench, progress)
+            bench, recognised = replace(bench, sample=sample), [finding]
+            findings += [finding] * (finding.status == "ok")
         calibration = ensure_calibrated(
             bench,
             sequence.state,
             sequence.dmd_mode,
             accept=accept,
             on_accepted=lambda _, finding: findings.append(record_accepted(finding)),
-            predicted_psf=predicted_psf(bench.config),
+            predicted_psf=predicted_psf(bench.config, bench.sample),
             progress=progress,
         )
     except GateFailed as error:
@@ -162,7 +172,7 @@ def run_preflight(
     findings.append(computer.check_disk(out, count * plan.frame_bytes))
     findings.append(check_duration(sequence, plan, calibration, model, images, count, bool(resumed)))
     names = tuple(sorted({finding.code for finding in accepted}))
-    return Preflight(findings, calibration, exposure, carried(accepted), names).carrying(measured)
+    return Preflight(findings, calibration, exposure, carried(accepted), names).carrying([*recognised, *measured])
 
 
 def _check_screen(sequence: Sequence, bench: Bench) -> Finding:

@@ -7,11 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from labcapture.bench import load_bench
+from labcapture.capture.conditions import Conditions
 from labcapture.capture.importing.recording import Recording
 from labcapture.data.provenance import now
 from labcapture_calibration.geometry import Geometry
 from labcapture_calibration.record import Calibration, Devices
-from labcapture_calibration.store import latest_calibration
+from labcapture_calibration.samples import calibration_of
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.bench import bench_folder
 from labcapture_hardware.bench_file import BenchFile
@@ -52,12 +53,17 @@ def given_roi(recording: Recording, roi: Sequence[float], state: BenchState, ima
     return Given(calibration, state, recording.red_site, geometry.shifted(np.negative(recording.red_site)))
 
 
-def given_bench(recording: Recording, bench: Path | str | None, state: BenchState, image_px: int) -> Given:
+def given_bench(
+    recording: Recording, bench: Path | str | None, state: BenchState, image_px: int, sample: str | None
+) -> Given:
     try:
         config = load_bench(bench)
     except InputError as error:
         raise InputError(error.cause, f"{error.advice} Or give `--roi` and `--dark` instead.") from None
-    calibration = latest_calibration(bench_folder(config))
+    sample = Conditions.checked(config, state, sample, "", {}).sample if config.samples else ""
+    if config.samples and state == "obscured" and not sample:
+        raise InputError(f"The bench `{config.name}` has several samples.", "Name the one recorded.", "--sample NAME")
+    calibration = calibration_of(config, bench_folder(config), sample)
     if calibration is None or calibration.framing is None:
         remedy = "Give `--roi` and `--dark` instead, or calibrate the bench."
         raise InputError(f"The bench `{config.name}` has no calibration.", remedy, "labcapture calibrate")

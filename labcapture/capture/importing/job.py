@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence as SequenceOf
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +46,7 @@ def import_frames(
     roi: SequenceOf[float] | None = None,
     dark: Path | str | None = None,
     state: BenchState = "obscured",
+    sample: str | None = None,
     progress: Progress | None = None,
 ) -> RunSummary:
     """Make a run from `frames` that other software recorded while the images of `dataset` were shown in order.
@@ -67,14 +69,17 @@ def import_frames(
             recording.checked(read_image(dark), dark)
         elif roi:
             raise InputError("`--roi` needs `--dark`.", "Give a frame of a black screen, recorded in the same way.")
-        given = given_roi(recording, roi, state, image_px) if roi else given_bench(recording, bench, state, image_px)
+        from_bench = partial(given_bench, recording, bench, state, image_px, sample)
+        given = given_roi(recording, roi, state, image_px) if roi else from_bench()
         if roi and bench:  # the calibration still gives the PSF, and with it the exact position
-            given = replace(given_bench(recording, bench, state, image_px), geometry=given.geometry, box=None)
+            given = replace(from_bench(), geometry=given.geometry, box=None)
         region, pairs, gamma = _pair(recording, given, dark, Shown(images), progress)
         calibration, source = region.calibration, Source(images, images.fingerprint())
         findings = (*given.calibration.findings(state, "video"), *region.findings)
-        config = given.config if state == "obscured" else None
-        record = new_record(source, config, findings, simulated=calibration.simulated, roi=calibration.roi)
+        sample = given.calibration.sample or sample or ""
+        design = given.config.design_of(sample) if given.config and state == "obscured" else None
+        fields = {"simulated": calibration.simulated, "roi": calibration.roi, "sample": sample}
+        record = new_record(source, design, findings, **fields)
         sequence = Sequence(name="imported", state=state, inverse_curve=False)
         with (
             result_folder(out, RECORD) as scratch,
