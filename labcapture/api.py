@@ -6,6 +6,9 @@ if TYPE_CHECKING:
     from labcapture.app.launch import open_window as open_window
     from labcapture.bench import connect as connect, load_bench as load_bench, standby as standby
     from labcapture.calibrate import calibrate as calibrate, calibration_report as calibration_report
+    from labcapture.campaigns.file import Campaign as Campaign, Grid as Grid, load_campaign as load_campaign
+    from labcapture.campaigns.job import plan_campaign as plan_campaign, run_campaign as run_campaign
+    from labcapture.campaigns.summary import CampaignSummary as CampaignSummary
     from labcapture.capture.acquisition.views import LiveView as LiveView, Tally as Tally
     from labcapture.capture.checks.preflight import NoGo as NoGo, Preflight as Preflight
     from labcapture.capture.engine import capture as capture, preflight as preflight

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 import labcapture.api as lc
-from labcapture.cli.options import Accept, BenchName, Out, Overwrite, Sample
+from labcapture.cli.options import Accept, BenchName, Out, Overwrite, Realtime, Sample
 from labcapture.runtime.results import REPORT_FILE
 
 RunFolder = Annotated[Path, typer.Argument(metavar="RUN", help="The folder that `capture` or `import` wrote.")]
@@ -17,7 +17,7 @@ def capture(
     dataset: Annotated[Path, typer.Option("--dataset", help="The image set to show.")],
     out: Out,
     bench: BenchName = None,
-    realtime: Annotated[bool, typer.Option("--realtime", help="Run a simulated bench on the real clock.")] = False,
+    realtime: Realtime = False,
     check: Annotated[bool, typer.Option("--preflight", help="Only run the checks before a capture.")] = False,
     accept: Accept = None,
     sample: Sample = None,

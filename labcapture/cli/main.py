@@ -11,14 +11,27 @@ import typer
 from typer.core import TyperGroup
 
 from labcapture import __version__
-from labcapture.cli import calibrate, capture, compare, dataset, doctor, export, fit, pillars, simulate, start, train
+from labcapture.cli import (
+    calibrate,
+    campaign,
+    capture,
+    compare,
+    dataset,
+    doctor,
+    export,
+    fit,
+    pillars,
+    simulate,
+    start,
+    train,
+)
 from labcapture_hardware.base.errors import LabError, as_lab_error
 
 # The headings of `--help`, in the order of the work.
 _SECTIONS = {
     "Start here": ("demo", "gui"),
     "1. Prepare": ("dataset", "doctor", "calibrate"),
-    "2. Capture": ("capture", "import", "status", "recover", "process", "standby"),
+    "2. Capture": ("capture", "campaign", "import", "status", "recover", "process", "standby"),
     "3. Compare with simulation": ("simulate", "compare", "fit"),
     "4. Train": ("train", "study"),
     "5. Export and fabricate": ("export", "pillars"),
@@ -53,6 +66,7 @@ app = _group(
     *(start.demo, start.gui, doctor.doctor, calibrate.calibrate, simulate.simulate, compare.compare, fit.fit),
     *(capture.capture, capture.import_, capture.status, capture.recover, capture.process, train.study, pillars.pillars),
     doctor.standby,
+    campaign.campaign,
 )
 _datasets = dataset.sample, dataset.coco, dataset.folder, dataset.video
 _trainings = train.classifier, train.evaluate, train.codesign, train.reconstruct

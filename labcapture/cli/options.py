@@ -18,6 +18,7 @@ BenchName = Annotated[
         "--bench", help="A bench file, `simulated`, `simulated-rough` or `simulated-faulty`. Default: bench.yaml here."
     ),
 ]
+Realtime = Annotated[bool, typer.Option("--realtime", help="Run a simulated bench on the real clock.")]
 Sample = Annotated[
     str | None,
     typer.Option("--sample", metavar="NAME", help="The metasurface to use. Default: the one that the light shows."),

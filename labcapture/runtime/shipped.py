@@ -1,11 +1,14 @@
 """Finding the sequence, bench, design, study and campaign files that come with labcapture."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar
+
+from pydantic import BaseModel
 
 from labcapture_hardware.base.errors import InputError
 
 Kind = Literal["sequence", "bench", "design", "study", "campaign"]
+S = TypeVar("S", bound=BaseModel)
 
 _PACKAGE = Path(__file__).parents[1]
 # The folder is inside the package in a wheel, and next to it in a checkout.
@@ -31,3 +34,15 @@ def find_file(kind: Kind, path_or_name: str | Path) -> Path:
     if str(path_or_name) in shipped:
         return shipped[str(path_or_name)]
     raise InputError(f"There is no {kind} file {path_or_name}.", f"Give a path, or one of: {', '.join(shipped)}.")
+
+
+def resolve_paths(settings: S, folder: Path, *keys: str) -> S:
+    """Text that names no file in `folder` is left unchanged: it may be the name of a shipped file."""
+    changes: dict[str, Path | str] = {}
+    for key in keys:
+        value = getattr(settings, key)
+        if isinstance(value, Path):
+            changes[key] = (folder / value).resolve()
+        elif value and (folder / value).is_file():
+            changes[key] = str((folder / value).resolve())
+    return settings.model_copy(update=changes)

@@ -5,8 +5,8 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from labcapture.learning.settings import Classification, Codesign, ReconstructSettings, S, SensorSettings
-from labcapture.runtime.shipped import find_file
+from labcapture.learning.settings import Classification, Codesign, ReconstructSettings, SensorSettings
+from labcapture.runtime.shipped import find_file, resolve_paths
 from labcapture_hardware.base.settings import Settings, SettingsFile, read_settings
 
 
@@ -52,17 +52,5 @@ def load_study(path_or_name: str | Path) -> Study:
     """Read a study file, or the shipped `small` or `paper`. Paths relative to the file are made absolute."""
     path = find_file("study", path_or_name)
     study = read_settings(path, Study)
-    lab = study.lab and _resolve_paths(study.lab, path.parent, "bench", "sequence", "set", "reference_set")
-    return _resolve_paths(study, path.parent, "dataset", "design", "twin").model_copy(update={"lab": lab})
-
-
-def _resolve_paths(settings: S, folder: Path, *keys: str) -> S:
-    """Text that names no file in `folder` is left unchanged: it may be the name of a shipped file."""
-    changes: dict[str, Path | str] = {}
-    for key in keys:
-        value = getattr(settings, key)
-        if isinstance(value, Path):
-            changes[key] = (folder / value).resolve()
-        elif value and (folder / value).is_file():
-            changes[key] = str((folder / value).resolve())
-    return settings.model_copy(update=changes)
+    lab = study.lab and resolve_paths(study.lab, path.parent, "bench", "sequence", "set", "reference_set")
+    return resolve_paths(study, path.parent, "dataset", "design", "twin").model_copy(update={"lab": lab})

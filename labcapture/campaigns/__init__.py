@@ -1,0 +1,1 @@
+"""Campaigns: many captures from one file, each processed, compared and audited."""

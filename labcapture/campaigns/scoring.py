@@ -1,0 +1,37 @@
+"""Scoring one capture: process it, compare it with its simulation, and audit it."""
+
+from pathlib import Path
+
+from labcapture.audit.job import audit_set
+from labcapture.campaigns.folder import Entry, Places
+from labcapture.capture.process import process_run
+from labcapture.capture.run import CALIBRATION, Run
+from labcapture.compare.sets import compare_sets
+from labcapture.optics.simulate import simulate_set
+from labcapture_calibration.record import PSF_FILE
+from labcapture_hardware.base.findings import carried
+from labcapture_hardware.base.progress import Progress
+
+
+def score_capture(places: Places, source: Path, entry: Entry, progress: Progress) -> None:
+    """Fill `entry` step by step, so that it keeps what was found before a step failed."""
+    with Run(places.run) as run:
+        obscured, design, leak = run.sequence.state == "obscured", run.design, run.calibration.leak
+    entry.scored = process_run(places.run, places.lab, overwrite=True, progress=progress).run.proved
+    entry.scores, entry.findings = {"leak_percent": 100 * leak} if obscured and leak is not None else {}, ()
+
+    audit = audit_set(source, places.audit, lab=places.lab, allow_partial=True, overwrite=True, progress=progress)
+    entry.scores["effective_px"], entry.findings = audit.effective_px, audit.findings
+
+    if obscured:
+        psf = None if design else places.run / CALIBRATION / PSF_FILE
+        with simulate_set(
+            source, places.simulated, design=design or None, psf=psf, like=places.lab, overwrite=True, progress=progress
+        ):
+            pass
+    expected = places.simulated if obscured else source
+    found = compare_sets(expected, places.lab, places.comparison, allow_partial=True, overwrite=True, progress=progress)
+    summary = found.summary
+    scores = {"ssim": summary.ssim_mean, "rmse": summary.rmse_mean, "noise_ceiling_ssim": summary.noise_ceiling_ssim}
+    entry.scores |= {key: score for key, score in scores.items() if score is not None}
+    entry.findings = carried(entry.findings, summary.findings)
