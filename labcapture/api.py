@@ -82,6 +82,10 @@ if TYPE_CHECKING:
     from labcapture.optics.psf_file import read_psf as read_psf
     from labcapture.optics.simulate import simulate_set as simulate_set
     from labcapture.report.morning import write_morning_page as write_morning_page
+    from labcapture.results.overlaid import Overlay as Overlay
+    from labcapture.results.overlay import overlay_results as overlay_results
+    from labcapture.results.row import Result as Result
+    from labcapture.results.table import list_results as list_results
     from labcapture.twin.fit import fit_twin as fit_twin
     from labcapture.twin.model import Twin as Twin, load_twin as load_twin
     from labcapture.twin.module import TwinModule as TwinModule

@@ -1,5 +1,6 @@
 """The working folder: where the application puts its results, and which results are already there."""
 
+import functools
 import itertools
 import re
 from collections.abc import Iterable
@@ -12,6 +13,7 @@ import numpy as np
 
 import labcapture.api as lc
 from labcapture.data.provenance import SetFile
+from labcapture.results.find import COMPARISON, DESIGN, MODEL, RUN, SET, STUDY, TWIN, Found, find_folders, look_at
 from labcapture.runtime.results import unfinished
 from labcapture_hardware.base.settings import read_settings
 
@@ -19,10 +21,7 @@ if TYPE_CHECKING:
     from labcapture.capture.storage.index import Check, Event
 
 ResultFolder = Literal["datasets", "runs", "sets", "reports", "models"]
-# The file that marks each kind of result. The modules that write them are too slow to import at start-up.
-SET, RUN, COMPARISON, TWIN = "set.yaml", "run.yaml", "shuffled.csv", "twin.yaml"
-DESIGN, STUDY, MODEL = "design.yaml", "study.json", "model.safetensors"
-_NOT_A_RESULT = re.compile(r"\.(unfinished|partial-[0-9a-f]{6})$")
+_REMEMBERED = 4096
 
 
 class Optics(NamedTuple):
@@ -90,27 +89,25 @@ def identify_optics(optics: str) -> Optics:
 
 
 def take_inventory(extra_paths: Iterable[Path] = ()) -> Inventory:
-    """List the results up to two folders deep, and at `extra_paths`. Those that cannot be read are left out."""
-    folders = {*Path().glob("[!.]*/"), *Path().glob("[!.]*/*/"), *map(short_path, extra_paths)}
-    folders = {folder for folder in folders if not any(_NOT_A_RESULT.search(part) for part in folder.parts)}
+    """List the results in the working folder and at `extra_paths`. Those that cannot be read are left out."""
+    everything = {found.path: found for found in (*map(look_at, map(short_path, extra_paths)), *find_folders(Path()))}
+    # A study has dozens of sets of its own. Only its classifiers are offered.
+    folders = [found for found in everything.values() if found.inside != "study" and found.path != Path()]
     sets, runs, compared_s, designs = (_modified_s(folders, name) for name in (SET, RUN, COMPARISON, DESIGN))
-    # Co-designs and studies keep classifiers in sub-folders. A set with a model is a reconstruction.
-    folders_of_models = folders.union(
-        *(design.glob("*/") for design in designs), *(study.glob("models/*/") for study in _modified_s(folders, STUDY))
-    )
+    classifiers = (found for found in everything.values() if SET not in found.files)  # and no reconstructions
     inventory = Inventory(
-        captured_since=max(_modified_s(runs, "frames").values(), default=0) > max(compared_s.values(), default=0),
+        captured_since=max(map(_captured_s, runs), default=0) > max(compared_s.values(), default=0),
         comparisons=list(compared_s),
         twins=list(_modified_s(folders, TWIN)),
-        models=list(_modified_s(folders_of_models.difference(sets), MODEL)),
+        models=list(_modified_s(classifiers, MODEL)),
         designs=[folder / DESIGN for folder in designs],
     )
     for path in sets:
         with suppress(lc.LabError):
-            inventory.sets[path] = read_settings(path / SET, SetFile)
+            inventory.sets[path] = _read_set(everything[path], _stamp(everything[path]))
     for path in runs:
         with suppress(lc.LabError, OSError, ValueError, EOFError):
-            inventory.runs[path] = _read_run(path)
+            inventory.runs[path] = _read_run(everything[path], _stamp(everything[path]))
     return inventory
 
 
@@ -119,9 +116,24 @@ def run_history(path: Path) -> "tuple[lc.RunSummary, list[Check], list[Event]]":
         return run.summary(), run.index.checks(), run.index.events()
 
 
-def _read_run(path: Path) -> FoundRun:
+def _stamp(found: Found) -> object:
+    """It changes with the folder's files. The window looks often, and reads only what has changed."""
+    with suppress(OSError):
+        states = [(found.path / name).stat() for name in sorted(found.files)]
+        return Path.cwd(), *((state.st_mtime_ns, state.st_size) for state in states)
+    return object()
+
+
+@functools.lru_cache(_REMEMBERED)
+def _read_set(found: Found, _: object) -> SetFile:
+    return read_settings(found.path / SET, SetFile)
+
+
+@functools.lru_cache(_REMEMBERED)
+def _read_run(found: Found, _: object) -> FoundRun:
     from labcapture.capture.run import BENCH, SEQUENCE
 
+    path = found.path
     with lc.Run(path) as run:
         summary = run.summary()
         design = read_settings(path / BENCH, lc.BenchFile).design if (path / BENCH).is_file() else None
@@ -130,7 +142,7 @@ def _read_run(path: Path) -> FoundRun:
             path=path,
             summary=summary,
             dataset=short_path(run.record.dataset),
-            resumable=run.record.plan is not None and not summary.complete,
+            resumable=run.record.plan is not None and not summary.complete and found.inside != "campaign",
             obscured=run.sequence.state == "obscured",
             optics=design or str(measured[0] if measured else ""),
             sequence_file=path / SEQUENCE,
@@ -138,10 +150,16 @@ def _read_run(path: Path) -> FoundRun:
         )
 
 
-def _modified_s(folders: Iterable[Path], name: str) -> dict[Path, float]:
-    """The folders that hold this name, with its modification time, newest first."""
+def _captured_s(run: Path) -> float:
+    with suppress(OSError):
+        return (run / "frames").stat().st_mtime
+    return 0
+
+
+def _modified_s(folders: Iterable[Found], name: str) -> dict[Path, float]:
+    """The folders that hold this file, with its modification time, newest first."""
     times_s = {}
-    for folder in folders:
+    for folder in (found.path for found in folders if name in found.files):
         with suppress(OSError):
             times_s[folder] = (folder / name).stat().st_mtime
     return dict(sorted(times_s.items(), key=lambda item: item[1], reverse=True))

@@ -12,6 +12,7 @@ from typer.core import TyperGroup
 
 from labcapture import __version__
 from labcapture.cli import calibrate, capture, compare, dataset, doctor, export, fit, pillars, simulate, start, train
+from labcapture.cli.results import results
 from labcapture_hardware.base.errors import LabError, as_lab_error
 
 # The headings of `--help`, in the order of the work.
@@ -22,6 +23,7 @@ _SECTIONS = {
     "3. Compare with simulation": ("simulate", "compare", "fit"),
     "4. Train": ("train", "study"),
     "5. Export and fabricate": ("export", "pillars"),
+    "At any time": ("results",),
 }
 
 
@@ -53,6 +55,7 @@ app = _group(
     *(start.demo, start.gui, doctor.doctor, calibrate.calibrate, simulate.simulate, compare.compare, fit.fit),
     *(capture.capture, capture.import_, capture.status, capture.recover, capture.process, train.study, pillars.pillars),
     doctor.standby,
+    results,
 )
 _datasets = dataset.sample, dataset.coco, dataset.folder, dataset.video
 _trainings = train.classifier, train.evaluate, train.codesign, train.reconstruct

@@ -7,8 +7,9 @@ from PyQt6.QtCore import Qt, pyqtSignal
 
 import labcapture.api as lc
 from labcapture.app.controller import BenchController, CaptureInputs
-from labcapture.app.inventory import RUN, FoundRun, run_history, short_path, unused_path
+from labcapture.app.inventory import FoundRun, run_history, short_path, unused_path
 from labcapture.capture.checks.gates import GATES
+from labcapture.results.find import RUN
 from labcapture.runtime.results import REPORT_FILE
 from labcapture_gui.app_state import AppState
 from labcapture_gui.jobs import Activity, R, Task

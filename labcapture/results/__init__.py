@@ -1,0 +1,1 @@
+"""The results in a working folder: finding them, their table, and overlays of several."""

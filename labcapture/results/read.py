@@ -1,0 +1,213 @@
+"""Reading a result's row from its small files.
+
+Each kind's own reader takes ten times as long, so it is used only for version 1, whose findings it has to work out.
+"""
+
+import functools
+import json
+import math
+import re
+from collections.abc import Callable
+from contextlib import closing, suppress
+from datetime import datetime
+from typing import Any
+
+import yaml
+from pydantic import TypeAdapter
+
+from labcapture.capture.findings import drift, incomplete
+from labcapture.capture.storage.index import Index
+from labcapture.results.find import METRICS, OVERLAY, RUN, SET, SUMMARY, TWIN, Found, Kind
+from labcapture.results.row import Result
+from labcapture_hardware.base.errors import InputError, LabError
+from labcapture_hardware.base.findings import Finding, carried
+
+Values = dict[str, Any]
+NEWEST_VERSION: dict[Kind, int] = {
+    **dict.fromkeys(("set", "run", "comparison", "twin", "training", "study"), 2),
+    **dict.fromkeys(("audit", "campaign", "overlay"), 1),
+}
+_MAX_BYTES = 20_000_000
+_ABOUT = ("sample", "note", "design")
+_KEYS = {"version", "kind", "created", *_ABOUT, "dials_deg", "simulated", "simulated_bench", "findings", "images"}
+_BLOCK = re.compile(r"^(\w+):.*(?:\n[ \-#].*|\n(?=\n))*", re.MULTILINE)  # a top-level key, with its value
+_FINDINGS = TypeAdapter(tuple[Finding, ...])
+_UNFINISHED = Finding("unfinished", "warning", "Unfinished", "It has no summary yet.", "Start it again to resume it.")
+
+
+class _Newer(InputError):
+    pass
+
+
+def read_result(found: Found, name: str) -> Result:
+    """A result that cannot be read gets a finding that says why."""
+    assert found.kind
+    try:
+        values = _READERS[found.kind](found)
+        created = datetime.fromisoformat(values["created"]) if values.get("created") else _modified(found)
+        return Result(
+            found.path,
+            name,
+            found.kind,
+            created.astimezone(),
+            str(values.get("type") or ""),
+            *(str(values.get(key) or "") for key in _ABOUT),  # type: ignore[arg-type]
+            dials_deg={dial: float(angle) for dial, angle in (values.get("dials_deg") or {}).items()},
+            simulated_bench=str(values.get("simulated_bench")).lower() == "true",
+            findings=_findings(values),
+            images=None if values.get("images") is None else int(values["images"]),
+            **{key: _number(values.get(key)) for key in ("ssim", "rmse", "effective_px", "ap", "accuracy")},
+        )
+    except _Newer as error:
+        finding = Finding("newer", "failed", "", error.cause, error.remedy)
+    except LabError as error:
+        finding = Finding("damaged", "failed", "", error.cause, error.remedy, command=error.command)
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError, yaml.YAMLError):
+        cause = f"A file of this {found.kind} is damaged, or cannot be read."
+        finding = Finding("damaged", "failed", "", cause, "Restore it from a backup, or make it again.")
+    return Result(found.path, name, found.kind, _modified(found).astimezone(), findings=(finding,))
+
+
+def _set(found: Found) -> Values:
+    values = _stored(found, SET, "images.npy", "manifest.csv")
+    if int(values.get("version", 2)) == 1:
+        from labcapture.data.provenance import read_provenance
+
+        values["findings"] = read_provenance(found.path / SET).findings
+    with (found.path / "images.npy").open("rb") as file:
+        shape = re.search(rb"'shape': \((\d+),", file.read(256))
+    if not shape:
+        raise InputError(f"{found.path / 'images.npy'} is damaged.", "Make the set again.")
+    return values | {"type": values.get("kind", "source"), "images": shape[1]}
+
+
+def _run(found: Found) -> Values:
+    values = _stored(found, RUN)
+    if int(values["version"]) == 1:
+        from labcapture.capture.run import Run
+
+        with Run(found.path) as run:
+            summary = run.summary()
+            proved, findings, values["design"] = summary.proved, summary.findings, run.design
+    else:
+        if "checksums" not in values:  # its last key
+            raise InputError(f"{found.path / RUN} is truncated.", "Restore it from a backup.")
+        with closing(Index(found.path / "index.sqlite")) as index:
+            proved, live = index.value("SELECT count(*) FROM captures"), values["plan"]
+            findings = (*_findings(values), *drift(index, live), *incomplete(proved, int(values["images"]), live))
+    return values | {"images": proved, "findings": findings, "simulated_bench": values["simulated"]}
+
+
+def _comparison(found: Found) -> Values:
+    values = _stored(found, SUMMARY, "pairs.csv")
+    scores = {"images": values["pairs"], "ssim": values["ssim_mean"], "rmse": values["rmse_mean"]}
+    return values | scores | {"type": values["normalize"]}
+
+
+def _twin(found: Found) -> Values:
+    values = _stored(found, TWIN, "twin.npz")
+    summary = _stored(found, SUMMARY) if SUMMARY in found.files else {}
+    if int(values["version"]) == 1 or not summary:
+        from labcapture.twin.model import load_twin
+
+        twin = load_twin(found.path)
+        summary = twin.provenance.model_dump(mode="json") | summary | {"findings": twin.findings}
+    return summary | {"images": summary.get("tested_pairs"), "type": summary.get("normalize")}
+
+
+def _training(found: Found) -> Values:
+    values = _learnt(_stored(found, METRICS))
+    if not values["kind"]:
+        raise InputError(f"{found.path / METRICS} is not that of a training.")
+    scores = {key: values.get(key, values.get(f"val_{key}")) for key in ("ap", "accuracy")}
+    return values | scores | {"type": values["kind"], "images": values.get("test_images")}
+
+
+def _study(found: Found) -> Values:
+    """The scores are those behind the metasurface: in the lab, or else in simulation."""
+    if SUMMARY not in found.files:
+        return {"findings": [_UNFINISHED]}
+    values = _learnt(_stored(found, SUMMARY))
+    condition = "lab" if "lab" in values["conditions"] else "simulated"
+    return values | {key: values["conditions"][condition][key] for key in ("ap", "accuracy")} | {"type": condition}
+
+
+def _audit(found: Found) -> Values:
+    values = _stored(found, SUMMARY)
+    return values | {"effective_px": values["effective_px"]}
+
+
+def _campaign(found: Found) -> Values:
+    return _stored(found, SUMMARY) if SUMMARY in found.files else {"findings": [_UNFINISHED]}
+
+
+_READERS: dict[Kind, Callable[[Found], Values]] = {
+    "set": _set,
+    "run": _run,
+    "comparison": _comparison,
+    "twin": _twin,
+    "audit": _audit,
+    "training": _training,
+    "study": _study,
+    "campaign": _campaign,
+    "overlay": lambda found: _stored(found, OVERLAY),
+}
+
+
+def _learnt(values: Values) -> Values:
+    if values.get("version", 1) > 1:
+        return values
+    from labcapture.learning.result import TrainingResult
+
+    result = TrainingResult(values)
+    return values | {"kind": result.kind, "findings": result.findings}
+
+
+def _stored(found: Found, name: str, *needed: str) -> Values:
+    """The content of a JSON file, or the wanted keys of a YAML file."""
+    assert found.kind
+    path = found.path / name
+    values = {}
+    if name in found.files:
+        with path.open("rb") as file:
+            content = file.read(min(path.stat().st_size, _MAX_BYTES))
+        values = json.loads(content) if name.endswith(".json") else _yaml_keys(content.decode("utf-8-sig"))
+    if float(values.get("version", 1)) > NEWEST_VERSION[found.kind]:
+        raise _Newer(f"{path} has format version {values['version']}.", "Install a newer labcapture.")
+    for missing in (one for one in (name, *needed) if one not in found.files):
+        raise InputError(f"{found.path / missing} is missing.", "Restore it from a backup, or make the result again.")
+    return values
+
+
+def _yaml_keys(text: str) -> Values:
+    """Most lines of a lab set's file are its illumination map, which is not parsed."""
+    values: Values = {}
+    for block in _BLOCK.finditer(text.replace("\r\n", "\n")):
+        values[block[1]] = _parse(block[0])[block[1]] if block[1] in _KEYS else block[0] != f"{block[1]}: null"
+    return values or dict(yaml.load(text, yaml.CSafeLoader))  # one that another program wrote on one line
+
+
+@functools.lru_cache(4096)
+def _parse(block: str) -> Values:
+    """Results repeat the findings of their sources. Dates stay text, as in JSON."""
+    values: Values = yaml.load(block, yaml.CSafeLoader)
+    return {key: str(value) if isinstance(value, datetime) else value for key, value in values.items()}
+
+
+def _findings(values: Values) -> tuple[Finding, ...]:
+    """A version 1 comparison has only the text of each."""
+    texts = () if "findings" in values else values.get("warnings", ())
+    found = _FINDINGS.validate_python(values.get("findings") or [Finding("general", "warning", "", t) for t in texts])
+    return carried(found) if any(one.status in ("ok", "skipped") for one in found) else found
+
+
+def _number(value: Any) -> float | None:
+    return None if value is None or not math.isfinite(float(value)) else float(value)
+
+
+def _modified(found: Found) -> datetime:
+    """The date of a result that records none: that of its record's last change."""
+    for name in (SUMMARY, METRICS, SET, RUN, TWIN, ""):
+        with suppress(OSError):
+            return datetime.fromtimestamp(int((found.path / name).stat().st_mtime))
+    return datetime.now()
