@@ -25,6 +25,7 @@ from labcapture.cli import (
     start,
     train,
 )
+from labcapture.cli.results import results
 from labcapture_hardware.base.errors import LabError, as_lab_error
 
 # The headings of `--help`, in the order of the work.
@@ -35,6 +36,7 @@ _SECTIONS = {
     "3. Compare with simulation": ("simulate", "compare", "fit"),
     "4. Train": ("train", "study"),
     "5. Export and fabricate": ("export", "pillars"),
+    "At any time": ("results",),
 }
 
 
@@ -67,6 +69,7 @@ app = _group(
     *(capture.capture, capture.import_, capture.status, capture.recover, capture.process, train.study, pillars.pillars),
     doctor.standby,
     campaign.campaign,
+    results,
 )
 _datasets = dataset.sample, dataset.coco, dataset.folder, dataset.video
 _trainings = train.classifier, train.evaluate, train.codesign, train.reconstruct
