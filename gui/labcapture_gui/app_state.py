@@ -50,6 +50,7 @@ class AppState(QObject):
         self.settings = open_settings()
         self.connection: Connection | None = None
         self.calibration, self.inventory, self.live = StoredCalibration(), Inventory(), LiveSettings()
+        self.sample = ""  # whose calibration is shown; empty is the one that was last in the beam
         self.closing = self._live_wanted = self._live_failed = False
         self.auto_exposing = False  # the live view changes its exposure until that is good
         self._bench_worker = Worker("bench", BenchController, self.failed.emit)
@@ -116,7 +117,7 @@ class AppState(QObject):
             self.calibration = calibration
 
         if self.connection:
-            self.bench.submit(Task(self.bench_call(BenchController.stored_calibration), on_done=loaded))
+            self.bench.submit(Task(self.bench_call(BenchController.stored_calibration, self.sample), on_done=loaded))
 
     def set_live(self, settings: LiveSettings) -> None:
         self.live, self._live_failed = settings, False
@@ -149,6 +150,7 @@ class AppState(QObject):
 
     def _forget_bench(self) -> None:
         self.connection, self.calibration = None, StoredCalibration()
+        self.sample = ""
 
     def _check_bench_process(self, error: LabError) -> None:
         if isinstance(error, WorkerDied):

@@ -32,6 +32,8 @@ class Activity(Enum):
     BUILD = "Building the data set"
     PREFLIGHT = "Preflight"
     CAPTURE = "Capturing"
+    PLAN = "Checking the campaign"
+    CAMPAIGN = "Running the campaign"
     PROCESS = "Processing"
     SIMULATE = "Simulating"
     COMPARE = "Comparing"
@@ -162,6 +164,11 @@ class JobQueue(QObject):
         for task in dropped:
             task.on_end(Cancelled())
         self.changed.emit()
+
+    def toggle_pause(self) -> None:
+        if job := self.job:
+            job.resume() if job.paused else job.pause()
+            self.changed.emit()
 
     def finish(self, clean_up: Callable[[], None] = _ignore, activity: Activity | None = None) -> None:
         """Stop, run `clean_up`, and accept no more tasks."""

@@ -10,6 +10,7 @@ from PyQt6.QtWidgets import QApplication, QMenu, QStackedWidget, QWidget
 from labcapture_gui.app_state import AppState
 from labcapture_gui.pages.bench import BenchPage
 from labcapture_gui.pages.calibrate import CalibratePage
+from labcapture_gui.pages.campaign import CampaignPage
 from labcapture_gui.pages.capture import CapturePage
 from labcapture_gui.pages.compare import ComparePage
 from labcapture_gui.pages.design import DesignPage
@@ -45,6 +46,8 @@ class MainWindow(QWidget):
         self.bench, self.calibrate, self.capture = BenchPage(app), CalibratePage(app), CapturePage(app)
         self.compare, self.design, self.train = ComparePage(app), DesignPage(app), TrainPage(app)
         self.pages: list[Page] = [self.bench, self.calibrate, self.capture, self.compare, self.design, self.train]
+        self.campaign = CampaignPage(app)
+        self.pages.append(self.campaign)
         self.sidebar = [SidebarButton(number, page.title) for number, page in enumerate(self.pages, 1)]
         self.error, self.notice = Banner("error"), Banner("notice")
         self.prompt, self.rehearsal, self._guard = PromptPanel(app), RehearsalPanel(app), ScreenGuard(self)
@@ -189,9 +192,11 @@ class MainWindow(QWidget):
     def _escape(self) -> None:
         """Stopping a capture needs confirmation, in case the key was pressed by accident."""
         app = self.app
-        if self.capture.running and not self.prompt.waiting:
+        if (self.capture.running or self.campaign.running) and not self.prompt.waiting:
             detail = "Proved images are kept, and the run can be resumed."
-            confirm(self, "Stop the capture?", detail, "Stop", app.bench.stop)
+            confirm(
+                self, f"Stop the {'capture' if self.capture.running else 'campaign'}?", detail, "Stop", app.bench.stop
+            )
         elif queue := next((queue for queue in (app.bench, app.analysis) if queue.activity), None):
             queue.stop()
         elif app.training.activity and self.page is self.train:

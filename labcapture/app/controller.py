@@ -27,6 +27,8 @@ class CaptureInputs(NamedTuple):
     dataset: Path
     out: Path
     accept: Collection[str]
+    sample: str = ""
+    note: str = ""
 
 
 class BenchController:
@@ -101,35 +103,50 @@ class BenchController:
     def snapshot(self, progress: Progress) -> Path:
         return self.live.snapshot(Path("snapshots"))
 
-    def calibrate(self, progress: Progress, step: str, corners: Corners | None) -> "tuple[lc.StepResult, ...]":
+    def calibrate(
+        self, progress: Progress, step: str, corners: Corners | None, sample: str = ""
+    ) -> "tuple[lc.StepResult, ...]":
         geometry = lc.Geometry.from_corners(corners, self.bench.config.image_px) if corners else None
         with self._in_use(progress) as bench:
-            return lc.calibrate(bench, step, geometry=geometry, progress=progress).results
+            return lc.calibrate(bench, step, sample=sample, geometry=geometry, progress=progress).results
 
-    def stored_calibration(self, progress: Progress) -> StoredCalibration:
+    def stored_calibration(self, progress: Progress, sample: str = "") -> StoredCalibration:
+        """By default, that of the sample which was last in the beam."""
         from labcapture_calibration.failures import failed_steps
+        from labcapture_calibration.offsets import read_placement
+        from labcapture_calibration.samples import calibration_of
 
         if self.bench.rig:
             progress.show(self.rig.setup)
-        stored, failed = lc.latest_calibration(self.bench.folder), failed_steps(self.bench.folder)
+        config, folder = self.bench.config, self.bench.folder
+        sample = (sample or read_placement(folder).sample) if config.samples else ""
+        stored, failed = calibration_of(config, folder, sample), failed_steps(folder)
         if stored is None:
             return StoredCalibration(failed)
         corners = tuple(map(tuple, stored.geometry.corners.tolist())) if stored.framing else None
         usable = bool(stored.light and stored.response)
-        return StoredCalibration(stored.results | failed, corners, stored.created, usable, bool(stored.polarisation))
+        results = stored.results | failed
+        return StoredCalibration(results, corners, stored.created, usable, bool(stored.polarisation), sample)
 
-    def calibration_report(self, progress: Progress) -> Path:
-        return lc.calibration_report(self.bench.folder)
+    def calibration_report(self, progress: Progress, sample: str = "") -> Path:
+        return lc.calibration_report(self.bench.folder, sample or None)
 
     def preflight(self, progress: Progress, inputs: CaptureInputs) -> None:
         """The result goes to `progress.show`, as it does in `capture`."""
         with self._in_use(progress) as bench:
-            lc.preflight(inputs.sequence, inputs.dataset, bench, inputs.out, accept=inputs.accept, progress=progress)
+            lc.preflight(bench=bench, progress=progress, **inputs._asdict())
 
     def capture(self, progress: Progress, inputs: CaptureInputs) -> "lc.RunSummary":
-        sequence, dataset, out, accept = inputs
         with self._in_use(progress) as bench:
-            return lc.capture(sequence, dataset, bench, out, accept=accept, progress=progress)
+            return lc.capture(bench=bench, progress=progress, **inputs._asdict())
+
+    def plan_campaign(self, progress: Progress, campaign: "lc.Campaign", out: Path) -> "lc.CampaignSummary":
+        """For the connected bench or, if there is none, the campaign's own."""
+        return lc.plan_campaign(campaign, out, bench=self._connected)
+
+    def run_campaign(self, progress: Progress, campaign: "lc.Campaign", out: Path) -> "lc.CampaignSummary":
+        with self._in_use(progress) as bench:
+            return lc.run_campaign(campaign, out, bench=bench, progress=progress)
 
     def rest(self, progress: Progress) -> None:
         """Put the DMD into idle mode until the next task, to protect its mirrors."""
@@ -158,6 +175,9 @@ class BenchController:
 
     def place(self, element: Element, inserted: bool) -> None:
         self.rig.place(element, inserted)
+
+    def swap(self, sample: str) -> None:
+        self.rig.swap(sample)
 
     def align(self, defocus_px: float, decentre_x: float, decentre_y: float) -> None:
         self.rig.change(defocus_px=defocus_px, decentre=(decentre_x, decentre_y))

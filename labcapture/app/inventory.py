@@ -20,7 +20,7 @@ from labcapture_hardware.base.settings import read_settings
 if TYPE_CHECKING:
     from labcapture.capture.storage.index import Check, Event
 
-ResultFolder = Literal["datasets", "runs", "sets", "reports", "models"]
+ResultFolder = Literal["datasets", "runs", "sets", "reports", "models", "campaigns"]
 _REMEMBERED = 4096
 
 
@@ -52,6 +52,7 @@ class Inventory:
     twins: list[Path] = field(default_factory=list)
     models: list[Path] = field(default_factory=list)
     designs: list[Path] = field(default_factory=list)
+    campaigns: list[Path] = field(default_factory=list)
     captured_since: bool = False  # a run has gained frames since the newest comparison
 
     def sets_of(self, *kinds: str) -> list[Path]:
@@ -98,6 +99,7 @@ def take_inventory(extra_paths: Iterable[Path] = ()) -> Inventory:
     inventory = Inventory(
         captured_since=max(map(_captured_s, runs), default=0) > max(compared_s.values(), default=0),
         comparisons=list(compared_s),
+        campaigns=list(_modified_s(folders, "campaign.json")),
         twins=list(_modified_s(folders, TWIN)),
         models=list(_modified_s(classifiers, MODEL)),
         designs=[folder / DESIGN for folder in designs],

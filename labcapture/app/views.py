@@ -41,6 +41,7 @@ class StoredCalibration:
     created: datetime | None = None
     usable: bool = False  # it holds the image's position, an exposure and a response
     has_dial_settings: bool = False
+    sample: str = ""  # whose obscured state the results are of
 
 
 @dataclass(frozen=True)
@@ -62,8 +63,8 @@ class Prompt:
                 reading = f"{angle_deg % 360:.2f}°"
             case TurnBy(element, angle_deg):
                 reading = f"by {angle_deg:+.2f}°"
-            case Place(element, inserted):
-                reading = "IN" if inserted else "OUT"
+            case Place(element, inserted, sample):
+                reading = sample or ("IN" if inserted else "OUT")
             case Adjust(knob):
                 element, reading = "camera" if knob == "focus" else "metasurface", ""
         return cls(number, f"{request} {request.reason}".strip(), element, reading, can_undo=request.can_undo)

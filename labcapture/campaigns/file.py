@@ -12,6 +12,7 @@ from labcapture_hardware.base.settings import Name, Settings, SettingsFile, read
 from labcapture_hardware.devices import BenchState
 
 MAX_CAPTURES = 2000
+SETTINGS = "campaign.yaml"  # in a campaign's folder
 
 T = TypeVar("T")
 Several = Annotated[tuple[T, ...], BeforeValidator(lambda one: one if isinstance(one, list | tuple) else (one,))]

@@ -20,7 +20,7 @@ from labcapture_hardware.base.errors import InputError, LabError
 from labcapture_hardware.base.files import write_atomically
 from labcapture_hardware.base.findings import Finding, carried, failure
 
-MARKER, SUMMARY, SETTINGS, TABLE = "campaign.json", "summary.json", "campaign.yaml", "scores.csv"
+MARKER, SUMMARY, TABLE = "campaign.json", "summary.json", "scores.csv"
 _VERSION = 1
 
 

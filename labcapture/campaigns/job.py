@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 
 from labcapture.bench import connect, load_bench
-from labcapture.campaigns.file import Campaign, load_campaign
-from labcapture.campaigns.folder import SETTINGS, CampaignFolder
+from labcapture.campaigns.file import SETTINGS, Campaign, load_campaign
+from labcapture.campaigns.folder import CampaignFolder
 from labcapture.campaigns.plan import Optics, Planned, count_requests, in_order, list_captures
 from labcapture.campaigns.summary import CampaignSummary, gathered
 from labcapture.capture.checks.computer import keep_awake

@@ -46,14 +46,14 @@ class Conditions:
         return cls(*(text.encode(errors="replace").decode().strip() for text in (sample or "", note)), offsets)
 
     def continuing(self, record: RunRecord, name: str) -> Self:
-        """A run keeps its sample and its note if none is given."""
+        """A run keeps its sample, note and offsets if none are given."""
         if self.sample not in ("", record.sample):
             then = f"the sample {record.sample}" if record.sample else "no named sample"
             raise InputError(f"{name} was started with {then}, not with {self.sample}.", "Capture into a new folder.")
-        if self.offsets_deg != record.offsets_deg:
+        if self.offsets_deg not in ({}, record.offsets_deg):
             then = f"the offset {describe_offsets(record.offsets_deg)}°" if record.offsets_deg else "no dial offset"
             raise InputError(f"{name} was started with {then}.", "Give the same offsets, or capture into a new folder.")
-        return replace(self, sample=record.sample, note=self.note or record.note)
+        return replace(self, sample=record.sample, note=self.note or record.note, offsets_deg=record.offsets_deg)
 
     def on(self, bench: Bench) -> Bench:
         return replace(bench, sample=self.sample if bench.config.samples else "", offsets_deg=self.offsets_deg)

@@ -20,7 +20,7 @@ from labcapture.capture.storage import blocks, spare
 from labcapture.capture.storage.index import DamagedRun, Index
 from labcapture.data.content import Content
 from labcapture.data.manifest import MANIFEST, Columns, read_manifest
-from labcapture.data.provenance import accepted_gates
+from labcapture.data.provenance import about_sample, accepted_gates
 from labcapture.runtime.locks import take_lock
 from labcapture.runtime.results import refuse_existing_folder
 from labcapture_calibration.record import Calibration, load_calibration
@@ -74,6 +74,7 @@ class RunSummary:
     missing: int  # not proved after all retakes
     simulated: bool
     findings: tuple[Finding, ...] = ()
+    about: str = ""  # its sample, dials and note, in words
 
     @property
     def complete(self) -> bool:
@@ -84,7 +85,7 @@ class RunSummary:
         return self.expected - self.proved - self.missing
 
     def __str__(self) -> str:
-        return "\n".join([*map(str, self.findings), self.counts])
+        return "\n".join([*map(str, self.findings), *[self.about] * bool(self.about), self.counts])
 
     @property
     def counts(self) -> str:
@@ -187,6 +188,7 @@ class Run:
             self.index.value("SELECT count(*) FROM missing"),
             self.record.simulated,
             carried(self.stored_findings, drift(self.index, live), incomplete(proved, self.record.images, live)),
+            " · ".join(f"{name}: {text}" for name, text in about_sample(self.record).items() if text),
         )
 
     def check_files(self) -> None:

@@ -26,6 +26,7 @@ _SIMULATED = {
     "Healthy": "simulated",
     "Rough: vibration, dust, tilt": "simulated-rough",
     "Faulty: lost frames, loose cables": "simulated-faulty",
+    "Two samples": "simulated-samples",
 }
 
 

@@ -2,9 +2,8 @@
 
 from PyQt6.QtWidgets import QLineEdit, QWidget
 
-from labcapture.runtime.shipped import shipped_files
 from labcapture_gui.widgets.basic import column, label, row
-from labcapture_gui.widgets.picker import YAML, Picker
+from labcapture_gui.widgets.samples import SampleList, design_picker
 from labcapture_gui.widgets.settings_form import Field, SettingsForm, editable_choice
 from labcapture_hardware.base.operator import DIALS
 from labcapture_hardware.bench_file import BenchFile, MountSection
@@ -29,8 +28,7 @@ class BenchForm(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.serial, self.screens = editable_choice("The only one plugged in"), editable_choice("Detect automatically")
-        design = Picker("Choose the metasurface's design", YAML, "Not known")
-        design.set_options(shipped_files("design"))
+        design, self.samples = design_picker(), SampleList()
         widgets: dict[str, Field] = {"camera.serial": self.serial, "display.screen": self.screens, "design": design}
         self.settings = SettingsForm(BenchFile(name="lab"), _LABELS, widgets)
         self.settings.fields["dmd.driver"].setToolTip("plain is a screen with no USB cable, in video mode only")
@@ -39,10 +37,11 @@ class BenchForm(QWidget):
             port.setPlaceholderText(dial)
             port.setToolTip(f"The serial port of {dial}'s ELL14 mount, such as COM3")
         hint = label("Ports of motorised mounts. Leave a port empty for a manual mount.", "small", wrap=True)
-        self.setLayout(column(self.settings, hint, row(*self.ports.values()), gap_px=6))
+        self.setLayout(column(self.settings, self.samples, hint, row(*self.ports.values()), gap_px=6))
 
     def show_bench(self, config: BenchFile) -> None:
         self.settings.show_settings(config)
+        self.samples.show_samples(config.samples)
         for dial, port in self.ports.items():
             port.setText(config.mounts.get(dial, _MANUAL).port)
 
@@ -54,7 +53,7 @@ class BenchForm(QWidget):
             box.setEditText(typed)
 
     def read(self) -> BenchFile | None:
-        config = self.settings.read()
+        config = self.settings.read(samples=samples) if (samples := self.samples.read()) is not None else None
         if config is None:
             return None
         mounts = dict(config.mounts)

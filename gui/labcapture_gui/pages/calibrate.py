@@ -18,6 +18,7 @@ from labcapture_gui.widgets.basic import LineLabel, button, card, column, empty_
 from labcapture_gui.widgets.diagram import BenchDiagram
 from labcapture_gui.widgets.findings import remedy_of
 from labcapture_gui.widgets.marks import Mark, mark_icon
+from labcapture_gui.widgets.samples import SampleChoice
 from labcapture_hardware.base.errors import Cancelled, LabError
 
 _CHECKS = {"check": "Is the calibration outdated?", "state": "Which state is the bench in?"}
@@ -40,9 +41,12 @@ class CalibratePage(Page):
         self.restore = button("Back to the stored settings", lambda: self.run("dials"), tip="Guides you, dial by dial")
         self.run_auto = button("Run the automatic steps", lambda: self.run("auto"), tip="For a bench that is aligned")
         self.run_all = button("Guided calibration", lambda: self.run("all"), tip="With polarisation and focus")
+        self.sample = SampleChoice(app, "The sample in the beam")
+        self.run_sample = button("Calibrate this sample", lambda: self.run("sample"), tip="Only its obscured state")
         self.report, self.checks = button("Report", self._report), button("Check", lambda: None)
         self._lay_out()
         self.list.currentRowChanged.connect(self._choose)
+        self.sample.activated.connect(self._choose_sample)
         self.tabs.currentChanged.connect(app.changed)
         self.roi.find_requested.connect(lambda: self.run("geometry"))
         self.roi.accepted.connect(lambda corners: self.run("roi", corners))
@@ -64,7 +68,7 @@ class CalibratePage(Page):
         self.list.setCurrentRow(list(self._steps).index(step))
 
     def run(self, step: str, corners: Corners | None = None) -> None:
-        work = self.app.bench_call(BenchController.calibrate, step, corners)
+        work = self.app.bench_call(BenchController.calibrate, step, corners, self.sample.value)
         done = partial(self._conclude, step)
         task = Task(work, Activity.CALIBRATE, done, self._show, on_end=self._ended, keep_all=(StepResult,))
         self.app.bench.submit(task)
@@ -82,8 +86,9 @@ class CalibratePage(Page):
             if item := self.list.item(index):
                 result = self.results.get(name)
                 item.setIcon(self._icon(result.status if result else "skipped"))
-        for part in (self.run_step, self.restore, self.run_auto, self.checks):
+        for part in (self.run_step, self.restore, self.run_auto, self.checks, self.sample, self.run_sample):
             part.setEnabled(app.bench_free)
+        self.run_sample.setVisible(not self.sample.isHidden())
         self.restore.setVisible(self.step == "polarisation" and app.calibration.has_dial_settings)
         # Without a second screen, the guided calibration fails at the focus step, after the long polarisation step.
         self.run_all.setEnabled(app.bench_free and not (app.connection and app.connection.only_screen))
@@ -101,7 +106,7 @@ class CalibratePage(Page):
         if failed := sum(not result.passed for result in self.results.values()):
             return "warning", f"{failed} step{'s' * (failed > 1)} failed"
         if app.calibration.usable:
-            return "ok", f"Done {app.calibration.created:%d %b, %H:%M}"
+            return "ok", f"{app.calibration.sample or 'Done'} {app.calibration.created:%d %b, %H:%M}"
         if app.calibration.results:
             return "skipped", f"{len(app.calibration.results)} of {len(self._steps)} steps"
         return "skipped", "Not calibrated" if app.connection else "Needs a bench"
@@ -128,8 +133,10 @@ class CalibratePage(Page):
         self.list.setAccessibleName("Calibration steps")
         self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.list.setMinimumHeight(40)
-        actions = panel(column(self.run_auto, self.run_all, row(self.checks, self.report, gap_px=4), gap_px=4))
-        steps = panel(column((self.list, 1), actions), "card", (8, 8))
+        actions = panel(
+            column(self.run_sample, self.run_auto, self.run_all, row(self.checks, self.report, gap_px=4), gap_px=4)
+        )
+        steps = panel(column(self.sample, (self.list, 1), actions), "card", (8, 8))
         steps.setFixedWidth(262)
         self.tabs.addTab(self.view, "Result")
         self.tabs.addTab(self.roi, "ROI on the live image")
@@ -150,6 +157,10 @@ class CalibratePage(Page):
         self.tabs.setCurrentWidget(self.roi if on_image and not self.running else self.view)
         self.view.show_result(self.results.get(self.step))
         self.app.changed.emit()
+
+    def _choose_sample(self) -> None:
+        self.app.sample = self.sample.value
+        self.app.reload_calibration()
 
     def _show(self, view: object) -> None:
         if isinstance(view, StepStarted):
@@ -192,5 +203,5 @@ class CalibratePage(Page):
             self.app.note_posted.emit(results[0].detail if len(results) == 1 else text)
 
     def _report(self) -> None:
-        work = self.app.bench_call(BenchController.calibration_report)
+        work = self.app.bench_call(BenchController.calibration_report, self.app.calibration.sample)
         self.app.bench.submit(Task(work, Activity.REPORT, self.app.open_file))

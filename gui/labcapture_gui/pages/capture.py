@@ -4,11 +4,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from PyQt6.QtCore import Qt, pyqtSignal
+from PyQt6.QtWidgets import QLineEdit
 
 import labcapture.api as lc
 from labcapture.app.controller import BenchController, CaptureInputs
 from labcapture.app.inventory import FoundRun, run_history, short_path, unused_path
 from labcapture.capture.checks.gates import GATES
+from labcapture.capture.sequence import Sequence
 from labcapture.results.find import RUN
 from labcapture.runtime.results import REPORT_FILE
 from labcapture_gui.app_state import AppState
@@ -16,10 +18,11 @@ from labcapture_gui.jobs import Activity, R, Task
 from labcapture_gui.pages.dataset import DatasetCard
 from labcapture_gui.pages.monitor import Monitor
 from labcapture_gui.pages.page import SIDE_PX, NextStep, Page
-from labcapture_gui.pages.sequence import SequenceCard
-from labcapture_gui.widgets.basic import LineLabel, button, card, checkbox, column, label, row, scrolling
+from labcapture_gui.pages.settings_card import SettingsCard
+from labcapture_gui.widgets.basic import LineLabel, button, card, checkbox, column, label, row, scrolling, set_text
 from labcapture_gui.widgets.marks import Mark
 from labcapture_gui.widgets.picker import browse
+from labcapture_gui.widgets.samples import SampleChoice
 from labcapture_gui.widgets.settings_form import editable_choice
 from labcapture_hardware.base.errors import Cancelled, LabError
 from labcapture_hardware.base.progress import Progress
@@ -34,13 +37,21 @@ class CapturePage(Page):
         super().__init__(app)
         self._last_run: Path | None = None
         self._named_by_user = self._runs_listed = False
-        self.dataset, self.sequence, self.monitor = DatasetCard(app), SequenceCard(app), Monitor()
+        self.dataset, self.sequence, self.monitor = (
+            DatasetCard(app),
+            SettingsCard(app, "sequence", Sequence, "paper"),
+            Monitor(),
+        )
         self.out = editable_choice("A new folder, or a run to resume")
         self.out.setAccessibleName("Run folder")
+        self.sample, self.note = SampleChoice(app, "Recognise it from the light"), QLineEdit()
+        self.label, self._about = QLineEdit(), LineLabel(role="muted")
+        self.label.setPlaceholderText("Sample")
+        self.note.setPlaceholderText("Note, kept with every result")
         self.accept = {gate: checkbox(name, tip="The run and its reports record this.") for gate, name in GATES.items()}
         self.preflight = button("Preflight", self._preflight, tip="Run only the go or no-go checks")
         self.start = button("Start", self._capture, "primary", "F5")
-        self.pause = button("Pause", self._toggle_pause, key="Ctrl+P")
+        self.pause = button("Pause", app.bench.toggle_pause, key="Ctrl+P")
         self.stop = button("Stop", app.bench.stop, tip="Proved images are kept (Esc)")
         self.report = button("Run report", self._open_report, tip="Open the report of this run")
         self._shown_run = LineLabel(role="muted")
@@ -74,6 +85,9 @@ class CapturePage(Page):
         self.start.setText("Resume" if self._unfinished() else "Start")
         self.pause.setText("Continue" if self.running and job and job.paused else "Pause")
         self.report.setEnabled(self._last_run in app.inventory.runs and not self.running)
+        self.label.setVisible(self.sample.isHidden())  # with no list of samples, any name may be given
+        shown = app.inventory.runs.get(self._last_run or Path())
+        set_text(self._about, shown.summary.about if shown else "")
         self.dataset.refresh()
         self.monitor.follow(job if self.running else None)
 
@@ -106,10 +120,13 @@ class CapturePage(Page):
         gates = list(self.accept.values())
         accept = row(column(*gates[::2], gap_px=4), column(*gates[1::2], gap_px=4), None, gap_px=16)
         folder = row((self.out, 1), browse_button, gap_px=4)
-        run = card(label("Run folder", "strong"), folder, label("Capture despite:", "muted"), accept, gap_px=6)
+        described = column(self.sample, row((self.label, 1), (self.note, 2), gap_px=4), gap_px=6)
+        run = card(
+            label("Run folder", "strong"), folder, described, label("Capture despite:", "muted"), accept, gap_px=6
+        )
         self._inputs = scrolling(column(self.dataset, (self.sequence, 1), run), SIDE_PX)
         controls = row(self.start, self.pause, self.stop, self.preflight, (self._shown_run, 1), self.report, gap_px=6)
-        self.setLayout(row(self._inputs, (column(controls, (self.monitor, 1)), 1), gap_px=10))
+        self.setLayout(row(self._inputs, (column(controls, self._about, (self.monitor, 1)), 1), gap_px=10))
 
     def _unfinished(self) -> FoundRun | None:
         run = self.app.inventory.runs.get(self.folder)
@@ -137,6 +154,9 @@ class CapturePage(Page):
             self.dataset.picker.choose(run.dataset)
             self.sequence.picker.choose(run.sequence_file)
             self.sequence.reload()
+            self.sample.choose("")  # the run has its own
+            for field in (self.label, self.note):
+                field.clear()
             self._show_history(folder)
         self.out.setEditText(str(folder))
 
@@ -185,13 +205,10 @@ class CapturePage(Page):
         app.settings.setValue("capture/run", str(out))
         app.settings.sync()  # so that the run is found again after a power cut
         accept = [gate for gate, box in self.accept.items() if box.isChecked()]
-        work = app.bench_call(method, CaptureInputs(sequence, Path(self.dataset.picker.value), out, accept))
+        sample = self.label.text() if self.sample.isHidden() else self.sample.value
+        inputs = CaptureInputs(sequence, Path(self.dataset.picker.value), out, accept, sample, self.note.text())
+        work = app.bench_call(method, inputs)
         app.bench.submit(Task(work, kind, done, monitor.show_view, monitor.add_line, lambda e: self._ended(out, e)))
-
-    def _toggle_pause(self) -> None:
-        if job := self.app.bench.job:
-            job.resume() if job.paused else job.pause()
-            self.refresh()
 
     def _ended(self, out: Path, error: LabError | None) -> None:
         if error:

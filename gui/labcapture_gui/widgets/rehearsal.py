@@ -8,6 +8,7 @@ from PyQt6.QtWidgets import QFrame, QGridLayout
 from labcapture.app.controller import BenchController
 from labcapture_gui.app_state import AppState
 from labcapture_gui.widgets.basic import button, checkbox, choice, column, fill, form, label, number, row, scrolling
+from labcapture_gui.widgets.samples import SampleChoice
 from labcapture_hardware.base.operator import DIALS, Dial, Element
 from labcapture_hardware.simulated.faults import FAULTS
 from labcapture_hardware.simulated.setup import Setup
@@ -32,6 +33,8 @@ class RehearsalPanel(QFrame):
                 grid.addWidget(self.dials[element], line, 1)
                 self.dials[element].setWrapping(True)
                 self.dials[element].valueChanged.connect(partial(self._turn, element))
+        self.sample = SampleChoice(app)
+        self.sample.activated.connect(lambda: app.notify_bench(BenchController.swap, self.sample.value))
         self._knobs = number(-30, 30, 0.2, 1, " px"), number(-2, 2, 0.04, 2), number(-2, 2, 0.04, 2)
         for knob in self._knobs:
             knob.valueChanged.connect(self._adjust)
@@ -44,6 +47,7 @@ class RehearsalPanel(QFrame):
             self.manual,
             label("In the beam, and dials", "strong"),
             grid,
+            self.sample,
             form(dict(zip(("Defocus", "Off centre, x", "Off centre, y"), self._knobs, strict=True))),
             label("Faults", "strong"),
             self.fault,
@@ -56,6 +60,7 @@ class RehearsalPanel(QFrame):
 
     def _show(self, setup: Setup) -> None:
         self._send_mode()
+        self.sample.choose(setup.sample)
         values = (*(setup.dials_deg[dial] for dial in DIALS), setup.defocus_px, *setup.decentre)
         for field, value in zip((*self.dials.values(), *self._knobs), values, strict=True):
             with QSignalBlocker(field):

@@ -40,9 +40,9 @@ class SettingsForm(QWidget, Generic[M]):
         for key, field in self.fields.items():
             _set_value(field, reduce(getattr, key.split("."), settings))
 
-    def read(self) -> M | None:
-        """None if a field is invalid. The error is then shown below the form."""
-        values = self._base.model_dump()
+    def read(self, **others: object) -> M | None:
+        """None if a field, or one of the `others`, is invalid. The error is then shown below the form."""
+        values = self._base.model_dump() | others
         for key, field in self.fields.items():
             *sections, name = key.split(".")
             reduce(dict.__getitem__, sections, values)[name] = _get_value(field)
