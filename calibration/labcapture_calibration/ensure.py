@@ -72,6 +72,7 @@ def ensure_calibrated(
             aligned = _complete(session, state, dmd_mode, gate, on_accepted)
         if bench.offsets_deg:
             enter_offsets(session, aligned, dmd_mode)
+            unclear.pop("leak", None)  # that of the aligned dials
         return session.calibration.replace(results=session.calibration.results | unclear)
 
 

@@ -1,11 +1,11 @@
-# A small simulated bench with two samples. Its sets have 128 x 128 pixels.
+# A small simulated bench with two samples. Its sets have 96 x 96 pixels.
 version: 1
 name: simulated-samples
-image_px: 128
+image_px: 96
 samples:
   ring: {design: example}
   soft: {design: lowpass}
 camera:
   trigger_line: Line2
 simulated:
-  seed: 1
+  seed: 2
