@@ -12,6 +12,7 @@ from typer.core import TyperGroup
 
 from labcapture import __version__
 from labcapture.cli import (
+    audit,
     calibrate,
     campaign,
     capture,
@@ -34,7 +35,7 @@ _SECTIONS = {
     "1. Prepare": ("dataset", "doctor", "calibrate"),
     "2. Capture": ("capture", "campaign", "import", "status", "recover", "process", "standby"),
     "3. Compare with simulation": ("simulate", "compare", "fit"),
-    "4. Train": ("train", "study"),
+    "4. Measure privacy, and design": ("audit", "lowpass", "train", "study"),
     "5. Export and fabricate": ("export", "pillars"),
     "At any time": ("results",),
 }
@@ -67,7 +68,7 @@ app = _group(
     "Show a data set on a DMD, capture it through a metasurface, and compare it with simulation.",
     *(start.demo, start.gui, doctor.doctor, calibrate.calibrate, simulate.simulate, compare.compare, fit.fit),
     *(capture.capture, capture.import_, capture.status, capture.recover, capture.process, train.study, pillars.pillars),
-    doctor.standby,
+    *(doctor.standby, audit.audit, audit.lowpass),
     campaign.campaign,
     results,
 )
