@@ -53,3 +53,24 @@ def level(bench, image=None, periods=1.0, **camera):
     """The red sites' signal above the black level, without hot pixels."""
     red = np.sort(shoot(bench, image, periods, **camera).red.ravel())
     return red[8:-8].mean() - 32
+
+
+def lobes(seed):
+    """The optics of a small sample: a few lobes that differ with the seed, and none at the centre."""
+    y, x = np.mgrid[-24:25, -24:25]
+    random = np.random.default_rng(seed)
+    centres = random.uniform(7, 12, 9) * np.exp(2j * np.pi * random.random(9))
+    psf = sum(np.exp(-(abs(x + 1j * y - centre) ** 2) / 6) for centre in centres)
+    return lambda error_rad, handedness: psf / psf.sum() / 3
+
+
+class Operator:
+    """Lists the requests. An `idle` one confirms them without doing anything."""
+
+    def __init__(self):
+        self.asked, self.idle, self.rig = [], False, None
+
+    def ask(self, request):
+        self.asked.append(request)
+        if not self.idle:
+            self.rig.operator.ask(request)

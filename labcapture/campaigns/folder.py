@@ -36,6 +36,7 @@ class Entry(BaseModel):
     skipped_s: float = 0.0  # the campaign's, when the run began
     scored: int = 0  # how many proved images the scores are of
     scores: dict[str, float] = {}
+    uncertainties: dict[str, float] = {}
     findings: tuple[Finding, ...] = ()  # of the comparison and the audit
     failure: Finding | None = None  # of the latest attempt
 
@@ -112,6 +113,7 @@ class CampaignFolder:
             "dials_deg": record.dials_deg,
             "proved": summary.proved,
             "scores": entry.scores if scored else {},
+            "uncertainties": entry.uncertainties if scored else {},
             "findings": carried(failures, summary.findings, entry.findings * scored),
         }
         return row.model_copy(update=found)

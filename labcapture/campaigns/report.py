@@ -42,7 +42,7 @@ def write_campaign_report(folder: CampaignFolder, summary: CampaignSummary) -> N
     angles = [f"{dial}_{kind}" for kind in ("offset_deg", "deg") for dial in DIALS]
     write_table(
         folder.path / TABLE,
-        [*_COLUMNS, *angles, *SCORES, "simulated_bench", "findings"],
+        [*_COLUMNS, *angles, *SCORES, "leak_uncertainty_percent", "simulated_bench", "findings"],
         (
             [*_cells(row), summary.simulated_bench, " ".join(dict.fromkeys(one.code for one in row.findings))]
             for row in rows
@@ -65,7 +65,12 @@ def write_campaign_report(folder: CampaignFolder, summary: CampaignSummary) -> N
 
 def _cells(row: CaptureRow) -> list[object]:
     angles = [*(_offset(dial)(row) for dial in DIALS), *(row.dials_deg.get(dial) for dial in DIALS)]
-    return [*(getattr(row, key) for key in _COLUMNS), *angles, *map(row.scores.get, SCORES)]
+    return [
+        *(getattr(row, key) for key in _COLUMNS),
+        *angles,
+        *map(row.scores.get, SCORES),
+        row.uncertainties.get("leak_percent"),
+    ]
 
 
 def _links(folder: CampaignFolder, row: CaptureRow) -> dict[str, str]:
@@ -100,13 +105,19 @@ def _figure(name: str, variable: Variable, series: dict[str, list[CaptureRow]]) 
     levels: list[Any] = list(dict.fromkeys(map(variable, every)))
     named = isinstance(levels[0], str)
     handles = {}
+
+    def place(row: CaptureRow) -> Any:
+        return levels.index(variable(row)) if named else variable(row)
+
     for key, panel in zip(keys, panels, strict=False):
         for number, (label, rows) in enumerate(series.items()):
-            scored = [(variable(row), row.scores[key]) for row in rows if key in row.scores]
-            x, y = np.array([(levels.index(at) if named else at, score) for at, score in scored]).reshape(-1, 2).T
+            points = [(place(row), row.scores[key], row.uncertainties.get(key, 0)) for row in rows if key in row.scores]
+            x, y, errors = np.array(points, float).reshape(-1, 3).T
             # Names have no order, so their points are set side by side and not joined.
             x += named * 0.3 * ((number + 0.5) / len(series) - 0.5)
             (handles[label],) = panel.plot(x, y, _MARKERS[number // 5 % 5], markersize=5, label=label)
+            if errors.any():
+                panel.vlines(x, y - errors, y + errors, color=handles[label].get_color(), linewidth=1)
             if not named:
                 means = [y[x == at].mean() for at in np.unique(x)]
                 panel.plot(np.unique(x), means, color=handles[label].get_color(), linewidth=1.2, label=f"{label} mean")

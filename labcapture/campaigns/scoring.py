@@ -16,19 +16,20 @@ from labcapture_hardware.base.progress import Progress
 def score_capture(places: Places, source: Path, entry: Entry, progress: Progress) -> None:
     """Fill `entry` step by step, so that it keeps what was found before a step failed."""
     with Run(places.run) as run:
-        obscured, design, leak = run.sequence.state == "obscured", run.design, run.calibration.leak
+        obscured, design, leak = run.sequence.state == "obscured", run.design, run.calibration.results.get("leak")
     entry.scored = process_run(places.run, places.lab, overwrite=True, progress=progress).run.proved
-    entry.scores, entry.findings = {"leak_percent": 100 * leak} if obscured and leak is not None else {}, ()
+    entry.scores, entry.uncertainties, entry.findings = {}, {}, ()
+    if obscured and leak and leak.value is not None:
+        entry.scores["leak_percent"], entry.uncertainties["leak_percent"] = max(leak.value, 0), leak.uncertainty or 0
 
     audit = audit_set(source, places.audit, lab=places.lab, allow_partial=True, overwrite=True, progress=progress)
     entry.scores["effective_px"], entry.findings = audit.effective_px, audit.findings
 
     if obscured:
         psf = None if design else places.run / CALIBRATION / PSF_FILE
-        with simulate_set(
+        simulate_set(
             source, places.simulated, design=design or None, psf=psf, like=places.lab, overwrite=True, progress=progress
-        ):
-            pass
+        ).close()
     expected = places.simulated if obscured else source
     found = compare_sets(expected, places.lab, places.comparison, allow_partial=True, overwrite=True, progress=progress)
     summary = found.summary

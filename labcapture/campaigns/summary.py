@@ -40,6 +40,7 @@ class CaptureRow(Settings):
     dials_deg: dict[str, float] = Field(default_factory=dict)
     proved: int = 0
     scores: dict[str, float] = Field(default_factory=dict)  # by the keys of `SCORES`
+    uncertainties: dict[str, float] = Field(default_factory=dict)  # standard ones, of the scores that have one
     findings: tuple[Finding, ...] = ()
 
     def score_texts(self) -> list[str]:
