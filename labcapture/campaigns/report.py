@@ -33,7 +33,7 @@ _VARIABLES: dict[str, tuple[Variable, str]] = {
     "Sample or state": (lambda row: (row.state == "obscured" and row.sample) or row.state, "{}"),
     **{f"{dial} offset (°)": (_offset(dial), dial + " {:+g}°") for dial in DIALS},
     "Sequence": (lambda row: row.sequence, "{}"),
-    "Exposure (DMD periods)": (lambda row: row.exposure_periods, "{} periods"),
+    "Exposure (DMD periods)": (lambda row: row.exposure_periods, "exposure {}"),
 }
 
 
@@ -92,7 +92,9 @@ def _figures(rows: list[CaptureRow]) -> dict[str, Figure]:
         for row in (row for row in rows if variable(row) is not None):
             levels = ((level(row), form) for other, (level, form) in varied.items() if other != name)
             series.setdefault(", ".join(form.format(at) for at, form in levels if at is not None), []).append(row)
-        figures[name] = _figure(name, variable, series)
+        changing = {label: some for label, some in series.items() if len(set(map(variable, some))) > 1}
+        named = isinstance(variable(rows[0]), str)  # then a lone point, such as the reference, is still of use
+        figures[name] = _figure(name, variable, series if named else changing or series)
     return figures
 
 

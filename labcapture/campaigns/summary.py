@@ -20,6 +20,7 @@ SCORES = {
     "rmse": "RMSE",
     "noise_ceiling_ssim": "Noise ceiling (SSIM)",
 }
+_DECIMALS = {"effective_px": 1, "leak_percent": 2, "rmse": 4}
 _NAMED = 4
 
 
@@ -44,7 +45,7 @@ class CaptureRow(Settings):
     findings: tuple[Finding, ...] = ()
 
     def score_texts(self) -> list[str]:
-        return [f"{self.scores[key]:.3g}" if key in self.scores else "" for key in SCORES]
+        return [f"{self.scores[key]:.{_DECIMALS.get(key, 3)}f}" if key in self.scores else "" for key in SCORES]
 
 
 class CampaignSummary(SettingsFile):
