@@ -86,6 +86,14 @@ if TYPE_CHECKING:
     from labcapture.results.overlay import overlay_results as overlay_results
     from labcapture.results.row import Result as Result
     from labcapture.results.table import list_results as list_results
+    from labcapture.runtime.alerts import (
+        AlertSetting as AlertSetting,
+        alert_setting as alert_setting,
+        remove_alerts as remove_alerts,
+        send_alert as send_alert,
+        send_test_alert as send_test_alert,
+        set_alerts as set_alerts,
+    )
     from labcapture.twin.fit import fit_twin as fit_twin
     from labcapture.twin.model import Twin as Twin, load_twin as load_twin
     from labcapture.twin.module import TwinModule as TwinModule

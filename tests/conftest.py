@@ -2,6 +2,8 @@ import os
 from pathlib import Path
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+# No test may read the user's own setting, or send them a message. This file never exists.
+os.environ["LABCAPTURE_ALERTS_FILE"] = str(Path(__file__).with_name("no-such-folder") / "alerts.json")
 if "PYTEST_XDIST_WORKER" in os.environ:  # each worker has one core to itself
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
@@ -18,6 +20,18 @@ def working_folder(tmp_path, monkeypatch):
     """Calibrations are kept in the working folder, so each test gets its own."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture(autouse=True)
+def no_pdf_figures(request, monkeypatch):
+    """Hundreds of tests write a report. Only those that use `figure_files` also draw its PDFs and tabulate them."""
+    if "figure_files" not in request.fixturenames:
+        monkeypatch.setattr("labcapture.report.figures._save_pdf_and_csv", lambda *_: None)
+
+
+@pytest.fixture
+def figure_files():
+    pass
 
 
 @pytest.fixture(scope="session")

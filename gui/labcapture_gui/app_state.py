@@ -34,7 +34,10 @@ def _import_capture_views(_: Progress) -> None:
 
 
 class AppState(QObject):
-    """The bench, the analysis and each training run in separate processes. `loading` is for quick reads from disk."""
+    """The bench, the analysis and each training run in separate processes. `loading` is for quick reads from disk.
+
+    The table of results (`listing`) and a test alert (`messages`) neither wait for those reads nor delay them.
+    """
 
     changed = pyqtSignal()
     inventory_changed = pyqtSignal()
@@ -55,8 +58,9 @@ class AppState(QObject):
         self._bench_worker = Worker("bench", BenchController, self.failed.emit)
         self._analysis_worker = Worker[None]("analysis")
         self.bench_call, self.analysis_call = self._bench_worker.bind_method, self._analysis_worker.bind
-        self.queues = [JobQueue(name, self) for name in ("bench", "analysis", "training", "loading")]
-        self.bench, self.analysis, self.training, self.loading = self.queues
+        names = "bench", "analysis", "training", "loading", "listing", "messages"
+        self.queues = [JobQueue(name, self) for name in names]
+        self.bench, self.analysis, self.training, self.loading, self.listing, self.messages = self.queues
         self._rest_timer = QTimer(self)
         self._rest_timer.setSingleShot(True)
         self._rest_timer.timeout.connect(lambda: self.bench.submit(Task(self.bench_call(BenchController.rest))))
@@ -138,8 +142,8 @@ class AppState(QObject):
         """Stop all work at its next safe point, then close the devices. The queues are finished once that is done."""
         self.closing = True
         self._rest_timer.stop()
-        self.loading.finish()
-        self.training.finish()
+        for queue in (self.loading, self.listing, self.messages, self.training):
+            queue.finish()
         self.analysis.finish(self._analysis_worker.close)
         self.bench.finish(self._bench_worker.close, Activity.DISCONNECT)
 

@@ -38,6 +38,8 @@ class Activity(Enum):
     FIT = "Fitting a twin"
     PREVIEW = "Computing the design"
     TRAIN = "Training"
+    OVERLAY = "Overlaying"
+    EXPORT = "Exporting"
 
 
 def _ignore(*_: object) -> None:
@@ -83,6 +85,7 @@ class Job(Progress):
 
     def note(self, text: str) -> None:
         self.post(partial(self.task.on_note or self._queue.note_posted.emit, text))
+        self.post(partial(self._queue.noted.emit, text))
 
     def show(self, view: object) -> None:
         def deliver() -> None:
@@ -125,6 +128,9 @@ class JobQueue(QObject):
     note_posted = pyqtSignal(str)
     view_posted = pyqtSignal(object)
     delivery_due = pyqtSignal()
+    began = pyqtSignal(Job)
+    noted = pyqtSignal(str)  # every note, also one that its task takes
+    ended = pyqtSignal(object, object)  # the result and the error
 
     def __init__(self, name: str, parent: QObject) -> None:
         super().__init__(parent)
@@ -175,6 +181,7 @@ class JobQueue(QObject):
     def _begin_next(self) -> None:
         if self.job is None and self._waiting:
             self.job = Job(self._waiting.popleft(), self)
+            self.began.emit(self.job)
             self._thread.submit(self._run, self.job)
         self.changed.emit()
 
@@ -193,6 +200,7 @@ class JobQueue(QObject):
         if error and not isinstance(error, Cancelled):
             self.failed.emit(error)
         try:
+            self.ended.emit(result, error)
             task.on_end(error)
             if not error:
                 task.on_done(result)

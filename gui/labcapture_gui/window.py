@@ -7,6 +7,7 @@ from PyQt6.QtCore import QByteArray, QEvent, QTimer, pyqtSignal
 from PyQt6.QtGui import QCloseEvent, QKeySequence, QShortcut
 from PyQt6.QtWidgets import QApplication, QMenu, QStackedWidget, QWidget
 
+from labcapture_gui.alerts import Alerts
 from labcapture_gui.app_state import AppState
 from labcapture_gui.pages.bench import BenchPage
 from labcapture_gui.pages.calibrate import CalibratePage
@@ -14,8 +15,10 @@ from labcapture_gui.pages.capture import CapturePage
 from labcapture_gui.pages.compare import ComparePage
 from labcapture_gui.pages.design import DesignPage
 from labcapture_gui.pages.page import NextStep, Page
+from labcapture_gui.pages.results import ResultsPage
 from labcapture_gui.pages.train import TrainPage
 from labcapture_gui.screens import ScreenGuard
+from labcapture_gui.widgets.alert_dialog import AlertDialog
 from labcapture_gui.widgets.banner import Banner
 from labcapture_gui.widgets.basic import LineLabel, button, column, confirm, label, panel, row, set_text
 from labcapture_gui.widgets.footer import JobBar
@@ -27,7 +30,7 @@ from labcapture_hardware.base.errors import LabError
 
 _NOTE_MS = 12_000
 _KEYS = (
-    "Ctrl+1 to Ctrl+6: the pages.   Ctrl+N: the next step.   F5: the page's main action.   Esc: stop.   "
+    "Ctrl+1 to Ctrl+7: the pages.   Ctrl+N: the next step.   F5: the page's main action.   Esc: stop.   "
     "Enter: confirm a prompt.   Ctrl+P: pause a capture.   Ctrl+Q: quit.\n"
     "Live view:   1 to 7: test patterns.   A: automatic exposure.   S: snapshot.   + and -: zoom.   F: fit."
 )
@@ -45,6 +48,8 @@ class MainWindow(QWidget):
         self.bench, self.calibrate, self.capture = BenchPage(app), CalibratePage(app), CapturePage(app)
         self.compare, self.design, self.train = ComparePage(app), DesignPage(app), TrainPage(app)
         self.pages: list[Page] = [self.bench, self.calibrate, self.capture, self.compare, self.design, self.train]
+        self.results, self.alerts, self.alert_dialog = ResultsPage(app), Alerts(self, app), AlertDialog(self, app)
+        self.pages.append(self.results)
         self.sidebar = [SidebarButton(number, page.title) for number, page in enumerate(self.pages, 1)]
         self.error, self.notice = Banner("error"), Banner("notice")
         self.prompt, self.rehearsal, self._guard = PromptPanel(app), RehearsalPanel(app), ScreenGuard(self)
@@ -104,6 +109,7 @@ class MainWindow(QWidget):
         if event and event.type() == QEvent.Type.WindowStateChange:
             self.app.want_live(self.page.wants_live() and not self.isMinimized())
         if event and event.type() == QEvent.Type.ActivationChange and self.isActiveWindow() and not self._was_busy:
+            self.alerts.seen()
             self.app.take_inventory()  # a terminal or a file manager may have changed the folder
 
     def _lay_out(self) -> None:
@@ -112,6 +118,7 @@ class MainWindow(QWidget):
         menu.addAction("Change the working folder…", self._change_folder)
         menu.addAction("Show the working folder", lambda: self.app.open_file(Path()))
         menu.addAction(f"Reopen in {'dark' if light else 'light'} colours", partial(self._change_theme, not light))
+        menu.addAction("Alerts…", self.alert_dialog.open)
         menu.addAction("Keyboard shortcuts\tF1", self._show_keys)
         options = button("Options", lambda: None)
         options.setMenu(menu)
@@ -138,6 +145,7 @@ class MainWindow(QWidget):
             page.show_requested.connect(partial(self.go_to, page))
         app.changed.connect(self._refresh)
         app.prompted.connect(self._refresh)
+        self.alerts.changed.connect(self._show_title)
         app.failed.connect(self.show_error)
         app.note_posted.connect(self._show_note)
         self._note_timer.setSingleShot(True)
@@ -165,11 +173,15 @@ class MainWindow(QWidget):
         simulated = bool(connection and connection.simulated)
         self.simulated.setVisible(simulated)
         self.rehearsal.setVisible(simulated and self.simulated.isChecked())
-        self.setWindowTitle("labcapture (simulated bench)" if simulated else "labcapture")
+        self._show_title()
         self._guard.guard(connection.screen if connection else None)
         needs_screen = bool(connection and connection.only_screen and app.bench.activity)
         self._guard.set_minimised(needs_screen and not self.prompt.waiting)
         app.want_live(self.page.wants_live() and not self.isMinimized())
+
+    def _show_title(self) -> None:
+        name = "labcapture" + " (simulated bench)" * bool(self.app.connection and self.app.connection.simulated)
+        self.setWindowTitle(" – ".join(filter(None, (self.alerts.headline, name))))
 
     def _show_next(self, busy: bool) -> None:
         """The open page's next step has priority over those of the other pages."""

@@ -116,3 +116,12 @@ def preview_design(progress: Progress, design: str, image: Path | int) -> "Desig
     from labcapture.optics import preview
 
     return preview.preview_design(design, image, progress)
+
+
+def overlay(progress: Progress, results: list[Path]) -> "lc.Overlay":
+    return lc.overlay_results(results, unused_path("reports", "overlay"), progress=progress)
+
+
+def export_set(progress: Progress, dataset: Path) -> Written:
+    out = unused_path("exports", dataset.resolve().name)
+    return Written(out, f"{lc.export_set(dataset, out, progress=progress):,} images are exported to {out}.")

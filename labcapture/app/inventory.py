@@ -20,7 +20,7 @@ from labcapture_hardware.base.settings import read_settings
 if TYPE_CHECKING:
     from labcapture.capture.storage.index import Check, Event
 
-ResultFolder = Literal["datasets", "runs", "sets", "reports", "models"]
+ResultFolder = Literal["datasets", "runs", "sets", "reports", "models", "exports"]
 _REMEMBERED = 4096
 
 

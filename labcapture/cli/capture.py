@@ -22,9 +22,9 @@ def capture(
     accept: Accept = None,
 ) -> None:
     """Show a set on the DMD, capture it, and prove each label. Run it again to resume."""
-    with lc.terminal() as progress:
+    with lc.terminal("" if check else f"The capture {out.name}") as progress:
         work = lc.preflight if check else lc.capture
-        result = work(
+        result = progress.result = work(
             sequence, dataset, bench, out, accept=accept or (), realtime=realtime, operator=progress, progress=progress
         )
     print(result)

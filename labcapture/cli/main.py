@@ -11,8 +11,21 @@ import typer
 from typer.core import TyperGroup
 
 from labcapture import __version__
-from labcapture.cli import calibrate, capture, compare, dataset, doctor, export, fit, pillars, simulate, start, train
-from labcapture.cli.results import results
+from labcapture.cli import (
+    alerts,
+    calibrate,
+    capture,
+    compare,
+    dataset,
+    doctor,
+    export,
+    fit,
+    pillars,
+    results,
+    simulate,
+    start,
+    train,
+)
 from labcapture_hardware.base.errors import LabError, as_lab_error
 
 # The headings of `--help`, in the order of the work.
@@ -23,7 +36,7 @@ _SECTIONS = {
     "3. Compare with simulation": ("simulate", "compare", "fit"),
     "4. Train": ("train", "study"),
     "5. Export and fabricate": ("export", "pillars"),
-    "At any time": ("results",),
+    "At any time": ("results", "alerts"),
 }
 
 
@@ -55,7 +68,7 @@ app = _group(
     *(start.demo, start.gui, doctor.doctor, calibrate.calibrate, simulate.simulate, compare.compare, fit.fit),
     *(capture.capture, capture.import_, capture.status, capture.recover, capture.process, train.study, pillars.pillars),
     doctor.standby,
-    results,
+    results.results,
 )
 _datasets = dataset.sample, dataset.coco, dataset.folder, dataset.video
 _trainings = train.classifier, train.evaluate, train.codesign, train.reconstruct
@@ -65,6 +78,8 @@ app.add_typer(
     _group("Train classifiers, a design or a reconstruction. Run it again to resume.", *_trainings), name="train"
 )
 app.add_typer(_group("Write a set as image files, or make a design file or a layout.", *_exports), name="export")
+_alerts = alerts.set_, alerts.show, alerts.test, alerts.remove
+app.add_typer(_group("Get a message when a run ends, stops or needs a hand.", *_alerts), name="alerts")
 
 
 def _print_version(wanted: bool) -> None:

@@ -69,8 +69,8 @@ def _overlaid(named: list[Path], others: list[Path]) -> list[Path]:
 
 
 def _print_table(found: "list[lc.Result]") -> None:
+    from labcapture.results.arrange import filled_columns
     from labcapture.results.row import SCORES
-    from labcapture.results.table import filled_columns
 
     columns = []
     for name in filled_columns(found):

@@ -68,8 +68,9 @@ def _draw(name: str, matched: Floats, shuffled: Floats, ceiling: float | None, a
         series.append(("shuffled pairs", shuffled, GREY))
     every = np.concatenate([values for _, values, _ in series])
     edges = np.linspace(every.min() - 0.002, every.max() + 0.002, int(np.clip(3 * np.sqrt(len(every)), 15, 80)))
-    for _, values, colour in reversed(series):
-        histogram.stairs(100 * np.histogram(values, edges)[0] / len(values), edges, fill=True, color=colour, alpha=0.7)
+    for label, values, colour in reversed(series):
+        heights = 100 * np.histogram(values, edges)[0] / len(values)
+        histogram.stairs(heights, edges, fill=True, color=colour, alpha=0.7, label=label)
     for label, values, colour in series:
         shares = np.linspace(0, 1, min(len(values), 400) + 1)
         steps = np.quantile(values, shares, method="inverted_cdf")

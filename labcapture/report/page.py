@@ -1,7 +1,6 @@
 """The base of all reports: one self-contained HTML page with embedded figures and pictures."""
 
 import base64
-import io
 import re
 from datetime import datetime
 from pathlib import Path
@@ -14,6 +13,7 @@ import numpy as np
 from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 
+from labcapture.report.figures import PageFigures
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.files import write_atomically
 
@@ -21,6 +21,7 @@ BLUE, ORANGE, GREEN, RED, GREY = "#1f6fb2", "#d9822b", "#2e8b57", "#c23030", "#8
 
 _STYLE: Any = {
     "svg.fonttype": "none",
+    "svg.hashsalt": "labcapture",  # the same figure gives the same file
     "font.size": 10,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -42,33 +43,26 @@ def new_figure(rows: int = 1, columns: int = 1, size_in: tuple[float, float] = (
     return figure, axes
 
 
-def figure_svg(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
-    return buffer.getvalue()
-
-
-def figure_uri(figure: Figure) -> str:
-    return _uri("image/svg+xml", figure_svg(figure))
-
-
 def image_uri(image: Array) -> str:
     """Encode a grey or RGB image with values from 0 to 1 as a JPEG, for display only."""
     levels = np.round(np.clip(np.nan_to_num(image), 0, 1) * 255).astype(np.uint8)
     bgr = levels[..., ::-1] if levels.ndim == 3 else levels
-    return _uri("image/jpeg", cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 92])[1].tobytes())
+    jpeg = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 92])[1].tobytes()
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
 
 
 def write_page(path: Path, template: str, **context: object) -> None:
-    """Fill a template, given by its path in the package.
+    """Fill a template, given by its path in the package. Its figures are also saved beside the page, in `figures/`.
 
     `report/page.html` takes `title` and `simulated`, and shows `findings` and the pairs of `about` under the title.
     """
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("labcapture", ""), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters.update(figure=figure_uri, image=image_uri, code=_with_code, about=_about)
-    write_atomically(path, environment.get_template(template).render({"findings": (), "about": {}} | context).encode())
+    figures = PageFigures(path, bool(context.get("simulated")))
+    environment.filters.update(figure=figures.add, image=image_uri, code=_with_code, about=_about)
+    html = environment.get_template(template).render({"findings": (), "about": {}} | context)
+    write_atomically(path, figures.save(html).encode(errors="replace"))
 
 
 def _with_code(text: str) -> Markup:
@@ -78,7 +72,3 @@ def _with_code(text: str) -> Markup:
 
 def _about(value: object) -> object:
     return f"{value:%Y-%m-%d %H:%M}" if isinstance(value, datetime) else value
-
-
-def _uri(media_type: str, content: bytes) -> str:
-    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

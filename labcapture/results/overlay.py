@@ -10,13 +10,13 @@ import cv2
 import numpy as np
 
 from labcapture.data.provenance import now
+from labcapture.results.arrange import write_results
 from labcapture.results.find import OVERLAY, look_at
 from labcapture.results.overlaid import Layer, Overlay
 from labcapture.results.read import NEWEST_VERSION, read_result
 from labcapture.results.report import write_report
 from labcapture.results.row import UNREADABLE, Result
 from labcapture.results.sources import distributions_of, psf_of
-from labcapture.results.table import write_results
 from labcapture.runtime.results import REPORT_FILE, result_folder
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import Cancelled, InputError, LabError

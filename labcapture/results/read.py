@@ -18,7 +18,7 @@ from pydantic import TypeAdapter
 from labcapture.capture.findings import drift, incomplete
 from labcapture.capture.storage.index import Index
 from labcapture.results.find import METRICS, OVERLAY, RUN, SET, SUMMARY, TWIN, Found, Kind
-from labcapture.results.row import Result
+from labcapture.results.row import SCORES, Result
 from labcapture_hardware.base.errors import InputError, LabError
 from labcapture_hardware.base.findings import Finding, carried
 
@@ -44,20 +44,16 @@ def read_result(found: Found, name: str) -> Result:
     assert found.kind
     try:
         values = _READERS[found.kind](found)
-        created = datetime.fromisoformat(values["created"]) if values.get("created") else _modified(found)
-        return Result(
-            found.path,
-            name,
-            found.kind,
-            created.astimezone(),
-            str(values.get("type") or ""),
-            *(str(values.get(key) or "") for key in _ABOUT),  # type: ignore[arg-type]
-            dials_deg={dial: float(angle) for dial, angle in (values.get("dials_deg") or {}).items()},
-            simulated_bench=str(values.get("simulated_bench")).lower() == "true",
-            findings=_findings(values),
-            images=None if values.get("images") is None else int(values["images"]),
-            **{key: _number(values.get(key)) for key in ("ssim", "rmse", "effective_px", "ap", "accuracy")},
-        )
+        created = datetime.fromisoformat(str(values["created"])) if values.get("created") else _modified(found)
+        cells: Values = {key: str(values.get(key) or "") for key in ("type", *_ABOUT)}
+        cells |= {key: _number(values.get(key)) for key in SCORES}
+        cells |= {
+            "images": None if cells["images"] is None else int(cells["images"]),
+            "dials_deg": {dial: float(angle) for dial, angle in (values.get("dials_deg") or {}).items()},
+            "simulated_bench": bool(values.get("simulated_bench")),
+            "findings": _findings(values),
+        }
+        return Result(found.path, name, found.kind, created.astimezone(), **cells)
     except _Newer as error:
         finding = Finding("newer", "failed", "", error.cause, error.remedy)
     except LabError as error:
@@ -93,7 +89,7 @@ def _run(found: Found) -> Values:
         if "checksums" not in values:  # its last key
             raise InputError(f"{found.path / RUN} is truncated.", "Restore it from a backup.")
         with closing(Index(found.path / "index.sqlite")) as index:
-            proved, live = index.value("SELECT count(*) FROM captures"), values["plan"]
+            proved, live = index.value("SELECT count(*) FROM captures"), bool(values.get("plan"))
             findings = (*_findings(values), *drift(index, live), *incomplete(proved, int(values["images"]), live))
     return values | {"images": proved, "findings": findings, "simulated_bench": values["simulated"]}
 
@@ -167,7 +163,7 @@ def _stored(found: Found, name: str, *needed: str) -> Values:
     """The content of a JSON file, or the wanted keys of a YAML file."""
     assert found.kind
     path = found.path / name
-    values = {}
+    values: Values = {}
     if name in found.files:
         with path.open("rb") as file:
             content = file.read(min(path.stat().st_size, _MAX_BYTES))
@@ -180,18 +176,18 @@ def _stored(found: Found, name: str, *needed: str) -> Values:
 
 
 def _yaml_keys(text: str) -> Values:
-    """Most lines of a lab set's file are its illumination map, which is not parsed."""
+    """Most lines of a lab set's file are its illumination map. Of such keys, only whether they are null is kept."""
     values: Values = {}
     for block in _BLOCK.finditer(text.replace("\r\n", "\n")):
-        values[block[1]] = _parse(block[0])[block[1]] if block[1] in _KEYS else block[0] != f"{block[1]}: null"
-    return values or dict(yaml.load(text, yaml.CSafeLoader))  # one that another program wrote on one line
+        key, is_null = block[1], block[0].rstrip() == f"{block[1]}: null"
+        values[key] = None if is_null else _parse(block[0])[key] if key in _KEYS else True
+    return values or dict(yaml.load(text, yaml.CSafeLoader))  # another program may write it as JSON
 
 
 @functools.lru_cache(4096)
 def _parse(block: str) -> Values:
-    """Results repeat the findings of their sources. Dates stay text, as in JSON."""
-    values: Values = yaml.load(block, yaml.CSafeLoader)
-    return {key: str(value) if isinstance(value, datetime) else value for key, value in values.items()}
+    """Results repeat the findings of their sources. As in `read_settings`, a sample named `0042` stays text."""
+    return dict(yaml.load(block, yaml.CSafeLoader if block.startswith(("findings", "simulated")) else yaml.CBaseLoader))
 
 
 def _findings(values: Values) -> tuple[Finding, ...]:

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 
 from labcapture.data.provenance import now
 from labcapture.report.page import BLUE, GREEN, GREY, ORANGE, RED, new_figure, write_page
+from labcapture.results.arrange import filled_columns
 from labcapture.results.overlaid import Curves, Overlay
 from labcapture.results.row import HEADINGS, SCORES
-from labcapture.results.table import filled_columns
 from labcapture_hardware.base.findings import Finding
 
 _STYLES: list[Any] = [

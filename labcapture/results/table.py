@@ -1,16 +1,14 @@
 """`results`: the table of every result in a folder."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
+from labcapture.results.arrange import HIGHEST_FIRST, arrange, write_results
 from labcapture.results.find import find_folders
 from labcapture.results.read import read_result
-from labcapture.results.row import COLUMNS, SCORES, Result
+from labcapture.results.row import COLUMNS, Result
 from labcapture.runtime.results import refuse_existing_file
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
-
-HIGHEST_FIRST = ("date", "status", "findings", *SCORES)
 
 
 def list_results(
@@ -42,29 +40,3 @@ def list_results(
     if csv is not None:
         write_results(Path(csv), results)
     return results
-
-
-def arrange(results: Iterable[Result], column: str, descending: bool, containing: str = "") -> list[Result]:
-    """Filter and sort. Empty cells come last in either direction."""
-    words, kept = containing.casefold().split(), sorted(results, key=lambda result: result.name)
-    if words:
-        rows = ((result, " ".join(map(result.text, COLUMNS)).casefold()) for result in kept)
-        kept = [result for result, text in rows if all(word in text for word in words)]
-    ranked = [(result.rank(column), result) for result in kept]
-    filled = sorted((pair for pair in ranked if pair[0] is not None), key=lambda pair: pair[0], reverse=descending)
-    return [result for _, result in filled] + [result for rank, result in ranked if rank is None]
-
-
-def filled_columns(results: list[Result]) -> list[str]:
-    """The columns in which any of the results has a value."""
-    return [column for column in COLUMNS if any(result.value(column) not in (None, "") for result in results)]
-
-
-def write_results(path: Path, results: Iterable[Result]) -> None:
-    from labcapture_hardware.base.tables import write_table  # it imports NumPy
-
-    def cell(value: object) -> object:
-        """A folder's name on Linux need not be UTF-8."""
-        return value.encode(errors="replace").decode() if isinstance(value, str) else value
-
-    write_table(path, COLUMNS, ([cell(result.value(column)) for column in COLUMNS] for result in results))

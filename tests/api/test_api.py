@@ -14,7 +14,7 @@ import labcapture.api as lc
 
 RETURNED_ONLY = {
     *("Bench", "BuildSummary", "Comparison", "DamagedRun", "ImageSet", "LayoutSummary", "Library", "Operator"),
-    *("Overlay", "Processed", "Result", "RunSummary"),
+    *("AlertSetting", "Overlay", "Processed", "Result", "RunSummary"),
 }
 
 

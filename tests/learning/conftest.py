@@ -18,7 +18,7 @@ def no_training_figures(request, monkeypatch):
     """Drawing takes longer than a tiny training. `baselines` and the tests that use `figures` still draw them."""
     if "figures" not in request.fixturenames:
         monkeypatch.setattr("labcapture.learning.reports.training._curves", lambda _: None)
-        monkeypatch.setattr("labcapture.report.page.figure_svg", lambda _: b"")
+        monkeypatch.setattr("labcapture.report.figures._drawn", lambda *_: b"")
 
 
 @pytest.fixture

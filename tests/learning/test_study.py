@@ -40,7 +40,7 @@ def write_study(folder, text):
     return folder / "study.yaml"
 
 
-def test_a_study_resumes_adds_a_lab_later_and_draws_the_papers_figures(toy_set, tmp_path, cli):
+def test_a_study_resumes_adds_a_lab_later_and_draws_the_papers_figures(toy_set, tmp_path, cli, figure_files):
     out, file = tmp_path / "out", write_study(tmp_path / "plan", f"{STUDY}reconstruct: {{epochs: 0, width: 4}}\n")
     with pytest.raises(Cancelled):
         run_study(file, out, dataset=str(toy_set), progress=Watcher("defocus-12-attacker: preparing"))

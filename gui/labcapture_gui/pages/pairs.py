@@ -7,7 +7,7 @@ from PyQt6.QtCore import QAbstractTableModel, QModelIndex, Qt
 from PyQt6.QtWidgets import QGridLayout, QHeaderView, QLineEdit, QTableView, QWidget
 
 from labcapture_gui.app_state import AppState
-from labcapture_gui.widgets.basic import choice, column, row
+from labcapture_gui.widgets.basic import choice, column, row, table_view
 from labcapture_gui.widgets.picture import PictureView
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.errors import LabError
@@ -74,24 +74,9 @@ class PairsPanel(QWidget):
         self.table.selectRow(0)
 
     def _set_up_table(self) -> None:
-        table = self.table
-        table.setModel(self.model)
-        table.setShowGrid(False)
-        table.setWordWrap(False)
-        table.setTextElideMode(Qt.TextElideMode.ElideMiddle)
-        table.setTabKeyNavigation(False)
-        table.setAccessibleName("Pairs")
-        table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
-        table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
-        rows, columns, selection = table.verticalHeader(), table.horizontalHeader(), table.selectionModel()
-        assert rows is not None
-        assert columns is not None
-        assert selection is not None
-        rows.hide()
-        rows.setDefaultSectionSize(24)
+        columns, selection = table_view(self.table, self.model, "Pairs")
+        self.table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
         columns.setDefaultSectionSize(58)
-        columns.setHighlightSections(False)
-        columns.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
         columns.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         selection.currentRowChanged.connect(self._show_pair)
 

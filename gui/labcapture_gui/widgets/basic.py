@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from PyQt6.QtCore import QSize, Qt
+from PyQt6.QtCore import QAbstractItemModel, QItemSelectionModel, QSize, Qt
 from PyQt6.QtGui import QKeySequence, QPainter, QPaintEvent, QShortcut
 from PyQt6.QtWidgets import (
     QAbstractButton,
@@ -12,11 +12,13 @@ from PyQt6.QtWidgets import (
     QDoubleSpinBox,
     QFormLayout,
     QFrame,
+    QHeaderView,
     QLabel,
     QLayout,
     QMessageBox,
     QPushButton,
     QScrollArea,
+    QTableView,
     QWidget,
 )
 
@@ -182,6 +184,26 @@ def scrolling(layout: QLayout, width_px: int | None = None, margins_px: tuple[in
     if width_px:
         area.setFixedWidth(width_px)
     return area
+
+
+def table_view(table: QTableView, model: QAbstractItemModel, name: str) -> tuple[QHeaderView, QItemSelectionModel]:
+    """Give a table its model and the application's style. Return its header and its selection."""
+    table.setModel(model)
+    table.setShowGrid(False)
+    table.setWordWrap(False)
+    table.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+    table.setTabKeyNavigation(False)
+    table.setAccessibleName(name)
+    table.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+    rows, columns, selection = table.verticalHeader(), table.horizontalHeader(), table.selectionModel()
+    assert rows is not None
+    assert columns is not None
+    assert selection is not None
+    rows.hide()
+    rows.setDefaultSectionSize(24)
+    columns.setHighlightSections(False)
+    columns.setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
+    return columns, selection
 
 
 def empty_state(heading: str, text: str) -> QFrame:

@@ -1,4 +1,4 @@
-"""A study's report, and each of its figures as SVG with the data as CSV."""
+"""A study's report, with the paper's figures."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,18 +8,10 @@ from labcapture.learning.reports.study_chart import Chart
 from labcapture.learning.reports.training import write_report
 from labcapture.learning.result import TrainingResult
 from labcapture.learning.studies.results import StudyResults
-from labcapture.report.page import ORANGE, figure_svg
-from labcapture_hardware.base.files import write_atomically
-from labcapture_hardware.base.tables import write_table
 
 
 def write_study_report(out: Path, results: StudyResults, summary: TrainingResult) -> None:
     charts = list(_charts(results))
-    for chart in charts:
-        if summary["simulated_bench"]:  # a figure may be used without the report
-            chart.figure.suptitle("Lab: simulated bench, not real hardware", x=0.99, ha="right", size=8, color=ORANGE)
-        write_atomically(out / "figures" / f"{chart.name}.svg", figure_svg(chart.figure))
-        write_table(out / "figures" / f"{chart.name}.csv", chart.header, chart.rows)
     write_report(out, "study.html", f"Study: {summary['name']}", summary, study=results.study, charts=charts)
 
 

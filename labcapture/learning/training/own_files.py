@@ -35,7 +35,7 @@ _VERSION_1_FILES = {
 }
 _CONDITION = r"(unobscured|reference|transfer|defocus-[\d.e-]+|(simulated|lab)(-reconstructed)?)"
 _STEP = re.compile(rf"(codesign|sets/{_CONDITION}|models/{_CONDITION}-(person|attacker))(?P<stopped>\.unfinished)?")
-_FIGURE = re.compile(r"fig(4[ab]|5[abc]|6[ab]|S1[abcd])\.(svg|csv)")
+_FIGURE = re.compile(r"fig(4[ab]|5[abc]|6[ab]|S1[abcd])\.(svg|pdf|csv)")
 
 
 def result_files(folder: Path) -> list[Path]:
