@@ -54,3 +54,14 @@ def cli(capsys):
         return stop.value.code, printed.out + printed.err
 
     return run
+
+
+@pytest.fixture
+def alert_service(tmp_path_factory, monkeypatch):
+    """A local service, and a setting file of this test's own that does not name it yet."""
+    from alert_service import Service
+
+    monkeypatch.setenv("LABCAPTURE_ALERTS_FILE", str(tmp_path_factory.mktemp("user") / "alerts.json"))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    yield (service := Service())
+    service.close()

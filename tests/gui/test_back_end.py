@@ -82,14 +82,15 @@ def test_optics_are_identified():
     assert kinds == ["design", "design", "psf", "twin", "twin"]
 
 
-def test_the_inventory_checks_each_marker_file_once(monkeypatch):
-    lc.build_sample_set("photos", 2, size_px=32)
-    checked, stat = [], Path.stat
-    monkeypatch.setattr(Path, "stat", lambda path, **options: checked.append(path) or stat(path, **options))
-    monkeypatch.setattr(inventory, "read_settings", lambda *_: None)
+def test_the_inventory_reads_a_set_again_only_when_it_has_changed(monkeypatch):
+    lc.build_sample_set("campaign/sets/day/photos", 2, size_px=32)
+    read = []
+    monkeypatch.setattr(inventory, "read_settings", lambda path, _: read.append(path))
+    assert list(take_inventory().sets) == list(take_inventory().sets) == [Path("campaign/sets/day/photos")]
+    (path,) = read
+    path.write_text("version: 2", encoding="utf-8")
     take_inventory()
-    markers = [path for path in checked if path.suffix and path.parent == Path("photos")]
-    assert len(markers) == len(set(markers)) == 6
+    assert read == [path, path]
 
 
 class Views(Progress):
