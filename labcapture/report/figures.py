@@ -81,9 +81,11 @@ class PageFigures:
 
 
 def _mark_as_simulated(figure: Figure) -> None:
+    margin = _MARK_IN / figure.get_figheight()
     if isinstance(layout := figure.get_layout_engine(), ConstrainedLayoutEngine):
-        margin = _MARK_IN / figure.get_figheight()
         layout.set(rect=(0, margin, 1, 1 - margin))
+    else:
+        figure.subplots_adjust(bottom=figure.subplotpars.bottom + margin)
     figure.text(0.995, 0.004, _MARK, ha="right", va="bottom", size=8, color="#b8661a")
 
 

@@ -15,7 +15,7 @@ MAX_DEPTH, MAX_FOLDERS = 8, 50_000
 # The modules that write these files are too slow to import at start-up.
 SET, RUN, COMPARISON, TWIN = "set.yaml", "run.yaml", "shuffled.csv", "twin.yaml"
 STUDY, METRICS, SUMMARY, OVERLAY = "study.json", "metrics.json", "summary.json", "overlay.json"
-DESIGN, MODEL = "design.yaml", "model.safetensors"
+DESIGN, MODEL, SPECTRUM = "design.yaml", "model.safetensors", "spectrum.csv"
 
 # Each kind's marker. A name that other programs use too counts only beside one of the files after it.
 _MARKERS: dict[Kind, tuple[str, ...]] = {
@@ -26,7 +26,7 @@ _MARKERS: dict[Kind, tuple[str, ...]] = {
     "set": (SET,),
     "comparison": (COMPARISON,),
     "twin": (TWIN,),
-    "audit": ("spectrum.csv", SUMMARY, ".written.json"),
+    "audit": (SPECTRUM, SUMMARY, ".written.json"),
     "overlay": (OVERLAY,),
 }
 _PARTS = {"figures", "frames", "spare", "calibration", "rejected", "damaged"}  # of a result; they hold no others

@@ -23,6 +23,11 @@ class Layer:
     distributions: dict[str, Floats]
     psf: Floats | None = None
     psf_origin: str = ""
+    spectrum: Floats | None = None  # rows of cycles across the image, MTF and noise floor
+
+    @property
+    def is_drawn(self) -> bool:
+        return bool(self.distributions) or self.psf is not None or self.spectrum is not None
 
     def encircled(self) -> tuple[Array, Array]:
         """Radii in image pixels, and the percentage of the light within each."""
@@ -61,7 +66,18 @@ class Overlay:
     def simulated_bench(self) -> bool:
         return any(layer.result.simulated_bench for layer in self.layers)
 
-    def distributions(self) -> Iterator[tuple[Curves, Curves]]:
+    def figures(self) -> dict[str, tuple[Curves, Curves]]:
+        """Two panels for each distribution, and for the MTFs."""
+        found = {panels[0].x_label: panels for panels in self._distributions()}
+        mtf = Curves("MTF", "cycles across the image", "MTF", {})
+        margin = Curves("MTF over its noise floor", mtf.x_label, "dB", {})
+        for at, layer in enumerate(self.layers):
+            if layer.spectrum is not None:
+                cycles, values, floor = layer.spectrum.clip(1e-7).T
+                mtf.lines[at], margin.lines[at] = (cycles, values), (cycles, 20 * np.log10(values / floor))
+        return found | ({"MTF": (mtf, margin)} if mtf.lines else {})
+
+    def _distributions(self) -> Iterator[tuple[Curves, Curves]]:
         """The histograms and the cumulative distributions of each quantity."""
         for name in dict.fromkeys(name for layer in self.layers for name in layer.distributions):
             every = {at: one.distributions[name] for at, one in enumerate(self.layers) if name in one.distributions}

@@ -16,7 +16,7 @@ from labcapture.results.overlaid import Layer, Overlay
 from labcapture.results.read import NEWEST_VERSION, read_result
 from labcapture.results.report import write_report
 from labcapture.results.row import UNREADABLE, Result
-from labcapture.results.sources import distributions_of, psf_of
+from labcapture.results.sources import distributions_of, psf_of, spectrum_of
 from labcapture.runtime.results import REPORT_FILE, result_folder
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import Cancelled, InputError, LabError
@@ -38,8 +38,10 @@ def overlay_results(
     findings = list(_mismatches(chosen))
     with result_folder(out, OVERLAY, overwrite, [result.path for result in chosen]) as scratch:
         layers = [_layer(one, findings, progress) for one in progress.track(chosen, "Reading the results", len(chosen))]
-        if not any(layer.distributions or layer.psf is not None for layer in layers):
-            raise InputError("None of these results has a distribution or a PSF.", "Choose comparisons, sets or runs.")
+        if not any(layer.is_drawn for layer in layers):
+            raise InputError(
+                "None of these results has a distribution or a PSF.", "Choose comparisons, audits or runs."
+            )
         overlay = Overlay(out, _in_one_window(layers), tuple(findings))
         progress.start("Writing the report")
         write_report(scratch / REPORT_FILE, overlay)
@@ -84,7 +86,8 @@ def _mismatches(results: list[Result]) -> Iterator[Finding]:
 
 
 def _layer(result: Result, findings: list[Finding], progress: Progress) -> Layer:
-    layer = Layer(result, {name: values for name, values in distributions_of(result).items() if len(values)})
+    distributions = {name: values for name, values in distributions_of(result).items() if len(values)}
+    layer = Layer(result, distributions, spectrum=spectrum_of(result))
     try:
         if found := psf_of(result, progress):
             return replace(layer, psf=found[0], psf_origin=found[1])
@@ -92,7 +95,7 @@ def _layer(result: Result, findings: list[Finding], progress: Progress) -> Layer
         raise
     except LabError as error:
         findings.append(Finding("overlay-psf", "warning", "No PSF", f"{result.text('name')}: {error.cause}"))
-    if not layer.distributions:
+    if not layer.is_drawn:
         detail = f"{result.text('name')} has no distribution and no PSF, so it is only in the table."
         findings.append(Finding("overlay-nothing", "warning", "Not drawn", detail))
     return layer

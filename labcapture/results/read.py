@@ -32,7 +32,9 @@ _ABOUT = ("sample", "note", "design")
 _KEYS = {"version", "kind", "created", *_ABOUT, "dials_deg", "simulated", "simulated_bench", "findings", "images"}
 _BLOCK = re.compile(r"^(\w+):.*(?:\n[ \-#].*|\n(?=\n))*", re.MULTILINE)  # a top-level key, with its value
 _FINDINGS = TypeAdapter(tuple[Finding, ...])
-_UNFINISHED = Finding("unfinished", "warning", "Unfinished", "It has no summary yet.", "Start it again to resume it.")
+_UNFINISHED = Finding(
+    "unfinished", "warning", "Unfinished", "Some of its work is still to do.", "Start it again to resume it."
+)
 
 
 class _Newer(InputError):
@@ -130,11 +132,14 @@ def _study(found: Found) -> Values:
 
 def _audit(found: Found) -> Values:
     values = _stored(found, SUMMARY)
-    return values | {"effective_px": values["effective_px"]}
+    method = "lower bound" if values.get("lower_bound") else values.get("method")
+    return values | {"effective_px": values["effective_px"], "type": method}
 
 
 def _campaign(found: Found) -> Values:
-    return _stored(found, SUMMARY) if SUMMARY in found.files else {"findings": [_UNFINISHED]}
+    values = _stored(found, SUMMARY) if SUMMARY in found.files else {}
+    is_done = values and all(capture["stage"] == "done" for capture in values.get("captures", ()))
+    return values if is_done else values | {"findings": [_UNFINISHED, *_findings(values)]}
 
 
 _READERS: dict[Kind, Callable[[Found], Values]] = {

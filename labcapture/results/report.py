@@ -41,7 +41,7 @@ def write_report(path: Path, overlay: Overlay) -> None:
         headings=HEADINGS,
         scores=SCORES,
         inherited=inherited,
-        distributions={panels[0].x_label: _curves(overlay, panels) for panels in overlay.distributions()},
+        charts={name: _curves(overlay, panels) for name, panels in overlay.figures().items()},
         psf_curves=psf_curves and _curves(overlay, psf_curves),
         psf_pictures=psf_curves and _pictures(overlay),
     )

@@ -83,6 +83,6 @@ _DERIVED: dict[str, Callable[[Result], str]] = {
     "findings": _findings,
 }
 SCORES = {"images": ",", "ssim": ".3f", "rmse": ".4f", "effective_px": ".1f", "ap": ".3f", "accuracy": ".3f"}
-COLUMNS = ("name", "kind", "type", "date", "sample", "status", *SCORES, "bench", "note", "design", "dials", "findings")
+COLUMNS = ("name", "kind", "type", "date", "sample", "bench", "status", *SCORES, "note", "design", "dials", "findings")
 HEADINGS = {column: column.upper() if column in ("ssim", "rmse", "ap") else column.capitalize() for column in COLUMNS}
 HEADINGS["effective_px"] = "Effective px"

@@ -1,4 +1,4 @@
-"""The distributions and the PSF that belong to a result."""
+"""The distributions, the spectrum and the PSF that belong to a result."""
 
 import json
 from datetime import datetime
@@ -13,7 +13,7 @@ from labcapture.data.provenance import read_provenance
 from labcapture.optics.design import load_design
 from labcapture.optics.psf_cache import cached_psf
 from labcapture.optics.psf_source import DesignPsf, FilePsf, recorded_options
-from labcapture.results.find import DESIGN, SET, SUMMARY
+from labcapture.results.find import DESIGN, SET, SPECTRUM, SUMMARY
 from labcapture.results.row import Result
 from labcapture.twin.model import load_twin
 from labcapture_hardware.base.arrays import Floats
@@ -43,6 +43,18 @@ def distributions_of(result: Result) -> dict[str, Floats]:
     return {}
 
 
+def spectrum_of(result: Result) -> Floats | None:
+    """An audit's rows of cycles across the image, MTF and noise floor, where it could measure all three."""
+    if result.kind != "audit":
+        return None
+    table = read_table(result.path / SPECTRUM, key_column="cycles_per_image")
+    cells = zip(*map(table.texts, ("cycles_per_image", "mtf", "noise_floor")), strict=True)
+    try:
+        return np.array([row for row in cells if all(row)], np.float32).reshape(-1, 3)
+    except ValueError:
+        raise InputError(f"{table.path} is damaged.", "Audit again.") from None
+
+
 def psf_of(result: Result, progress: Progress) -> tuple[Floats, str] | None:
     """The PSF in image pixels, and where it comes from. Raise `LabError` if that has been moved or replaced."""
     path = result.path
@@ -52,7 +64,7 @@ def psf_of(result: Result, progress: Progress) -> tuple[Floats, str] | None:
         return load_twin(path).total_psf, "fitted"
     if result.kind == "set":
         return _of_set(path, progress)
-    if result.kind in ("comparison", "audit"):
+    if result.kind == "comparison":
         return _of_inputs(result, progress)
     if (path / DESIGN).is_file():
         return cached_psf(load_design(path / DESIGN), _PSF_PX, False, progress).psf, "designed"
@@ -62,13 +74,12 @@ def psf_of(result: Result, progress: Progress) -> tuple[Floats, str] | None:
 def _of_inputs(result: Result, progress: Progress) -> tuple[Floats, str] | None:
     """That of its lab set, or else of its simulation."""
     summary, origins = json.loads((result.path / SUMMARY).read_bytes()), {}
-    for role in ("b", "a", "lab"):
-        if isinstance(summary.get(role), str):
-            recorded = summary.get("inputs", {}).get(role)  # version 1 has none
-            with open_set(_located(summary[role], result.path) if recorded else summary[role]) as images:
-                if images.is_derived and recorded not in (None, images.content.fingerprint):
-                    raise InputError(f"{images.path} has been made again since.")
-                origins[images.provenance.kind] = images.path
+    for role in ("b", "a"):
+        recorded = summary.get("inputs", {}).get(role)  # version 1 has none
+        with open_set(_located(summary[role], result.path) if recorded else summary[role]) as images:
+            if images.is_derived and recorded not in (None, images.content.fingerprint):
+                raise InputError(f"{images.path} has been made again since.")
+            origins[images.provenance.kind] = images.path
     path = origins.get("lab") or origins.get("simulation")
     return _of_set(path, progress) if path and (path / SET).is_file() else None
 

@@ -74,6 +74,15 @@ def test_a_lab_set_has_the_psf_of_its_run_after_the_folder_has_moved(no_drawing)
     assert "Simulated bench" in overlay.report.read_text(encoding="utf-8")
 
 
+def test_an_audit_is_listed_with_its_effective_pixels_and_overlaid_by_its_mtf(no_drawing):
+    np.save("psf.npy", gaussian(1, 15))
+    audit = lc.audit_set(V1 / "comparison" / "a", "audit", psf="psf.npy")
+    (result,) = lc.list_results()
+    assert (result.kind, result.type, result.effective_px) == ("audit", "psf", audit.effective_px)
+    cycles, mtf = lc.overlay_results([result], "out").figures()["MTF"][0].lines[0]
+    assert mtf == pytest.approx(np.exp(-2 * (np.pi * cycles / audit.image_shape[0]) ** 2), abs=0.08)
+
+
 def test_psfs_are_compared_in_one_window_whatever_their_size_shift_and_gain():
     small, large = _in_one_window([Layer(None, {}, gaussian(3, 41)), Layer(None, {}, 7 * gaussian(3, 101, 20))])
     assert np.allclose(small.psf, large.psf, atol=1e-6)

@@ -30,8 +30,8 @@ class OverlayView(QWidget):
             entry = LineLabel(f"{_SAMPLES[at // _COLOURS]}  {layer.result.text('name')}")
             entry.setStyleSheet(f"color: {theme.curve_colour(at % _COLOURS).name()}")
             legend.addWidget(entry, *divmod(at, _NAMES_ACROSS))
-        for panels in overlay.distributions():
-            self.tabs.addTab(panel(row(*map(self._chart, panels), gap_px=18)), panels[0].x_label)
+        for name, panels in overlay.figures().items():
+            self.tabs.addTab(panel(row(*map(self._chart, panels), gap_px=18)), name)
         if psf_curves := overlay.psf_curves():
             pictures = QGridLayout()
             for place, (at, pixels) in enumerate(overlay.psf_pictures().items()):

@@ -11,7 +11,7 @@ from labcapture_gui import theme
 from labcapture_gui.widgets.basic import table_view
 
 _Role = Qt.ItemDataRole
-_WIDEST_PX = {"name": 260, "note": 200, "design": 130, "findings": 2000}
+_WIDEST_PX = {"name": 230, "note": 200, "design": 130, "findings": 2000}
 _COLOURS = {"ok": "ok", "unclear": "muted", "warning": "warning"}
 
 
@@ -89,7 +89,8 @@ class ResultsTable(QTableView):
         self.header.setSortIndicator(model.columns.index(self._column) if self._column in model.columns else -1, order)
         for section, column in enumerate(model.columns):  # Qt's own fitting would ask for every cell
             longest = max((result.text(column) for result in model.rows), key=len)
-            width_px = max(self.fontMetrics().horizontalAdvance(longest) + 20, self.header.sectionSizeHint(section))
+            width_px = max(map(self.fontMetrics().horizontalAdvance, (longest, HEADINGS[column]))) + 20
+            width_px = max(width_px, self.header.sectionSizeHint(section) * (column == self._column))  # with its arrow
             self.setColumnWidth(section, min(width_px, _WIDEST_PX.get(column, 160)))
         again = QItemSelection()
         for row in (row for row, result in enumerate(model.rows) if result.path in chosen):
