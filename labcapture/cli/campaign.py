@@ -25,8 +25,8 @@ def campaign(
             print(f"{row.name}: {row.stage}" + ", needs the operator" * bool(row.requests))
         print(planned.attendance)
         return
-    with lc.terminal() as progress:
-        summary = lc.run_campaign(
+    with lc.terminal(f"The campaign {out.name}") as progress:
+        summary = progress.result = lc.run_campaign(
             file, out, bench=bench, dataset=dataset, realtime=realtime, operator=progress, progress=progress
         )
     print(f"{summary}\nReport: {out / REPORT_FILE}")

@@ -31,8 +31,8 @@ def capture(
         offsets_deg = {dial.strip().upper(): float(angle) for dial, angle in (one.split("=") for one in offset or ())}
     except ValueError:
         raise typer.BadParameter("give a dial and degrees, such as LP2=5", param_hint="--offset") from None
-    with lc.terminal() as progress:
-        result = (lc.preflight if check else lc.capture)(
+    with lc.terminal("" if check else f"The capture {out.name}") as progress:
+        result = progress.result = (lc.preflight if check else lc.capture)(
             *(sequence, dataset, bench, out),
             accept=accept or (),
             sample=sample,

@@ -12,6 +12,7 @@ from typer.core import TyperGroup
 
 from labcapture import __version__
 from labcapture.cli import (
+    alerts,
     audit,
     calibrate,
     campaign,
@@ -22,11 +23,11 @@ from labcapture.cli import (
     export,
     fit,
     pillars,
+    results,
     simulate,
     start,
     train,
 )
-from labcapture.cli.results import results
 from labcapture_hardware.base.errors import LabError, as_lab_error
 
 # The headings of `--help`, in the order of the work.
@@ -37,7 +38,7 @@ _SECTIONS = {
     "3. Compare with simulation": ("simulate", "compare", "fit"),
     "4. Measure privacy, and design": ("audit", "lowpass", "train", "study"),
     "5. Export and fabricate": ("export", "pillars"),
-    "At any time": ("results",),
+    "At any time": ("results", "alerts"),
 }
 
 
@@ -68,9 +69,7 @@ app = _group(
     "Show a data set on a DMD, capture it through a metasurface, and compare it with simulation.",
     *(start.demo, start.gui, doctor.doctor, calibrate.calibrate, simulate.simulate, compare.compare, fit.fit),
     *(capture.capture, capture.import_, capture.status, capture.recover, capture.process, train.study, pillars.pillars),
-    *(doctor.standby, audit.audit, audit.lowpass),
-    campaign.campaign,
-    results,
+    *(doctor.standby, audit.audit, audit.lowpass, results.results, campaign.campaign),
 )
 _datasets = dataset.sample, dataset.coco, dataset.folder, dataset.video
 _trainings = train.classifier, train.evaluate, train.codesign, train.reconstruct
@@ -80,6 +79,8 @@ app.add_typer(
     _group("Train classifiers, a design or a reconstruction. Run it again to resume.", *_trainings), name="train"
 )
 app.add_typer(_group("Write a set as image files, or make a design file or a layout.", *_exports), name="export")
+_alerts = alerts.set_, alerts.show, alerts.test, alerts.remove
+app.add_typer(_group("Get a message when a run ends, stops or needs a hand.", *_alerts), name="alerts")
 
 
 def _print_version(wanted: bool) -> None:

@@ -9,9 +9,9 @@ from matplotlib.figure import Figure
 
 from labcapture.data.provenance import now
 from labcapture.report.page import BLUE, GREEN, GREY, ORANGE, RED, new_figure, write_page
+from labcapture.results.arrange import filled_columns
 from labcapture.results.overlaid import Curves, Overlay
 from labcapture.results.row import HEADINGS, SCORES
-from labcapture.results.table import filled_columns
 from labcapture_hardware.base.findings import Finding
 
 _STYLES: list[Any] = [
@@ -41,7 +41,7 @@ def write_report(path: Path, overlay: Overlay) -> None:
         headings=HEADINGS,
         scores=SCORES,
         inherited=inherited,
-        distributions={panels[0].x_label: _curves(overlay, panels) for panels in overlay.distributions()},
+        charts={name: _curves(overlay, panels) for name, panels in overlay.figures().items()},
         psf_curves=psf_curves and _curves(overlay, psf_curves),
         psf_pictures=psf_curves and _pictures(overlay),
     )
