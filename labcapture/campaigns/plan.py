@@ -108,9 +108,9 @@ def in_order(captures: Iterable[Planned], config: BenchFile, start: Optics) -> l
     manual = _manual_dials(config)
     for _, groups in sorted(rounds.items()):
         while groups:
-            # Of equals, one with the same sample comes first, so that none has to be put in twice.
+            # Of equals, the same sample comes first and the reference last, so that no sample is put in twice.
             costs = {
-                to: (_requests(start, to, config, manual), to.sample != start.sample, to.reference) for to in groups
+                to: (_requests(start, to, config, manual), to.reference, to.sample != start.sample) for to in groups
             }
             start = min(costs, key=costs.__getitem__)
             ordered += groups.pop(start)
