@@ -6,6 +6,9 @@ image_px: 256             # side of a shown image
 mirrors_per_pixel: 4      # 4 is the most that fits 256 pixels into the DMD's 1080 rows
 metasurface_fixed: false  # true if it must never be taken out of the beam
 design:                   # its design file, relative to this one; leave empty if you have none
+# To swap metasurfaces, leave `design` empty and list them:
+# samples:
+#   ring: {design: ring.yaml}
 
 camera:
   driver: basler

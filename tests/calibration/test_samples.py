@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import labcapture.api as lc
-from labcapture_calibration.offsets import read_placement
 from labcapture_calibration.recognition import recognise_sample
 from labcapture_calibration.samples import calibration_of
 from labcapture_calibration.store import store_calibration
@@ -37,6 +36,7 @@ def ensure(bench, sample="", **offsets_deg):
 def _calibrated(tmp_path_factory):
     folder = tmp_path_factory.mktemp("samples")
     with chdir(folder), connected() as bench:
+        lc.calibrate(bench, "polarisation")
         for name in "ab":
             ensure(bench, name)
     return folder
@@ -118,10 +118,20 @@ def test_a_new_geometry_outdates_every_sample(bench):
         assert "psf" not in calibration_of(CONFIG, bench.folder, name).results
 
 
-def test_an_offset_needs_the_aligned_readings(bench):
-    with pytest.raises(lc.BenchError, match="has none stored"):
-        ensure(bench, "b", LP2=10)
-    assert not read_placement(bench.folder).offsets_deg
+def test_an_offset_is_no_outdated_calibration_and_is_turned_back_for_the_next_capture(bench):
+    null_deg = bench.rig.setup.dials_deg["LP2"]
+    for _ in range(2):
+        calibration, _ = ensure(bench, "b", LP2=40.1)
+        assert calibration.dials_deg("obscured") == bench.rig.setup.dials_deg
+        assert calibration.leak == pytest.approx(bench.rig.kernel.sharp_share, rel=0.2)
+        assert [(one.code, one.status) for one in calibration.findings("obscured", "video")] == [("leak", "warning")]
+    assert ensure(bench, "b")[0].dials_deg("obscured")["LP2"] == null_deg
+    assert bench.operator.asked == [lc.TurnTo("LP2", (null_deg + 40) % 360), lc.TurnTo("LP2", null_deg)]
+
+
+def test_a_turn_that_was_confirmed_but_not_made_is_a_finding(bench):
+    bench.operator.idle = True
+    assert ensure(bench, "b", LP2=30)[0].results["offset"].status == "unclear"
 
 
 @pytest.mark.parametrize(

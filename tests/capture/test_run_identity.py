@@ -209,3 +209,15 @@ def test_a_run_is_readable_without_writing_and_keeps_the_rows_in_its_log(disk, f
         done = subprocess.run(command, cwd=folder, capture_output=True, check=False)
         assert json.loads(done.stdout or "null") == [[24, "only in the log"]] * 2, done.stderr.decode()
         assert (folder / "killed/index.sqlite-wal").stat().st_size
+
+
+def test_a_sample_and_a_note_go_into_the_run_and_its_set_and_stay_on_resuming(calibrated, photos, cli):
+    command = ["capture", "fast", "--dataset", photos, "--bench", "simulated", "--out", "noted"]
+    status, printed = cli(*command, "--sample", "wafer 3", "--note", "<b>dry</b>")
+    assert (status, "Sample: wafer 3 · Note: <b>dry</b>" in printed) == (0, True)
+    assert "Note: &lt;b&gt;dry" in Path("noted/report.html").read_text(encoding="utf-8")
+    assert cli(*command)[0] == 0
+    status, printed = cli(*command, "--sample", "wafer 4")
+    assert (status, "started with the sample wafer 3" in printed) == (2, True)
+    with open_set(process_run("noted", "noted-lab").path) as lab:
+        assert (lab.provenance.sample, lab.provenance.note) == ("wafer 3", "<b>dry</b>")

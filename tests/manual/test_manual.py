@@ -11,6 +11,7 @@ import pytest
 import typer
 
 import labcapture.api as lc
+from labcapture.campaigns.file import Campaign
 from labcapture.capture.sequence import Sequence
 from labcapture.cli.main import app
 from labcapture.fabrication.cell import UnitCell
@@ -85,7 +86,7 @@ def test_python_that_is_not_run_imports_real_names(page):
 def test_yaml_examples_are_valid_files(page):
     for fence in fences(page, "yaml"):
         read = []
-        for model in (Sequence, Design, UnitCell, Study, BenchFile):
+        for model in (Sequence, Design, UnitCell, Study, Campaign, BenchFile):
             is_part = model is BenchFile and not fence.text.startswith("name:")
             with suppress(InputError):
                 read.append(parse_settings("name: lab\n" * is_part + fence.text, model))

@@ -13,7 +13,7 @@ from labcapture.runtime.shipped import find_file
 from labcapture_gui.app_state import AppState
 from labcapture_gui.jobs import Activity, Task
 from labcapture_gui.pages.monitor import Monitor
-from labcapture_gui.pages.page import SIDE_PX, Page
+from labcapture_gui.pages.page import SIDE_PX, NextStep, Page
 from labcapture_gui.pages.settings_card import SettingsCard
 from labcapture_gui.widgets.basic import LineLabel, button, card, column, form, row, scrolling
 from labcapture_gui.widgets.findings import ResultFindings
@@ -77,6 +77,11 @@ class CampaignPage(Page):
             return "skipped", "Optional"
         return "ok" if done == len(rows) else "warning", f"{done} of {len(rows)} done"
 
+    def next_step(self) -> NextStep | None:
+        if self.summary and self.summary.complete and self.isVisible():
+            return NextStep("See each score against each variable.", "Open the report", self.report.click)
+        return None
+
     def _lay_out(self) -> None:
         self.table.setHeaderLabels(["Capture", "Stage", *SCORES.values()])
         self.table.setRootIsDecorated(False)
@@ -123,7 +128,9 @@ class CampaignPage(Page):
         self.out.choose(out)
         self.monitor.clear()
         work = app.bench_call(BenchController.run_campaign, campaign, out)
-        app.bench.submit(Task(work, Activity.CAMPAIGN, self._show, self._follow, self.monitor.add_line, self._ended))
+        app.bench.submit(
+            Task(work, Activity.CAMPAIGN, self._conclude, self._follow, self.monitor.add_line, self._ended)
+        )
 
     def _follow(self, view: object) -> None:
         self._show(view) if isinstance(view, CampaignSummary) else self.monitor.show_view(view)
@@ -144,6 +151,10 @@ class CampaignPage(Page):
         due = summary and any(one.stage == "to do" for one in summary.captures)
         self.state.setText("Plan lists the captures." if not summary else summary.attendance if due else summary.counts)
         self.app.changed.emit()
+
+    def _conclude(self, summary: CampaignSummary) -> None:
+        self._show(summary)
+        self.app.note_posted.emit(summary.counts)
 
     def _ended(self, error: LabError | None) -> None:
         if isinstance(error, Cancelled):

@@ -44,7 +44,7 @@ class CapturePage(Page):
         )
         self.out = editable_choice("A new folder, or a run to resume")
         self.out.setAccessibleName("Run folder")
-        self.sample, self.note = SampleChoice(app, "Recognise it from the light"), QLineEdit()
+        self.sample, self.note = SampleChoice(app, "Sample: as the light shows"), QLineEdit()
         self.label, self._about = QLineEdit(), LineLabel(role="muted")
         self.label.setPlaceholderText("Sample")
         self.note.setPlaceholderText("Note, kept with every result")
