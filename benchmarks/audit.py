@@ -9,10 +9,10 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from _side_by_side import command, seconds
 from scipy.signal import fftconvolve
 
 import labcapture.api as lc
+from _side_by_side import command, seconds
 from labcapture.audit.plain_optics import CLEAR, defocus_design
 
 COCO = Path(__file__).resolve().parents[2] / "shared/data/coco"

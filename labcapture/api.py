@@ -9,6 +9,9 @@ if TYPE_CHECKING:
     from labcapture.audit.summary import AuditSummary as AuditSummary
     from labcapture.bench import connect as connect, load_bench as load_bench, standby as standby
     from labcapture.calibrate import calibrate as calibrate, calibration_report as calibration_report
+    from labcapture.campaigns.file import Campaign as Campaign, Grid as Grid, load_campaign as load_campaign
+    from labcapture.campaigns.job import plan_campaign as plan_campaign, run_campaign as run_campaign
+    from labcapture.campaigns.summary import CampaignSummary as CampaignSummary
     from labcapture.capture.acquisition.views import LiveView as LiveView, Tally as Tally
     from labcapture.capture.checks.preflight import NoGo as NoGo, Preflight as Preflight
     from labcapture.capture.engine import capture as capture, preflight as preflight
@@ -55,6 +58,7 @@ if TYPE_CHECKING:
         train_classifier as train_classifier,
     )
     from labcapture.learning.codesign import train_codesign as train_codesign
+    from labcapture.learning.demonstration import demonstrate as demonstrate
     from labcapture.learning.history import CurvePoint as CurvePoint
     from labcapture.learning.predict import (
         Predicted as Predicted,
@@ -75,6 +79,7 @@ if TYPE_CHECKING:
         ReconstructSettings as ReconstructSettings,
         SensorSettings as SensorSettings,
     )
+    from labcapture.learning.shown import DemoChoice as DemoChoice, DemoFrame as DemoFrame
     from labcapture.learning.studies.file import LabSection as LabSection, Study as Study, load_study as load_study
     from labcapture.learning.study import run_study as run_study
     from labcapture.optics.blur import Blur as Blur
@@ -93,6 +98,18 @@ if TYPE_CHECKING:
     from labcapture.optics.simulate import simulate_set as simulate_set
     from labcapture.publish import export_set as export_set
     from labcapture.report.morning import write_morning_page as write_morning_page
+    from labcapture.results.overlaid import Overlay as Overlay
+    from labcapture.results.overlay import overlay_results as overlay_results
+    from labcapture.results.row import Result as Result
+    from labcapture.results.table import list_results as list_results
+    from labcapture.runtime.alerts import (
+        AlertSetting as AlertSetting,
+        alert_setting as alert_setting,
+        remove_alerts as remove_alerts,
+        send_alert as send_alert,
+        send_test_alert as send_test_alert,
+        set_alerts as set_alerts,
+    )
     from labcapture.twin.fit import fit_twin as fit_twin
     from labcapture.twin.model import Twin as Twin, load_twin as load_twin
     from labcapture.twin.module import TwinModule as TwinModule
@@ -142,6 +159,7 @@ if TYPE_CHECKING:
         DisplaySection as DisplaySection,
         DmdSection as DmdSection,
         MountSection as MountSection,
+        SampleSection as SampleSection,
     )
     from labcapture_hardware.devices import CameraSettings as CameraSettings, Roi as Roi
     from labcapture_hardware.simulated.settings import SimulatedSettings as SimulatedSettings

@@ -32,13 +32,18 @@ class Activity(Enum):
     BUILD = "Building the data set"
     PREFLIGHT = "Preflight"
     CAPTURE = "Capturing"
+    PLAN = "Checking the campaign"
+    CAMPAIGN = "Running the campaign"
     PROCESS = "Processing"
     SIMULATE = "Simulating"
     COMPARE = "Comparing"
     FIT = "Fitting a twin"
     PREVIEW = "Computing the design"
+    DEMONSTRATE = "Demonstrating"
     AUDIT = "Auditing"
     TRAIN = "Training"
+    OVERLAY = "Overlaying"
+    EXPORT = "Exporting"
 
 
 def _ignore(*_: object) -> None:
@@ -84,6 +89,7 @@ class Job(Progress):
 
     def note(self, text: str) -> None:
         self.post(partial(self.task.on_note or self._queue.note_posted.emit, text))
+        self.post(partial(self._queue.noted.emit, text))
 
     def show(self, view: object) -> None:
         def deliver() -> None:
@@ -126,6 +132,9 @@ class JobQueue(QObject):
     note_posted = pyqtSignal(str)
     view_posted = pyqtSignal(object)
     delivery_due = pyqtSignal()
+    began = pyqtSignal(Job)
+    noted = pyqtSignal(str)  # every note, also one that its task takes
+    ended = pyqtSignal(object, object)  # the result and the error
 
     def __init__(self, name: str, parent: QObject) -> None:
         super().__init__(parent)
@@ -164,6 +173,11 @@ class JobQueue(QObject):
             task.on_end(Cancelled())
         self.changed.emit()
 
+    def toggle_pause(self) -> None:
+        if job := self.job:
+            job.resume() if job.paused else job.pause()
+            self.changed.emit()
+
     def finish(self, clean_up: Callable[[], None] = _ignore, activity: Activity | None = None) -> None:
         """Stop, run `clean_up`, and accept no more tasks."""
         self.stop()
@@ -176,6 +190,7 @@ class JobQueue(QObject):
     def _begin_next(self) -> None:
         if self.job is None and self._waiting:
             self.job = Job(self._waiting.popleft(), self)
+            self.began.emit(self.job)
             self._thread.submit(self._run, self.job)
         self.changed.emit()
 
@@ -194,6 +209,7 @@ class JobQueue(QObject):
         if error and not isinstance(error, Cancelled):
             self.failed.emit(error)
         try:
+            self.ended.emit(result, error)
             task.on_end(error)
             if not error:
                 task.on_done(result)

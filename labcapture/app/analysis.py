@@ -107,3 +107,12 @@ def audit(progress: Progress, source: str, optics: str = "", captured: str = "")
     given = {"lab": captured} if captured else identify_optics(optics)._asdict()
     summary = lc.audit_set(source, out, **given, progress=progress)
     return Written(out, summary.answer, findings=summary.findings)
+
+
+def overlay(progress: Progress, results: list[Path]) -> "lc.Overlay":
+    return lc.overlay_results(results, unused_path("reports", "overlay"), progress=progress)
+
+
+def export_set(progress: Progress, dataset: Path) -> Written:
+    out = unused_path("exports", dataset.resolve().name)
+    return Written(out, f"{lc.export_set(dataset, out, progress=progress):,} images are exported to {out}.")

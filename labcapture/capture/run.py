@@ -20,13 +20,14 @@ from labcapture.capture.storage import blocks, spare
 from labcapture.capture.storage.index import DamagedRun, Index
 from labcapture.data.content import Content
 from labcapture.data.manifest import MANIFEST, Columns, read_manifest
-from labcapture.data.provenance import accepted_gates
+from labcapture.data.provenance import about_sample, accepted_gates
 from labcapture.runtime.locks import take_lock
 from labcapture.runtime.results import refuse_existing_folder
 from labcapture_calibration.record import Calibration, load_calibration
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import InputError, LabError
 from labcapture_hardware.base.findings import Finding, carried
+from labcapture_hardware.base.operator import Dial
 from labcapture_hardware.base.settings import SettingsFile, read_settings, write_settings
 from labcapture_hardware.bench_file import BenchFile
 from labcapture_hardware.devices import FULL_SCALE_DN, Roi
@@ -52,7 +53,11 @@ class RunRecord(SettingsFile):
     plan: Plan | None = None  # None for frames that other software recorded
     accepted: tuple[str, ...] = ()
     design: str = ""
-    inputs: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults); as in a set's provenance
+    sample: str = ""
+    note: str = ""
+    dials_deg: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults); their readings, if those are known
+    offsets_deg: dict[Dial, float] = {}  # noqa: RUF012 (as above); as they were asked for
+    inputs: dict[str, str] = {}  # noqa: RUF012 (as above); as in a set's provenance
     selected_from: dict[str, str] = {}  # noqa: RUF012 (as above)
     findings: tuple[Finding, ...] = ()
     noise: tuple[tuple[float, float], ...] = ()  # a stored page's level in DN, and a site's variance there
@@ -70,6 +75,7 @@ class RunSummary:
     missing: int  # not proved after all retakes
     simulated: bool
     findings: tuple[Finding, ...] = ()
+    about: str = ""  # its sample, dials and note, in words
 
     @property
     def complete(self) -> bool:
@@ -80,7 +86,7 @@ class RunSummary:
         return self.expected - self.proved - self.missing
 
     def __str__(self) -> str:
-        return "\n".join([*map(str, self.findings), self.counts])
+        return "\n".join([*map(str, self.findings), *[self.about] * bool(self.about), self.counts])
 
     @property
     def counts(self) -> str:
@@ -183,6 +189,7 @@ class Run:
             self.index.value("SELECT count(*) FROM missing"),
             self.record.simulated,
             carried(self.stored_findings, drift(self.index, live), incomplete(proved, self.record.images, live)),
+            " · ".join(f"{name}: {text}" for name, text in about_sample(self.record).items() if text),
         )
 
     def check_files(self) -> None:

@@ -12,15 +12,19 @@ from typer.core import TyperGroup
 
 from labcapture import __version__
 from labcapture.cli import (
+    alerts,
     audit,
     calibrate,
+    campaign,
     capture,
     compare,
     dataset,
     doctor,
     export,
     fit,
+    live,
     pillars,
+    results,
     simulate,
     start,
     train,
@@ -31,10 +35,11 @@ from labcapture_hardware.base.errors import LabError, as_lab_error
 _SECTIONS = {
     "Start here": ("demo", "gui"),
     "1. Prepare": ("dataset", "doctor", "calibrate"),
-    "2. Capture": ("capture", "import", "status", "recover", "process", "standby"),
+    "2. Capture": ("capture", "campaign", "import", "status", "recover", "process", "standby"),
     "3. Compare with simulation": ("simulate", "compare", "fit"),
-    "4. Measure privacy, and design": ("audit", "lowpass", "train", "predict", "study"),
+    "4. Measure privacy, and design": ("audit", "lowpass", "train", "predict", "live", "study"),
     "5. Export and fabricate": ("export", "pillars"),
+    "At any time": ("results", "alerts"),
 }
 
 
@@ -65,7 +70,7 @@ app = _group(
     "Show a data set on a DMD, capture it through a metasurface, and compare it with simulation.",
     *(start.demo, start.gui, doctor.doctor, calibrate.calibrate, simulate.simulate, compare.compare, fit.fit),
     *(capture.capture, capture.import_, capture.status, capture.recover, capture.process, train.study, pillars.pillars),
-    *(doctor.standby, audit.audit, audit.lowpass, train.predict),
+    *(doctor.standby, audit.audit, audit.lowpass, results.results, campaign.campaign, train.predict, live.live),
 )
 _datasets = dataset.sample, dataset.coco, dataset.folder, dataset.select, dataset.video
 _trainings = train.classifier, train.evaluate, train.codesign, train.reconstruct
@@ -75,6 +80,8 @@ app.add_typer(
     _group("Train classifiers, a design or a reconstruction. Run it again to resume.", *_trainings), name="train"
 )
 app.add_typer(_group("Write a set as image files, or make a design file or a layout.", *_exports), name="export")
+_alerts = alerts.set_, alerts.show, alerts.test, alerts.remove
+app.add_typer(_group("Get a message when a run ends, stops or needs a hand.", *_alerts), name="alerts")
 
 
 def _print_version(wanted: bool) -> None:

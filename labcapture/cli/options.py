@@ -26,6 +26,11 @@ BenchName = Annotated[
         "--bench", help="A bench file, `simulated`, `simulated-rough` or `simulated-faulty`. Default: bench.yaml here."
     ),
 ]
+Realtime = Annotated[bool, typer.Option("--realtime", help="Run a simulated bench on the real clock.")]
+Sample = Annotated[
+    str | None,
+    typer.Option("--sample", metavar="NAME", help="The metasurface to use. Default: the one that the light shows."),
+]
 Accept = Annotated[
     list[str] | None,
     typer.Option("--accept", metavar="NAME", help="Capture despite a failed check: leak, stale, weak-light or sleep."),

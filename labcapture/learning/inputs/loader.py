@@ -18,7 +18,7 @@ from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
 
-_MEAN_LEVEL = 0.45  # of photographs
+MEAN_LEVEL = 0.45  # of photographs
 _LEVEL_IMAGES = 256
 
 Camera = Callable[[Tensor, BatchRng], Tensor]
@@ -45,7 +45,7 @@ class BatchLoader:
         self._labels = cache(partial(labels_of, images))
         self._batch_size, self._progress, self._camera = batch_size, progress, camera
         self.gain = 1.0  # while the level is measured
-        self.gain = _MEAN_LEVEL / self._mean_level()
+        self.gain = MEAN_LEVEL / self._mean_level()
 
     def scene(self, batch: Batch, augmented: bool) -> Tensor:
         return augment(batch.images, batch.rng, is_sharp(self.images)) if augmented else batch.images

@@ -37,7 +37,7 @@ _CONDITION = r"(unobscured|reference|transfer|(defocus-[\d.e-]+|simulated|lab)(-
 _STEP = re.compile(
     rf"(codesign|sets/{_CONDITION}|models/{_CONDITION}-(person|attacker|probe))(?P<stopped>\.unfinished)?"
 )
-_FIGURE = re.compile(r"(verdict-(trained|probes)|fig(4[ab]|5[abc]|6[ab]|S1[abcd]))\.(svg|csv)")
+_FIGURE = re.compile(r"(verdict-(trained|probes)|fig(4[ab]|5[abc]|6[ab]|S1[abcd]))\.(svg|pdf|csv)")
 
 
 def result_files(folder: Path) -> list[Path]:
