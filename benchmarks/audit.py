@@ -1,4 +1,4 @@
-"""The audit's speed and its accuracy from pairs; then `lowpass` against the U-Net attacker and on two simulated benches.
+"""The audit's speed and its accuracy from pairs; then `lowpass` against a U-Net, and on two simulated benches.
 
 Arguments choose the parts: speed, pairs, unet, bench. They use the sample in ../shared/data/coco.
 """

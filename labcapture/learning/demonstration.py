@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, sleep
 
 import cv2
 import numpy as np
@@ -72,7 +72,7 @@ def demonstrate(
                     choice.image = row
                 last, capture = capture, camera.take(row)  # while the networks work on the last one
                 found = {task: guess.result() for task, guess in guesses.items()}
-                bench.clock.sleep(max(times_s[-1] + 1 / _MAX_FPS - perf_counter(), 0))
+                sleep(max(times_s[-1] + 1 / _MAX_FPS - perf_counter(), 0))
                 times_s.append(perf_counter())
                 yield DemoFrame(
                     row=shown,
