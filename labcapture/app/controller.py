@@ -102,13 +102,15 @@ class BenchController:
         with self._in_use(progress):
             self.live.run(progress)
 
-    def demonstrate(self, progress: Progress, dataset: Path, choice: DemoChoice, task: str, attacker: str) -> None:
+    def demonstrate(
+        self, progress: Progress, dataset: Path, choice: DemoChoice, task: str, attacker: str, sample: str
+    ) -> None:
         if self._only_screen:
             raise lc.InputError(NO_LIVE_VIEW, _SECOND_SCREEN)
         self._demonstrated = choice
         with self._in_use(progress) as bench:
             for frame in lc.demonstrate(
-                dataset, bench, choice, task_model=task, attacker_model=attacker, progress=progress
+                dataset, bench, choice, task_model=task, attacker_model=attacker, sample=sample, progress=progress
             ):
                 progress.show(frame)
 

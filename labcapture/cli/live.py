@@ -8,12 +8,13 @@ from typing import Annotated
 import typer
 
 import labcapture.api as lc
-from labcapture.cli.options import BenchName
+from labcapture.cli.options import BenchName, Sample
 
 
 def live(
     dataset: Annotated[Path, typer.Argument(metavar="SET", help="An image set, or a folder of images.")],
     bench: BenchName = None,
+    sample: Sample = None,
     task_model: Annotated[Path | None, typer.Option(help="A trained task model.")] = None,
     attacker_model: Annotated[Path | None, typer.Option(help="A trained attacker.")] = None,
     image: Annotated[list[str] | None, typer.Option(metavar="ID", help="Show this image. Default: each one.")] = None,
@@ -27,7 +28,7 @@ def live(
     with (
         lc.terminal() as progress,
         lc.connect(bench, operator=progress, progress=progress) as opened,
-        closing(lc.demonstrate(dataset, opened, choice, **models, progress=progress)) as frames,
+        closing(lc.demonstrate(dataset, opened, choice, **models, sample=sample, progress=progress)) as frames,
     ):
         for finding in next(frames).findings:
             print(finding)

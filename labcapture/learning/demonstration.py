@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 import torch
 
-from labcapture.calibrate import predicted_psf
+from labcapture.calibrate import named_sample, predicted_psf
 from labcapture.data.images import resize, to_dmd_grey, to_grey
 from labcapture.data.imageset import ImageSet, open_set
 from labcapture.learning.inputs.loader import MEAN_LEVEL
@@ -23,7 +23,7 @@ from labcapture_calibration.ensure import ensure_calibrated
 from labcapture_calibration.probing.probe import Probe, View
 from labcapture_calibration.recognition import recognise_sample
 from labcapture_calibration.record import Calibration
-from labcapture_hardware.base.arrays import Floats
+from labcapture_hardware.base.arrays import Floats, Words
 from labcapture_hardware.base.errors import DeviceLost, FrameDamaged, FrameTimeout, InputError
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench import Bench
@@ -40,12 +40,13 @@ def demonstrate(
     *,
     task_model: Path | str | None = None,
     attacker_model: Path | str | None = None,
+    sample: str | None = None,
     progress: Progress | None = None,
 ) -> Generator[DemoFrame, None, None]:
     """Show an image of the set on an open bench, and yield a `DemoFrame` for each frame until the caller stops.
 
-    Any thread may change `choice` meanwhile. The obscured state is calibrated first if necessary. Nothing is stored,
-    and no frame is proved.
+    Any thread may change `choice` meanwhile. The obscured state is calibrated first if necessary. No frame is stored
+    or proved. `sample` is as in `capture`.
     """
     choice, progress = choice or DemoChoice(), progress or Progress()
     given = {"person": task_model, "attacker": attacker_model}
@@ -54,7 +55,7 @@ def demonstrate(
         images.check_depth()
         row = choice.row_in(images.ids)
         with (
-            Probe(bench, _calibrated(bench, progress), progress) as probe,
+            Probe(bench, _calibrated(bench, sample, progress), progress) as probe,
             _one_core_each(len(models)) as pool,
         ):
             progress.start("Preparing the demonstration")
@@ -129,14 +130,15 @@ class _Camera:
                     raise
                 probe.recover_from(fault)
 
-    def _upright(self, mosaic: Floats) -> Floats:
+    def _upright(self, mosaic: Words) -> Floats:
         calibration = self._probe.calibration
         return self._rectify(calibration.linear(calibration.sites(mosaic)))
 
 
-def _calibrated(bench: Bench, progress: Progress) -> Calibration:
+def _calibrated(bench: Bench, sample: str | None, progress: Progress) -> Calibration:
     """A leak is part of what the demonstration shows, so it does not stop it."""
     if bench.config.samples:
+        bench = replace(bench, sample=named_sample(bench.config, sample))
         bench = replace(bench, sample=recognise_sample(bench, progress)[0])
     predicted = predicted_psf(bench.config, bench.sample)
     return ensure_calibrated(bench, "obscured", "video", accept=["leak"], predicted_psf=predicted, progress=progress)

@@ -24,6 +24,7 @@ def test_a_photograph_is_shown_restored_and_classified_in_the_window_and_the_ter
     person.wait()
     panel.attacker.choose("")
     panel.task.choose("task")
+    panel.sample.choose("ring")
     person.click(panel.start)
     person.until(lambda: panel.frame)
     person.click(panel.previous)

@@ -12,6 +12,7 @@ from labcapture_gui.widgets.basic import LineLabel, Tile, button, card, checkbox
 from labcapture_gui.widgets.findings import ResultFindings
 from labcapture_gui.widgets.picker import Picker
 from labcapture_gui.widgets.picture import PictureView
+from labcapture_gui.widgets.samples import SampleChoice
 
 _CAPTIONS = ("Shown on the DMD", "Captured, upright", "Restored by a Wiener filter")
 
@@ -25,6 +26,7 @@ class DemonstrationPanel(QWidget):
         self.task, self.attacker = (
             Picker(f"Choose {name}", none_label="None") for name in ("a task model", "an attacker")
         )
+        self.sample = SampleChoice(app, "Sample: as the light shows")
         self.start = button("Start", self._toggle, "primary")
         self.previous = button("Previous", lambda: self._step(-1), key="Left")
         self.next = button("Next", lambda: self._step(1), key="Right")
@@ -34,7 +36,9 @@ class DemonstrationPanel(QWidget):
         self.tiles, self.findings = [Tile(name) for name in ("True label", "Task model", "Attacker")], ResultFindings()
         inputs = {"Set": self.dataset, "Task": self.task, "Attacker": self.attacker}
         header = row(*(part for name, one in inputs.items() for part in (label(name, "muted"), (one, 1))), self.start)
-        controls = row(self.previous, self.next, self.search, self.restored, (self._rate, 1), gap_px=10)
+        controls = row(
+            self.previous, self.next, self.search, self.restored, (self.sample, 1), (self._rate, 1), gap_px=10
+        )
         tiles = row(*((tile, 1) for tile in self.tiles), gap_px=10)
         self.setLayout(column(header, (card((row(*self.pictures), 1), controls), 1), tiles, self.findings))
         self.dataset.changed.connect(app.changed)
@@ -49,7 +53,7 @@ class DemonstrationPanel(QWidget):
     def refresh(self) -> None:
         self.start.setText("Stop" if self.running else "Start")
         self.start.setEnabled(self.running or (self._app.bench_free and bool(self.dataset.value)))
-        for picker in (self.dataset, self.task, self.attacker):
+        for picker in (self.dataset, self.task, self.attacker, self.sample):
             picker.setEnabled(not self.running)
         for part in (self.previous, self.next, self.search):
             part.setEnabled(self.running)
@@ -65,8 +69,8 @@ class DemonstrationPanel(QWidget):
             app.bench.stop()
             return
         self._choice = DemoChoice(0, self.restored.isChecked())
-        models = self.task.value, self.attacker.value
-        work = app.bench_call(BenchController.demonstrate, Path(self.dataset.value), self._choice, *models)
+        chosen = self.task.value, self.attacker.value, self.sample.value
+        work = app.bench_call(BenchController.demonstrate, Path(self.dataset.value), self._choice, *chosen)
         app.bench.submit(
             Task(work, Activity.DEMONSTRATE, on_view=self._show, on_end=lambda _: app.reload_calibration())
         )

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from labcapture.app import analysis
-from labcapture.app.inventory import DESIGN, unused_path
+from labcapture.app.inventory import unused_path
 from labcapture.app.training import make_lowpass
 from labcapture.learning.process import in_training_process
+from labcapture.results.find import DESIGN
 from labcapture.runtime.results import REPORT_FILE
 from labcapture.runtime.shipped import shipped_files
 from labcapture_gui.app_state import AppState
