@@ -34,7 +34,7 @@ class Alerts(QObject):
         app.bench.view_posted.connect(self._viewed)
         app.bench.noted.connect(self._noted)
         app.prompted.connect(self._prompted)
-        self._tray.messageClicked.connect(window.activateWindow)
+        self._tray.messageClicked.connect(self._show_window)
         timer = QTimer(self)
         timer.timeout.connect(self._look)
         timer.start(1000)
@@ -47,6 +47,10 @@ class Alerts(QObject):
         self._news = ""
         self._tray.hide()
         self.changed.emit()
+
+    def _show_window(self) -> None:
+        """Connected directly, PyQt would keep a closed window alive after its handlers had been collected."""
+        self._window.activateWindow()
 
     def _begin(self, queue: JobQueue, job: Job) -> None:
         if activity := job.task.activity:
