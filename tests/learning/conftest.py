@@ -18,7 +18,10 @@ def no_training_figures(request, monkeypatch):
     """Drawing takes longer than a tiny training. `baselines` and the tests that use `figures` still draw them."""
     if "figures" not in request.fixturenames:
         monkeypatch.setattr("labcapture.learning.reports.training._curves", lambda _: None)
-        monkeypatch.setattr("labcapture.report.figures._drawn", lambda *_: b"")
+        if "figure_files" in request.fixturenames:  # those of a study, and not of its steps
+            monkeypatch.setattr("labcapture.learning.reports.training._precision_recall", lambda _: None)
+        else:
+            monkeypatch.setattr("labcapture.report.figures._drawn", lambda *_: b"")
 
 
 @pytest.fixture

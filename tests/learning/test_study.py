@@ -18,6 +18,7 @@ from labcapture.learning.settings import ClassifierSettings
 from labcapture.learning.studies.file import load_study
 from labcapture.learning.studies.lab import LabCapture
 from labcapture.learning.study import run_study
+from labcapture.learning.training.own_files import study_files
 from labcapture.optics.design import load_design, save_design
 from labcapture.optics.psf import design_psf
 from labcapture_hardware.base.errors import Cancelled, InputError, LabError
@@ -66,6 +67,7 @@ def test_a_study_resumes_adds_a_lab_later_and_draws_the_papers_figures(toy_set, 
     assert (conditions["lab"]["paper_ap"], conditions["lab"]["paper_accuracy"]) == (0.67, 0.175)
     for name in FIGURES:
         assert "simulated bench" in "".join(ElementTree.parse(out / f"figures/fig{name}.svg").getroot().itertext())
+        assert out / f"figures/fig{name}.pdf" in study_files(out)
         assert (out / f"figures/fig{name}.csv").read_bytes().count(b"\n") > 2
     drawn = read_table(out / "figures/fig4a.csv", key_column="condition")
     for name, ap in zip(drawn.texts("condition")[:-1], drawn.numbers("ap"), strict=False):
