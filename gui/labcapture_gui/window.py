@@ -11,6 +11,7 @@ from labcapture_gui.alerts import Alerts
 from labcapture_gui.app_state import AppState
 from labcapture_gui.pages.bench import BenchPage
 from labcapture_gui.pages.calibrate import CalibratePage
+from labcapture_gui.pages.campaign import CampaignPage
 from labcapture_gui.pages.capture import CapturePage
 from labcapture_gui.pages.compare import ComparePage
 from labcapture_gui.pages.design import DesignPage
@@ -30,7 +31,7 @@ from labcapture_hardware.base.errors import LabError
 
 _NOTE_MS = 12_000
 _KEYS = (
-    "Ctrl+1 to Ctrl+7: the pages.   Ctrl+N: the next step.   F5: the page's main action.   Esc: stop.   "
+    "Ctrl+1 to Ctrl+8: the pages.   Ctrl+N: the next step.   F5: the page's main action.   Esc: stop.   "
     "Enter: confirm a prompt.   Ctrl+P: pause a capture.   Ctrl+Q: quit.\n"
     "Live view:   1 to 7: test patterns.   A: automatic exposure.   S: snapshot.   + and -: zoom.   F: fit."
 )
@@ -49,7 +50,8 @@ class MainWindow(QWidget):
         self.compare, self.design, self.train = ComparePage(app), DesignPage(app), TrainPage(app)
         self.pages: list[Page] = [self.bench, self.calibrate, self.capture, self.compare, self.design, self.train]
         self.results, self.alerts, self.alert_dialog = ResultsPage(app), Alerts(self, app), AlertDialog(self, app)
-        self.pages.append(self.results)
+        self.campaign = CampaignPage(app)
+        self.pages += [self.results, self.campaign]
         self.sidebar = [SidebarButton(number, page.title) for number, page in enumerate(self.pages, 1)]
         self.error, self.notice = Banner("error"), Banner("notice")
         self.prompt, self.rehearsal, self._guard = PromptPanel(app), RehearsalPanel(app), ScreenGuard(self)
@@ -201,9 +203,11 @@ class MainWindow(QWidget):
     def _escape(self) -> None:
         """Stopping a capture needs confirmation, in case the key was pressed by accident."""
         app = self.app
-        if self.capture.running and not self.prompt.waiting:
+        if (self.capture.running or self.campaign.running) and not self.prompt.waiting:
             detail = "Proved images are kept, and the run can be resumed."
-            confirm(self, "Stop the capture?", detail, "Stop", app.bench.stop)
+            confirm(
+                self, f"Stop the {'capture' if self.capture.running else 'campaign'}?", detail, "Stop", app.bench.stop
+            )
         elif queue := next((queue for queue in (app.bench, app.analysis) if queue.activity), None):
             queue.stop()
         elif app.training.activity and self.page is self.train:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import labcapture.api as lc
 from labcapture.app.inventory import identify_optics, unused_path
@@ -10,12 +10,9 @@ from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.progress import Progress
 
 if TYPE_CHECKING:
+    from labcapture.audit.preview import DesignPreview
     from labcapture.capture.recipes import Recipe
     from labcapture.compare.metrics import Normalize
-    from labcapture.data.coco import BoxesOn
-    from labcapture.optics.preview import DesignPreview
-
-SetKind = Literal["sample", "folder", "coco"]
 
 
 class Written(NamedTuple):
@@ -98,24 +95,18 @@ def fit_twin(progress: Progress, inputs: CompareInputs) -> Written:
     return Written(out, start + change, findings=fit.findings)
 
 
-def build_set(
-    progress: Progress, kind: SetKind, folder: Path, size_px: int, resplit: bool, boxes_on: "BoxesOn | None"
-) -> Written:
-    """`folder` holds the images or COCO. The sample set needs none."""
-    out = unused_path("datasets", "sample" if kind == "sample" else folder.resolve().name)
-    if kind == "sample":
-        built = lc.build_sample_set(out, size_px=size_px, progress=progress)
-    elif kind == "coco":
-        built = lc.build_coco_set(folder, out, size_px=size_px, resplit=resplit, boxes_on=boxes_on, progress=progress)
-    else:
-        built = lc.build_folder_set(folder, out, size_px=size_px, resplit=resplit, progress=progress)
-    return Written(out, str(built), bool(built.notes or built.skipped or built.findings))
-
-
 def preview_design(progress: Progress, design: str, image: Path | int) -> "DesignPreview":
-    from labcapture.optics import preview
+    from labcapture.audit import preview
 
     return preview.preview_design(design, image, progress)
+
+
+def audit(progress: Progress, source: str, optics: str = "", captured: str = "") -> Written:
+    """Of the captured set if one is given, or else of the design, PSF or twin."""
+    out = unused_path("reports", f"{Path(captured or optics).stem}-audit")
+    given = {"lab": captured} if captured else identify_optics(optics)._asdict()
+    summary = lc.audit_set(source, out, **given, progress=progress)
+    return Written(out, summary.answer, findings=summary.findings)
 
 
 def overlay(progress: Progress, results: list[Path]) -> "lc.Overlay":

@@ -77,10 +77,12 @@ def process_run(
         provenance = Provenance(
             kind="lab",
             design=opened.design,
+            **opened.record.model_dump(include={"sample", "note", "dials_deg"}),
             simulated_bench=opened.record.simulated,
             accepted=opened.record.accepted,
             findings=carried(inherited, summary.findings, _left_out(len(proved) - len(place))),
             inputs=fingerprints,
+            selected_from=opened.record.selected_from,
             lab=_lab_record(opened, recipe, halo_px, _noise(opened, blocks, convert)),
             details={
                 "dataset": opened.record.dataset,

@@ -15,12 +15,14 @@ from labcapture.cli import (
     alerts,
     audit,
     calibrate,
+    campaign,
     capture,
     compare,
     dataset,
     doctor,
     export,
     fit,
+    live,
     pillars,
     results,
     simulate,
@@ -33,9 +35,9 @@ from labcapture_hardware.base.errors import LabError, as_lab_error
 _SECTIONS = {
     "Start here": ("demo", "gui"),
     "1. Prepare": ("dataset", "doctor", "calibrate"),
-    "2. Capture": ("capture", "import", "status", "recover", "process", "standby"),
+    "2. Capture": ("capture", "campaign", "import", "status", "recover", "process", "standby"),
     "3. Compare with simulation": ("simulate", "compare", "fit"),
-    "4. Measure privacy, and design": ("audit", "lowpass", "train", "study"),
+    "4. Measure privacy, and design": ("audit", "lowpass", "train", "predict", "live", "study"),
     "5. Export and fabricate": ("export", "pillars"),
     "At any time": ("results", "alerts"),
 }
@@ -68,12 +70,12 @@ app = _group(
     "Show a data set on a DMD, capture it through a metasurface, and compare it with simulation.",
     *(start.demo, start.gui, doctor.doctor, calibrate.calibrate, simulate.simulate, compare.compare, fit.fit),
     *(capture.capture, capture.import_, capture.status, capture.recover, capture.process, train.study, pillars.pillars),
-    *(doctor.standby, audit.audit, audit.lowpass, results.results),
+    *(doctor.standby, audit.audit, audit.lowpass, results.results, campaign.campaign, train.predict, live.live),
 )
-_datasets = dataset.sample, dataset.coco, dataset.folder, dataset.video
+_datasets = dataset.sample, dataset.coco, dataset.folder, dataset.select, dataset.video
 _trainings = train.classifier, train.evaluate, train.codesign, train.reconstruct
 _exports = export.set_, export.design, export.layout
-app.add_typer(_group("Make an image set from COCO or a folder, or a video of a set.", *_datasets), name="dataset")
+app.add_typer(_group("Make an image set from COCO or a folder, a subset, or a video.", *_datasets), name="dataset")
 app.add_typer(
     _group("Train classifiers, a design or a reconstruction. Run it again to resume.", *_trainings), name="train"
 )

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Protocol, Self
 
 from labcapture.data.lab_record import LabRecord
 from labcapture.data.noise_record import Noise
@@ -32,6 +32,7 @@ class Provenance(Settings):
     accepted: tuple[str, ...] = ()  # failed quality gates that the user accepted
     findings: tuple[Finding, ...] = ()  # its own, and those of everything that it was made from
     inputs: dict[str, str] = {}  # noqa: RUF012 (as above); a fingerprint for each input, by its role
+    selected_from: dict[str, str] = {}  # noqa: RUF012 (as above); fingerprints of a subset's ids, and of its parent's
     lab: LabRecord | None = None
     noise: Noise | None = None  # of the camera that a simulation stands for, in the set's units
     noise_seed: int | None = None  # None if that noise was not added to the images
@@ -52,9 +53,27 @@ class Provenance(Settings):
             },
             "simulated_bench": any(one.simulated_bench for one in everyone),
             "accepted": accepted_by(everyone),
+            "selected_from": {part: whole for one in everyone for part, whole in one.selected_from.items()},
             "findings": carried(*(one.findings for one in everyone)),
         }
         return self.model_copy(update=inherited)
+
+
+class Described(Protocol):
+    """A run's record, a set's provenance or a result's summary."""
+
+    @property
+    def sample(self) -> str: ...
+    @property
+    def note(self) -> str: ...
+    @property
+    def dials_deg(self) -> dict[str, float]: ...
+
+
+def about_sample(result: Described) -> dict[str, str]:
+    """For the line under a report's title."""
+    dials = ", ".join(f"{dial} {reading_deg:.2f}°" for dial, reading_deg in result.dials_deg.items())
+    return {"Sample": result.sample, "Dials": dials, "Note": result.note}
 
 
 class SetFile(Provenance, SettingsFile):

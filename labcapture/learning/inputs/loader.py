@@ -1,6 +1,7 @@
 """Loading a labelled set as the input of a classifier."""
 
 from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 from torch import Tensor
@@ -17,7 +18,7 @@ from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
 
-_MEAN_LEVEL = 0.45  # of photographs
+MEAN_LEVEL = 0.45  # of photographs
 _LEVEL_IMAGES = 256
 
 Camera = Callable[[Tensor, BatchRng], Tensor]
@@ -37,13 +38,14 @@ class BatchLoader:
         progress: Progress,
         camera: Camera | None = None,
         noise: bool = True,
+        read: ImageReader | None = None,
     ) -> None:
-        self.images, self.compute, self.read = images, compute, ImageReader(images, noise)
+        self.images, self.compute, self.read = images, compute, read or ImageReader(images, noise)
         self.splits = split_indices(images, needed=())
-        self._labels = labels_of(images)
+        self._labels = cache(partial(labels_of, images))
         self._batch_size, self._progress, self._camera = batch_size, progress, camera
         self.gain = 1.0  # while the level is measured
-        self.gain = _MEAN_LEVEL / self._mean_level()
+        self.gain = MEAN_LEVEL / self._mean_level()
 
     def scene(self, batch: Batch, augmented: bool) -> Tensor:
         return augment(batch.images, batch.rng, is_sharp(self.images)) if augmented else batch.images
@@ -74,9 +76,9 @@ class BatchLoader:
             card.task_class,
             card.classes,
             [self.images.ids[index] for index in indices],
-            self._labels[indices],
+            self._labels(card.column)[indices],
             [self.images.photograph(index) for index in indices],
-            np.array(self.images.columns.get("category", self._labels))[indices],
+            np.array(self.images.columns.get("category", self._labels(card.column)))[indices],
             logits.double().log_softmax(1).numpy(),
         )
 
