@@ -8,7 +8,7 @@ from labcapture_calibration.measurements.response import step_name
 from labcapture_calibration.measurements.staleness import check_devices, check_rotation, devices_of
 from labcapture_calibration.offsets import enter_offsets, resume_offsets, turn_dials
 from labcapture_calibration.probing.probe import PredictedPsf, Probe
-from labcapture_calibration.probing.states import place_metasurface, state_of
+from labcapture_calibration.probing.states import place_metasurface
 from labcapture_calibration.record import Calibration
 from labcapture_calibration.results import StepResult
 from labcapture_calibration.session import Session, stored_or_blank
@@ -82,8 +82,8 @@ def _complete(session: Session, state: BenchState, dmd_mode: DmdMode, gate: _Gat
     if "LP2" in turn_dials(session, {}, state) and state == "reference":
         place_metasurface(probe, False)
     if session.calibration.framing:
-        found = state_of(probe, session.observed)
-        if found and found != state and _missing(session, state, dmd_mode):
+        found = session.found_state(state) if _missing(session, state, dmd_mode) else None
+        if found and found != state:
             _check(session, found, dmd_mode, gate)  # new results must not depend on an outdated geometry
         session.enter(state)
         _check(session, state, dmd_mode, gate)

@@ -100,9 +100,7 @@ class _Recogniser:
     def _enter(self) -> int:
         """Bring the bench into the aligned, obscured state. Return 1 if that has asked for the sample."""
         turn_dials(self._session, {})
-        asks = state_of(self._probe, self._session.observed) != "obscured"
-        self._session.enter("obscured")
-        return int(asks or self._probe.bench.config.metasurface_fixed)
+        return int(self._session.enter("obscured") or self._probe.bench.config.metasurface_fixed)
 
     def _matching(self) -> list[str]:
         alike: list[str] = []

@@ -56,20 +56,26 @@ class Session:
     def discard_observation(self) -> None:
         self._observed = self._state = None
 
-    def enter(self, state: BenchState) -> None:
+    def found_state(self, expected: BenchState) -> BenchState | None:
+        """Any other is confirmed, since a disturbed frame must not make the operator turn a dial the wrong way."""
+        if state_of(self.probe, self.observed) != expected:
+            with self._guarded(), self.probe.guard.carefully():
+                self._observed = observe(self.probe)
+        return state_of(self.probe, self.observed)
+
+    def enter(self, state: BenchState) -> bool:
+        """Return whether the bench had to be changed."""
         if state == self._state:
-            return
-        observed, guard = self.observed, self.probe.guard
+            return False
+        changes, observed = self.found_state(state) != state or self._between_states, self.observed
         self.discard_observation()
-        if self._between_states or state_of(self.probe, observed) != state:
-            # A disturbed frame must not make the operator turn a dial the wrong way.
-            with self._guarded(), guard.carefully():
-                observed = observe(self.probe)
-                if self._between_states or state_of(self.probe, observed) != state:
-                    self._between_states = False
-                    self._finished.clear()
-                    observed = bring_into(self.probe, observed, state)
+        if changes:
+            self._between_states = False
+            self._finished.clear()
+            with self._guarded(), self.probe.guard.carefully():
+                observed = bring_into(self.probe, observed, state)
         self._observed, self._state = observed, state
+        return changes
 
     def assume_obscured(self) -> None:
         """A dial is offset on purpose, so the light need not look as it does in the obscured state."""

@@ -149,6 +149,9 @@ class _Job:
                     for one in self._due:
                         self._wait_for(one, bench)
                         self._capture(one, bench)
+                        if self._rows[one.name].proved < self._count:  # the fault may have passed
+                            self._capture(one, bench)
+                        self._unscored += [one] * bool(self._rows[one.name].proved)
             while self._unscored:
                 self._score_next()
 
@@ -167,8 +170,6 @@ class _Job:
             folder.entry(one.name).skipped_s = folder.ledger.skipped_s
         work = partial(capture, one.sequence, self._dataset, bench, folder.places(one.name).run, **vars(conditions))
         self._attempt(one, "Capture", partial(work, accept=self._campaign.accept, progress=self._progress))
-        if self._rows[one.name].proved:
-            self._unscored.append(one)
 
     def _score_next(self) -> None:
         from labcapture.campaigns.scoring import score_capture  # so are the optics
@@ -190,7 +191,7 @@ class _Job:
             raise
         except Exception as error:
             entry.failure = failed or failure(f"{title.lower()}-failed", title, as_lab_error(error))
-            self._progress.note(f"{one.name}: {entry.failure.detail} The campaign goes on.")
+            self._progress.note(f"{one.name}: {entry.failure.detail}")
         finally:
             self._rows[one.name] = self.folder.row(one)
             self._progress.show(self.summary())

@@ -10,6 +10,7 @@ from labcapture_calibration.probing.probe import Probe, View
 from labcapture_calibration.record import Light
 from labcapture_calibration.results import Picture, Plot, Series, StepResult, Value
 from labcapture_hardware.base.arrays import Array, Floats
+from labcapture_hardware.base.errors import BenchError
 from labcapture_hardware.devices import FULL_SCALE_DN, BenchState
 
 _DARK_FRAMES = 9
@@ -50,6 +51,8 @@ def measure_exposure(probe: Probe, observed: Observation, state: BenchState) -> 
     dark = frames[1:-1].mean(axis=0, dtype=np.float32)  # without each pixel's extremes: a cosmic ray, a flash
     white = probe.red(view, probe.white) - probe.mask(view, probe.calibration.linear(dark[0::2, 0::2]))
     white_dn, exposure_s = float(smooth(white).max()), view.periods * probe.period_s
+    if white_dn <= 0:
+        raise BenchError("White was no brighter than black.", "Turn off notifications and the screen saver.")
     light = Light(
         exposure_periods=view.periods,
         white_dn_per_s=white_dn / exposure_s,
