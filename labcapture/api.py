@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from labcapture.data.build import BuildSummary as BuildSummary
     from labcapture.data.coco import build_coco_set as build_coco_set
     from labcapture.data.content import Content as Content
-    from labcapture.data.export import export_set as export_set
     from labcapture.data.folder import build_folder_set as build_folder_set
     from labcapture.data.imageset import (
         ImageSet as ImageSet,
@@ -38,8 +37,10 @@ if TYPE_CHECKING:
         pair_ids as pair_ids,
     )
     from labcapture.data.lab_record import LabRecord as LabRecord
+    from labcapture.data.labelled import LabelledImages as LabelledImages
     from labcapture.data.provenance import Provenance as Provenance
     from labcapture.data.samples import build_sample_set as build_sample_set
+    from labcapture.data.select import select_set as select_set
     from labcapture.data.video import write_video as write_video
     from labcapture.demo import Demo as Demo, run_demo as run_demo
     from labcapture.doctor import doctor as doctor, list_devices as list_devices
@@ -57,7 +58,14 @@ if TYPE_CHECKING:
         train_classifier as train_classifier,
     )
     from labcapture.learning.codesign import train_codesign as train_codesign
+    from labcapture.learning.demonstration import demonstrate as demonstrate
     from labcapture.learning.history import CurvePoint as CurvePoint
+    from labcapture.learning.predict import (
+        Predicted as Predicted,
+        TrainedModel as TrainedModel,
+        load_model as load_model,
+        predict as predict,
+    )
     from labcapture.learning.process import run_in_process as run_in_process
     from labcapture.learning.reconstruct import train_reconstruction as train_reconstruction
     from labcapture.learning.rehearsal import rehearse as rehearse
@@ -71,6 +79,7 @@ if TYPE_CHECKING:
         ReconstructSettings as ReconstructSettings,
         SensorSettings as SensorSettings,
     )
+    from labcapture.learning.shown import DemoChoice as DemoChoice, DemoFrame as DemoFrame
     from labcapture.learning.studies.file import LabSection as LabSection, Study as Study, load_study as load_study
     from labcapture.learning.study import run_study as run_study
     from labcapture.optics.blur import Blur as Blur
@@ -87,6 +96,7 @@ if TYPE_CHECKING:
     from labcapture.optics.psf import colour_psf as colour_psf, design_psf as design_psf
     from labcapture.optics.psf_file import read_psf as read_psf
     from labcapture.optics.simulate import simulate_set as simulate_set
+    from labcapture.publish import export_set as export_set
     from labcapture.report.morning import write_morning_page as write_morning_page
     from labcapture.results.overlaid import Overlay as Overlay
     from labcapture.results.overlay import overlay_results as overlay_results

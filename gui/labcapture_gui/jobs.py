@@ -39,6 +39,8 @@ class Activity(Enum):
     COMPARE = "Comparing"
     FIT = "Fitting a twin"
     PREVIEW = "Computing the design"
+    DEMONSTRATE = "Demonstrating"
+    AUDIT = "Auditing"
     TRAIN = "Training"
     OVERLAY = "Overlaying"
     EXPORT = "Exporting"

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import labcapture.api as lc
 from labcapture.app.live import Corners, LiveSettings, LiveStream
 from labcapture.app.views import Answer, Connection, Prompt, StepInfo, StoredCalibration
+from labcapture.learning.shown import DemoChoice
 from labcapture_hardware.base.operator import Adjust, Dial, Element, Request, Undo
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.doctor.found import FoundDevices
@@ -41,6 +42,7 @@ class BenchController:
         self._devices = ExitStack()
         self._connected: lc.Bench | None = None
         self._only_screen = self._resting = self._manual_dials = False
+        self._demonstrated = DemoChoice()
         self._answer: Answer = "done"
         self._progress, self._prompt_number, self._answered = Progress(), 0, threading.Event()
 
@@ -99,6 +101,19 @@ class BenchController:
             raise lc.InputError(NO_LIVE_VIEW, _SECOND_SCREEN)
         with self._in_use(progress):
             self.live.run(progress)
+
+    def demonstrate(self, progress: Progress, dataset: Path, choice: DemoChoice, task: str, attacker: str) -> None:
+        if self._only_screen:
+            raise lc.InputError(NO_LIVE_VIEW, _SECOND_SCREEN)
+        self._demonstrated = choice
+        with self._in_use(progress) as bench:
+            for frame in lc.demonstrate(
+                dataset, bench, choice, task_model=task, attacker_model=attacker, progress=progress
+            ):
+                progress.show(frame)
+
+    def choose_demonstrated(self, choice: DemoChoice) -> None:
+        self._demonstrated.image, self._demonstrated.restored = choice.image, choice.restored
 
     def snapshot(self, progress: Progress) -> Path:
         return self.live.snapshot(Path("snapshots"))

@@ -34,6 +34,7 @@ def new_record(source: Source, design: str | None, findings: Iterable[Finding], 
         images=len(source.images),
         design=design or "",
         inputs=_inputs(source, design),
+        selected_from=source.images.provenance.selected_from,
         findings=carried(source.findings, findings),
         **fields,
     )

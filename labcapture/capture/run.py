@@ -58,6 +58,7 @@ class RunRecord(SettingsFile):
     dials_deg: dict[str, float] = {}  # noqa: RUF012 (pydantic copies defaults); their readings, if those are known
     offsets_deg: dict[Dial, float] = {}  # noqa: RUF012 (as above); as they were asked for
     inputs: dict[str, str] = {}  # noqa: RUF012 (as above); as in a set's provenance
+    selected_from: dict[str, str] = {}  # noqa: RUF012 (as above)
     findings: tuple[Finding, ...] = ()
     noise: tuple[tuple[float, float], ...] = ()  # a stored page's level in DN, and a site's variance there
     checksums: dict[str, str] = {}  # noqa: RUF012

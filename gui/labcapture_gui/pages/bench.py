@@ -10,6 +10,7 @@ from labcapture.runtime.shipped import find_file, shipped_files
 from labcapture_gui.app_state import AppState
 from labcapture_gui.jobs import Activity, Task
 from labcapture_gui.pages.bench_form import BenchForm
+from labcapture_gui.pages.demonstration import DemonstrationPanel
 from labcapture_gui.pages.live import LivePanel
 from labcapture_gui.pages.page import NextStep, Page
 from labcapture_gui.widgets.basic import button, card, checkbox, choice, column, confirm, label, panel, row, scrolling
@@ -40,6 +41,7 @@ class BenchPage(Page):
         self._saved: BenchFile | None = None
         self._was_connected = False
         self.form, self.live, self.tabs = BenchForm(), LivePanel(app), QTabWidget()
+        self.demonstration = DemonstrationPanel(app)
         self.findings = FindingsView("The doctor tests each device, and lists each problem with its fix.")
         self.try_simulated = button("Try the simulated bench", self._connect_simulated, "primary")
         self.realtime = checkbox("In real time", tip="Take as long as a real bench would")
@@ -67,9 +69,11 @@ class BenchPage(Page):
         self.connect_button.setText("Disconnect" if connected else "Connect")
         self._file.setText(self._path.name if self._saved else "not saved yet")
         self.live.refresh()
+        self.demonstration.refresh()
         if connected != self._was_connected:
             self._was_connected = connected
-            self.tabs.setTabEnabled(1, connected)
+            for tab in (1, 2):
+                self.tabs.setTabEnabled(tab, connected)
             self.tabs.setCurrentIndex(int(connected))
 
     def status(self) -> tuple[Mark, str]:
@@ -108,7 +112,9 @@ class BenchPage(Page):
         doctor = card(row(label("Findings", "heading"), None, self.bug_report, self.doctor), (self.findings, 1))
         self.tabs.addTab(panel(row((real, 1), (column(trial, (doctor, 1)), 1), gap_px=10)), "Devices")
         self.tabs.addTab(self.live, "Live view")
-        self.tabs.setTabEnabled(1, False)
+        self.tabs.addTab(self.demonstration, "Demonstration")
+        for tab in (1, 2):
+            self.tabs.setTabEnabled(tab, False)
         self.tabs.currentChanged.connect(self.app.changed)
         self.setLayout(column(self.tabs))
 
