@@ -39,7 +39,7 @@ def test_results_are_sorted_filtered_saved_exported_and_overlaid(person, choose_
     assert sort_by_name()[0] == table.chosen[0].name == "photos"
     person.click(page.export)
     person.wait()
-    assert len(list(Path("exports/photos").rglob("*.png"))) == 6
+    assert len(list(Path("exports/photos/images").glob("*.png"))) == 6
 
     person.type(page.search, "comparison")
     choose_file("table.csv")
