@@ -20,7 +20,7 @@ from labcapture.results.sources import distributions_of, psf_of, spectrum_of
 from labcapture.runtime.results import REPORT_FILE, result_folder
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import Cancelled, InputError, LabError
-from labcapture_hardware.base.findings import Finding
+from labcapture_hardware.base.findings import Finding, carried
 from labcapture_hardware.base.progress import Progress
 
 MAX_RESULTS = 20  # five colours in four kinds of line
@@ -52,7 +52,7 @@ def overlay_results(
             "results": [str(result.path.resolve()) for result in chosen],
             "sample": ", ".join(dict.fromkeys(result.sample for result in chosen if result.sample)),
             "simulated_bench": overlay.simulated_bench,
-            "findings": [vars(finding) for finding in findings],
+            "findings": [vars(finding) for finding in carried(findings, *(one.findings for one in chosen))],
         }
         (scratch / OVERLAY).write_text(json.dumps(record, indent=2), encoding="utf-8")
     return overlay

@@ -83,6 +83,12 @@ def test_an_audit_is_listed_with_its_effective_pixels_and_overlaid_by_its_mtf(no
     assert mtf == pytest.approx(np.exp(-2 * (np.pi * cycles / audit.image_shape[0]) ** 2), abs=0.08)
 
 
+def test_an_overlay_carries_the_findings_of_its_results(no_drawing):
+    shutil.copytree(V1 / "unfinished-run" / "run", "run")
+    lc.overlay_results(["run"], "out")
+    assert [[one.code for one in result.findings] for result in lc.list_results()] == [["incomplete-run"]] * 2
+
+
 def test_psfs_are_compared_in_one_window_whatever_their_size_shift_and_gain():
     small, large = _in_one_window([Layer(None, {}, gaussian(3, 41)), Layer(None, {}, 7 * gaussian(3, 101, 20))])
     assert np.allclose(small.psf, large.psf, atol=1e-6)
