@@ -68,7 +68,9 @@ def ensure_calibrated(
         if bench.design is None:  # a match to a former design says nothing now
             session.forget(["match"])
         aligned = session.calibration
-        if not bench.offsets_deg or _missing(session, state, dmd_mode) or not resume_offsets(session, dmd_mode):
+        # Trying these again is not worth turning a dial back, perhaps in the night.
+        due = set(_missing(session, state, dmd_mode)) - {"linearity", "trigger"}.intersection(aligned.results)
+        if not bench.offsets_deg or due or not resume_offsets(session, dmd_mode):
             aligned = _complete(session, state, dmd_mode, gate, on_accepted)
         if bench.offsets_deg:
             enter_offsets(session, aligned, dmd_mode)

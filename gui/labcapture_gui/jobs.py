@@ -34,6 +34,7 @@ class Activity(Enum):
     CAPTURE = "Capturing"
     PLAN = "Checking the campaign"
     CAMPAIGN = "Running the campaign"
+    STUDY = "Capturing for the study"
     PROCESS = "Processing"
     SIMULATE = "Simulating"
     COMPARE = "Comparing"

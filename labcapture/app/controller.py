@@ -4,6 +4,7 @@ import threading
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -17,6 +18,7 @@ from labcapture_hardware.doctor.found import FoundDevices
 from labcapture_hardware.simulated.faults import Fault
 
 if TYPE_CHECKING:
+    from labcapture.app.training import Training
     from labcapture_hardware.simulated.rig import Rig
 
 NO_LIVE_VIEW = "There is no live view while the DMD is the only screen."
@@ -162,6 +164,14 @@ class BenchController:
     def run_campaign(self, progress: Progress, campaign: "lc.Campaign", out: Path) -> "lc.CampaignSummary":
         with self._in_use(progress) as bench:
             return lc.run_campaign(campaign, out, bench=bench, progress=progress)
+
+    def capture_study(self, progress: Progress, training: "Training", out: Path) -> None:
+        """The training process has neither the bench nor an operator, so a study's captures are made here first."""
+        from labcapture.learning.studies.capture_first import capture_first
+
+        with ExitStack() as stack:
+            bench = cache(lambda: stack.enter_context(self._in_use(progress)))
+            capture_first(training.study, out, Path(training.inputs["set"]), bench, progress)
 
     def rest(self, progress: Progress) -> None:
         """Put the DMD into idle mode until the next task, to protect its mirrors."""

@@ -1,6 +1,7 @@
 """What the window's training process runs."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -25,10 +26,22 @@ class Training:
     noise: bool = True  # add sensor noise to a noise-free simulation
 
     @property
+    def study(self) -> "lc.Study":
+        study, design = lc.load_study(self.inputs["study"]), self.inputs.get("design")
+        return study.evaluating(design) if design else study
+
+    @property
     def resume_key(self) -> str:
         """A stopped training resumes in its own folder if it is started again with the same inputs and settings."""
         described = f"{self.job} {list(self.inputs.values())} {self.settings!r}{'' if self.noise else ' no noise'}"
         return f"train/stopped-{hashlib.sha256(described.encode()).hexdigest()[:16]}"
+
+
+def needs_real_bench(training: Training) -> bool:
+    with suppress(lc.LabError):  # the training reports it
+        lab = training.study.lab if training.job == "study" else None
+        return bool(lab and lab.bench and lc.load_bench(lab.bench).simulated is None)
+    return False
 
 
 def train(progress: Progress, training: Training, out: Path) -> dict[str, Any]:
@@ -47,7 +60,7 @@ def train(progress: Progress, training: Training, out: Path) -> dict[str, Any]:
     if training.job == "predict":
         found = lc.predict(inputs["model"], dataset, out / LABELS, progress=progress)
         return {"labels": str(found)}
-    return lc.run_study(inputs["study"], out, dataset=dataset, design=inputs.get("design"), progress=progress)
+    return lc.run_study(training.study, out, dataset=dataset, progress=progress)
 
 
 def make_lowpass(progress: Progress, blur_px: float, out: Path) -> str:

@@ -12,6 +12,7 @@ from labcapture.campaigns.summary import SCORES, CampaignSummary, CaptureRow
 from labcapture.report.page import new_figure, write_page
 from labcapture.runtime.results import REPORT_FILE
 from labcapture_hardware.base.files import write_atomically
+from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.operator import DIALS, Dial
 from labcapture_hardware.base.tables import write_table
 
@@ -48,7 +49,9 @@ def write_campaign_report(folder: CampaignFolder, summary: CampaignSummary) -> N
             for row in rows
         ),
     )
-    write_atomically(folder.path / SUMMARY, summary.model_dump_json(indent=2).encode())
+    unfinished = [] if summary.complete else [Finding("incomplete-campaign", "warning", "Campaign", summary.counts)]
+    stored = summary.model_copy(update={"findings": (*summary.findings, *unfinished)})  # the page has its own banner
+    write_atomically(folder.path / SUMMARY, stored.model_dump_json(indent=2).encode())
     write_page(
         folder.path / REPORT_FILE,
         "campaigns/report.html",

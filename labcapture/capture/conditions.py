@@ -43,7 +43,8 @@ class Conditions:
             sample = named_sample(config, sample)
             sample *= state == "obscured" or config.metasurface_fixed  # otherwise it is out of the beam
         # A terminal passes on bytes that are not text, which no file could store.
-        return cls(*(text.encode(errors="replace").decode().strip() for text in (sample or "", note)), offsets)
+        sample, note = (text.encode(errors="replace").decode().strip() for text in (sample or "", note))
+        return cls(sample, note, offsets)
 
     def continuing(self, record: RunRecord, name: str) -> Self:
         """A run keeps its sample, note and offsets if none are given."""

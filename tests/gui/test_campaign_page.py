@@ -69,3 +69,14 @@ def test_two_samples_and_a_sweep_of_lp2_go_from_a_file_to_an_overlay(person):
     person.click(results.overlay)
     person.wait()
     assert sorted(layer.result.sample for layer in results.view.overlay.layers) == ["ring", "ring", "soft", "soft"]
+
+
+def test_samples_are_listed_on_the_bench_page(person):
+    page = person.open().bench
+    for name in ("ring", "wafer 3"):
+        person.click(page.form.samples.add)
+        field, design = list(page.form.samples.lines.values())[-1]
+        field.setText(name)
+        design.choose("example" * (name == "ring"))
+    person.click(page.save)
+    assert lc.load_bench().samples == {"ring": lc.SampleSection(design="example"), "wafer 3": lc.SampleSection()}

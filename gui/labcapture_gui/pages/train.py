@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from PyQt6.QtWidgets import QLineEdit
 
+from labcapture.app.controller import BenchController
 from labcapture.app.inventory import holds_stopped_training, unused_path
-from labcapture.app.training import LABELS, Input, Kind, Training, TrainingSettings, train
+from labcapture.app.training import LABELS, Input, Kind, Training, TrainingSettings, needs_real_bench, train
 from labcapture.learning.history import CurvePoint, curves, is_loss, is_validation
 from labcapture.learning.process import in_training_process
 from labcapture.learning.result import TrainingResult
@@ -100,7 +101,7 @@ class TrainPage(Page):
         self.noise = checkbox("Add sensor noise to a noise-free simulation", True)
         self.noise.toggled.connect(app.changed)
         self.start = button("Start", self._start, "primary", "F5")
-        self.stop = button("Stop", app.training.stop, tip="Stop at a checkpoint, from which it can be resumed (Esc)")
+        self.stop = button("Stop", self._stop, tip="Stop at a checkpoint, from which it can be resumed (Esc)")
         self.report = button("Open the report", self._open_report)
         self.state = label("The curves appear during training.", "muted", wrap=True)
         self.tiles = {key: Tile(name) for key, name in _SCORES.items()}
@@ -118,7 +119,10 @@ class TrainPage(Page):
         app.inventory_changed.connect(self._list_options)
 
     def refresh(self) -> None:
-        kind, running = self.kind.currentData(), bool(self.app.training.activity)
+        kind, running = (
+            self.kind.currentData(),
+            bool(self.app.training.activity) or self.app.bench.activity is Activity.STUDY,
+        )
         self._about.setText(kind.about)
         for name, picker in self.pickers.items():
             self._inputs.setRowVisible(picker, name in kind.inputs)
@@ -175,7 +179,15 @@ class TrainPage(Page):
         set_text(self.state, f"Writing to {out}")
         work, done = in_training_process(train, training, out), partial(self._finish, training, out)
         task = Task(work, Activity.TRAIN, done, self._add_point, on_end=self._ended, keep_all=(CurvePoint,))
-        self.app.training.submit(task)
+        submit = partial(self.app.training.submit, task)
+        if needs_real_bench(training):
+            captures = self.app.bench_call(BenchController.capture_study, training, out)
+            self.app.bench.submit(Task(captures, Activity.STUDY, lambda _: submit(), on_end=self._ended))
+        else:
+            submit()
+
+    def _stop(self) -> None:
+        (self.app.bench if self.app.bench.activity is Activity.STUDY else self.app.training).stop()
 
     def _add_point(self, point: object) -> None:
         """One network's curves are shown at a time, because a study trains many."""

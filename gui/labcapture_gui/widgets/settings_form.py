@@ -42,7 +42,7 @@ class SettingsForm(QWidget, Generic[M]):
 
     def read(self, **others: object) -> M | None:
         """None if a field, or one of the `others`, is invalid. The error is then shown below the form."""
-        values = self._base.model_dump() | others
+        values: dict[str, Any] = self._base.model_dump() | others
         for key, field in self.fields.items():
             *sections, name = key.split(".")
             reduce(dict.__getitem__, sections, values)[name] = _get_value(field)

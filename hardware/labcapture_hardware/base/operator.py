@@ -50,7 +50,7 @@ class Place(_Request):
     sample: str = ""
 
     def __str__(self) -> str:
-        name = "the metasurface" if self.element == "metasurface" else self.element
+        name: str = "the metasurface" if self.element == "metasurface" else self.element
         name = f"the sample {self.sample}" if self.sample else name
         return f"Make sure that {name} is {'in' if self.inserted else 'out of'} the beam."
 

@@ -15,6 +15,7 @@ class LabSection(Settings):
 
     bench: str | None = None
     sequence: str = "fast"
+    sample: str | None = None  # on a real bench that lists samples; None is the one that has the study's design
     reference: bool = True  # also capture the unobscured state on `bench`
     accept: tuple[str, ...] = ()
     set: Path | None = None

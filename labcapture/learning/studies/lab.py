@@ -1,7 +1,7 @@
 """A study's lab sets: checked against its source and design, and captured until they are complete."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
@@ -18,6 +18,8 @@ from labcapture_hardware.base.errors import InputError, LabError
 from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.operator import Operator
 from labcapture_hardware.base.progress import Progress
+from labcapture_hardware.bench import Bench
+from labcapture_hardware.bench_file import BenchFile
 
 
 def check_lab(study: Study, source: ImageSet) -> None:
@@ -34,8 +36,9 @@ def check_lab(study: Study, source: ImageSet) -> None:
         if design is None:
             remedy = "Run the study without `lab`, fabricate its design, then add `lab: {set: ...}` and run it again."
             raise InputError("A real bench cannot capture a design that is not fabricated yet.", remedy)
-        if bench.design and design_fingerprint(load_design(bench.design)) != design_fingerprint(design):
-            cause = f"The bench file names the design {bench.design}, and the study evaluates {study.design}."
+        named = bench.design_of(_sample_of(lab, bench, design_fingerprint(design)))
+        if named and design_fingerprint(load_design(named)) != design_fingerprint(design):
+            cause = f"The bench file names the design {named}, and the study evaluates {study.design}."
             raise InputError(cause, "Name the design that is on the bench in both files.")
     if bench and source.shape != (bench.image_px, bench.image_px):
         raise InputError(f"The bench shows images of {bench.image_px} px, and {source.path} has a different size.")
@@ -43,6 +46,20 @@ def check_lab(study: Study, source: ImageSet) -> None:
         check_lab_set(lab.set, "obscured", source, design)
     if lab.reference_set:
         check_lab_set(lab.reference_set, "reference", source, None)
+
+
+def _sample_of(lab: LabSection, bench: BenchFile, design: str) -> str:
+    """`design` is a fingerprint."""
+    if not bench.samples or bench.simulated:
+        return ""
+    if lab.sample:
+        return bench.listed_sample(lab.sample)
+    designs = {name: one.design and design_fingerprint(load_design(one.design)) for name, one in bench.samples.items()}
+    names = [name for name in designs if designs[name] == design]
+    if len(names) != 1:
+        cause = f"{len(names)} samples of the bench `{bench.name}` have the study's design."
+        raise InputError(cause, "Name the one to capture as `sample`, under `lab`.")
+    return names[0]
 
 
 def check_lab_set(path: Path, state: str, source: ImageSet, design: Design | None) -> None:
@@ -74,6 +91,7 @@ class LabCapture:
     has_version_1_runs: bool
     operator: Operator | None
     progress: Progress
+    open_bench: Callable[[], Bench] | None = None  # None connects the study's bench for each capture
 
     def complete(self, out: Path, reference: bool) -> None:
         """Unless `out` is this capture and is complete: capture or resume the run, and process it into `out`."""
@@ -86,7 +104,9 @@ class LabCapture:
         bench = (
             f"study-{_key(config.model_dump_json(exclude_defaults=True), design)}" if config.simulated else config.name
         )
-        run = self.runs / f"{bench}-{_key(design, self.source.content.fingerprint, self.lab.sequence)}-{out.name}"
+        sample = _sample_of(self.lab, config, design)
+        key = _key(design, self.source.content.fingerprint, self.lab.sequence, *[sample] * bool(sample))
+        run = self.runs / f"{bench}-{key}-{out.name}"
         if self.has_version_1_runs and not run.exists():
             earlier = self.runs / (made_from or f"{config.name}-{out.name}")
             if is_complete or earlier.is_dir():
@@ -96,13 +116,18 @@ class LabCapture:
         if made_from:
             self.progress.note(f"{out} is not a complete capture of this study's images and design, and is made again.")
         if config.simulated:
-            changes = {"name": bench, "design": str(self.design_file.resolve())}
-            config = config.with_simulated(design=None).model_copy(update=changes)
+            changes = {"name": bench, "design": str(self.design_file.resolve()), "samples": {}}
+            config = config.with_simulated(design=None, samples={}).model_copy(update=changes)
+        opened = self.open_bench() if self.open_bench else None
+        if opened and opened.config != config:
+            cause = f"The connected bench is not as the study's bench file, {self.lab.bench}, describes it."
+            raise InputError(cause, "Open that file on the Bench page, and connect it.")
         summary = capture(
             sequence,
             self.source.path,
-            config,
+            opened or config,
             run,
+            sample=sample,
             accept=self.lab.accept,
             operator=self.operator,
             progress=self.progress,
