@@ -1,11 +1,8 @@
-"""Image backbones from timm, with ImageNet weights or the user's own."""
+"""Image backbones from timm, with ImageNet weights or the user's own. timm takes seconds to import, so that waits."""
 
 from pathlib import Path
 from typing import Any
 
-import timm
-from timm.models import group_parameters
-from timm.models.resnet import BasicBlock
 from torch import nn
 
 from labcapture.learning.models.weights import load_tensors
@@ -16,6 +13,8 @@ TINY = "tiny"
 
 def create_backbone(name: str, weights: str, size_px: int) -> Any:
     """A timm model with no classifier. `weights` is `imagenet`, `random` or a safetensors file."""
+    import timm
+
     if name != TINY and not timm.is_model(name):
         raise InputError(f"timm has no backbone named {name!r}.", "Try resnet18, resnet50 or convnext_tiny.")
     backbone = _tiny() if name == TINY else _from_timm(name, weights == "imagenet", size_px)
@@ -29,6 +28,8 @@ def starts_random(name: str, weights: str) -> bool:
 
 
 def freeze_stages(backbone: Any, stages: int) -> None:
+    from timm.models import group_parameters
+
     groups = group_parameters(backbone, backbone.group_matcher(coarse=True), return_values=True)
     for stage, parameters in groups.items():
         for parameter in parameters:
@@ -37,11 +38,16 @@ def freeze_stages(backbone: Any, stages: int) -> None:
 
 def _tiny() -> nn.Module:
     """A very narrow ResNet, for which no weights are published."""
+    import timm
+    from timm.models.resnet import BasicBlock
+
     shape: dict[str, Any] = {"layers": (1, 1, 1, 1), "channels": (16, 24, 32, 64), "stem_width": 8, "stem_type": "deep"}
     return timm.create_model("test_resnet", num_classes=0, block=BasicBlock, **shape)
 
 
 def _from_timm(name: str, pretrained: bool, size_px: int) -> nn.Module:
+    import timm
+
     try:
         config = timm.get_pretrained_cfg(name, allow_unregistered=True)
     except RuntimeError as error:

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
@@ -70,8 +71,6 @@ class TrainingLoop:
         if len(train) // self._per_epoch < compute.size:
             raise InputError(f"A batch is too small to split among {compute.size} processes.", "Raise the batch size.")
         self._groups = task.parameter_groups()
-        groups = [{"params": parameters} for parameters, _ in self._groups]
-        self._optimiser = torch.optim.AdamW(groups, weight_decay=0.01, fused=True)
         self._step = 0
         self._best: Tensors = {}
         self._best_merit: tuple[float, ...] = ()
@@ -79,6 +78,11 @@ class TrainingLoop:
         self._saved_at = time.monotonic()
         self.best_epoch = 0
         self.history: list[CurvePoint] = []
+
+    @cached_property
+    def _optimiser(self) -> torch.optim.AdamW:
+        """Making the first one takes over a second, which a training of 0 epochs need not spend."""
+        return torch.optim.AdamW([{"params": group} for group, _ in self._groups], weight_decay=0.01, fused=True)
 
     def run(self) -> None:
         """Train to the end, and leave the model at its best epoch."""
