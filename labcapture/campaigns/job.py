@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
@@ -211,7 +212,7 @@ class _Job:
             self._score_next()
         if (wait_s := (due_h - folder.hours()) * 3600) > 0:
             self.write_report()
-            self._progress.start(f"Waiting {wait_s / 3600:.1f} h for {one.name}", math.ceil(wait_s / 60))
+            self._progress.start(f"Waiting {timedelta(seconds=round(wait_s))} for {one.name}", math.ceil(wait_s / 60))
             if isinstance(bench.clock, VirtualClock):
                 bench.clock.sleep(wait_s)
                 folder.ledger.skipped_s += wait_s

@@ -149,7 +149,8 @@ class CampaignPage(Page):
         scrolled.setValue(position)
         self.findings.set(summary.findings if summary else ())
         due = summary and any(one.stage == "to do" for one in summary.captures)
-        self.state.setText("Plan lists the captures." if not summary else summary.attendance if due else summary.counts)
+        hint = "It runs on the connected bench, or on the one that it names."
+        self.state.setText(hint if not summary else summary.attendance if due else summary.counts)
         self.app.changed.emit()
 
     def _conclude(self, summary: CampaignSummary) -> None:
