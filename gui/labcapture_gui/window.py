@@ -48,17 +48,17 @@ class MainWindow(QWidget):
         app = self.app = AppState(self)
         self.bench, self.calibrate, self.capture = BenchPage(app), CalibratePage(app), CapturePage(app)
         self.compare, self.design, self.train = ComparePage(app), DesignPage(app), TrainPage(app)
-        self.pages: list[Page] = [self.bench, self.calibrate, self.capture, self.compare, self.design, self.train]
         self.results, self.alerts, self.alert_dialog = ResultsPage(app), Alerts(self, app), AlertDialog(self, app)
         self.campaign = CampaignPage(app)
-        self.pages += [self.results, self.campaign]
+        self.pages: list[Page] = [self.bench, self.calibrate, self.capture, self.compare]
+        self.pages += [self.campaign, self.design, self.train, self.results]
         self.sidebar = [SidebarButton(number, page.title) for number, page in enumerate(self.pages, 1)]
         self.error, self.notice = Banner("error"), Banner("notice")
         self.prompt, self.rehearsal, self._guard = PromptPanel(app), RehearsalPanel(app), ScreenGuard(self)
         self._stack, self._title, self._description = QStackedWidget(), label(role="title"), LineLabel(role="muted")
         self.simulated = button("Simulated bench  ·  Rehearse", self._refresh, "simulated", "Ctrl+D", "Show controls")
         self.simulated.setCheckable(True)
-        self.note, self._note_timer = LineLabel(role="note"), QTimer(self)
+        self.note, self._note_timer = label(role="note", wrap=True), QTimer(self)
         self.advice, self.next = LineLabel(), button("", self._do_next, "primary", "Ctrl+N", "Do the next step")
         self._next_bar = panel(row(label("Next", "strong"), (self.advice, 1), self.next, gap_px=12))
         self._next: tuple[Page, NextStep] | None = None
@@ -132,7 +132,7 @@ class MainWindow(QWidget):
             self._stack.addWidget(page)
         self._stack.setMinimumHeight(240)  # a banner shrinks the page, and never makes the window too tall
         header = row(self._title, (self._description, 1), (self.note, 1), self.simulated, gap_px=14)
-        header.addStrut(32)
+        header.addStrut(36)
         body = panel(column(header, self.error, self.notice, self.prompt, (self._stack, 1)), "", (16, 12))
         bars = [JobBar(queue) for queue in self.app.queues]
         footer = panel(column(*bars, self._next_bar, gap_px=6), "footer", (16, 8))

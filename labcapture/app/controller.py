@@ -12,7 +12,7 @@ import labcapture.api as lc
 from labcapture.app.live import Corners, LiveSettings, LiveStream
 from labcapture.app.views import Answer, Connection, Prompt, StepInfo, StoredCalibration
 from labcapture.learning.shown import DemoChoice
-from labcapture_hardware.base.operator import Adjust, Dial, Element, Request, Undo
+from labcapture_hardware.base.operator import Adjust, Dial, Element, Place, Request, Undo
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.doctor.found import FoundDevices
 from labcapture_hardware.simulated.faults import Fault
@@ -46,6 +46,7 @@ class BenchController:
         self._only_screen = self._resting = self._manual_dials = False
         self._demonstrated = DemoChoice()
         self._answer: Answer = "done"
+        self._placed: dict[Element, bool] = {}
         self._progress, self._prompt_number, self._answered = Progress(), 0, threading.Event()
 
     def close(self) -> None:
@@ -185,6 +186,8 @@ class BenchController:
         if (self.bench.rig and not self._manual_dials) or self._wait_for_answer(request):
             self.rig.operator.ask(request)
             self._progress.show(self.rig.setup)
+        if isinstance(request, Place):
+            self._placed[request.element] = request.inserted
 
     def answer(self, number: int, answer: Answer) -> None:
         if number == self._prompt_number:
@@ -209,6 +212,10 @@ class BenchController:
     def align(self, defocus_px: float, decentre_x: float, decentre_y: float) -> None:
         self.rig.change(defocus_px=defocus_px, decentre=(decentre_x, decentre_y))
 
+    def misalign(self, progress: Progress) -> None:
+        self.rig.misalign()
+        progress.show(self.rig.setup)
+
     def cause_fault(self, fault: Fault, duration_s: float) -> None:
         self.rig.cause(fault, duration_s)
 
@@ -223,7 +230,7 @@ class BenchController:
         self._release_screen()
         self._prompt_number += 1
         self._answered.clear()
-        prompt = Prompt.of(self._prompt_number, request)
+        prompt = Prompt.of(self._prompt_number, request, self._placed)
         try:
             progress.show(prompt)
             while not self._answered.wait(0.05):
@@ -241,6 +248,7 @@ class BenchController:
     @contextmanager
     def _in_use(self, progress: Progress) -> "Iterator[lc.Bench]":
         bench, self._progress = self.bench, progress
+        self._placed.clear()  # anything may have been moved since the last task
         try:
             if self._resting:
                 self._resting = False

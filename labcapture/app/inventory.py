@@ -58,6 +58,14 @@ class Inventory:
     def sets_of(self, *kinds: str) -> list[Path]:
         return [path for path, found in self.sets.items() if found.kind in kinds]
 
+    def made_from(self, run: Path) -> tuple[Path | None, Path | None]:
+        """The newest lab set of a run, and the newest simulation that was made like it."""
+        whole = str(run.resolve())
+        labs = (path for path, one in self.sets.items() if one.kind == "lab" and one.lab and one.lab.run == whole)
+        lab = next(labs, None)
+        like = (path for path, one in self.sets.items() if Path(one.details.get("like", "")) == lab)
+        return lab, next(like, None)
+
     def latest_complete_run(self, simulated: bool | None) -> FoundRun | None:
         """From a simulated bench, from a real one or, for None, from either."""
         runs = (run for run in self.runs.values() if run.summary.complete)

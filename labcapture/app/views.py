@@ -1,12 +1,13 @@
 """The data that a `BenchController` sends to the window."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal, NamedTuple, Self
 
 from labcapture.app.live import Corners
 from labcapture_calibration.results import StepResult
-from labcapture_hardware.base.operator import Adjust, Place, Request, TurnBy, TurnTo
+from labcapture_hardware.base.operator import Adjust, Element, Place, Request, TurnBy, TurnTo
 from labcapture_hardware.bench_file import BenchFile
 from labcapture_hardware.devices import BenchState, CameraInfo
 
@@ -54,9 +55,11 @@ class Prompt:
     reading: str = ""  # the short form, shown in large type
     scores: dict[str, float] = field(default_factory=dict)
     can_undo: bool = False
+    out: tuple[str, ...] = ()  # the elements that are known to be out of the beam, once this request is done
 
     @classmethod
-    def of(cls, number: int, request: Request) -> Self:
+    def of(cls, number: int, request: Request, placed: Mapping[Element, bool]) -> Self:
+        """`placed` is the answer to each earlier request to place an element."""
         element: str
         match request:
             case TurnTo(element, angle_deg):
@@ -64,7 +67,8 @@ class Prompt:
             case TurnBy(element, angle_deg):
                 reading = f"by {angle_deg:+.2f}°"
             case Place(element, inserted, sample):
-                reading = sample or ("IN" if inserted else "OUT")
+                reading, placed = sample or ("IN" if inserted else "OUT"), {**placed, request.element: inserted}
             case Adjust(knob):
                 element, reading = "camera" if knob == "focus" else "metasurface", ""
-        return cls(number, f"{request} {request.reason}".strip(), element, reading, can_undo=request.can_undo)
+        out = tuple(name for name, is_in in placed.items() if not is_in)
+        return cls(number, f"{request} {request.reason}".strip(), element, reading, {}, request.can_undo, out)

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from labcapture.compare.result import open_comparison
-from labcapture.data.imageset import ImageSet, open_set, pair_ids
+from labcapture.compare.source import SourceImages
 from labcapture.report.pictures import difference_picture
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import LabError
@@ -29,7 +29,7 @@ class PairPictures:
     source: Floats | None
     a: Floats
     b: Floats
-    difference: Floats  # on black, for a dark room: orange where A is brighter, and teal where B is
+    difference: Floats
 
 
 class Browser:
@@ -39,10 +39,10 @@ class Browser:
         self.comparison = open_comparison(folder)
         self.kinds: list[str] = []  # of the two sets; empty if they no longer exist
         self._folded_ids = np.array([name.casefold() for name in self.comparison.ids], np.dtypes.StringDType())
-        self._source: ImageSet | None = None
-        self._in_source: dict[str, int] = {}
+        self._source = SourceImages()
         with suppress(LabError):  # the scores can be shown without the sets
-            self._find_source()
+            self.kinds = [one.provenance.kind for one in self.comparison.sets]
+            self._source = SourceImages(self.comparison.sets)
 
     def order(self, score: Score, worst_first: bool = True, containing: str = "") -> Array:
         """The pairs whose ids contain this text, in any letter case."""
@@ -65,20 +65,4 @@ class Browser:
 
     def pictures(self, index: int) -> PairPictures:
         a, b = self.comparison.images(index)
-        row = self._in_source.get(self.comparison.ids[index])
-        source = None
-        if self._source and row is not None:
-            with suppress(LabError), self._source:  # it may have been replaced
-                source = self._source.read([row])[0]
-        return PairPictures(source, a, b, 1 - difference_picture(b, a))
-
-    def _find_source(self) -> None:
-        sets = self.comparison.sets
-        self.kinds = [one.provenance.kind for one in sets]
-        for one in sets:
-            path = one.provenance.details.get("dataset") or one.provenance.details.get("source")
-            if path and Path(path).is_dir():
-                with open_set(path) as source, one:
-                    pair_ids(source, one, allow_partial=True, a_is_source=True)  # it may have been built again
-                self._source, self._in_source = source, {name: row for row, name in enumerate(source.ids)}
-                return
+        return PairPictures(self._source.get(self.comparison.ids[index]), a, b, difference_picture(a, b))

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from labcapture.compare.pairs import PairedSets
+from labcapture.compare.pairs import PairedSets, reduced
 from labcapture.compare.result import Comparison
+from labcapture.compare.source import SourceImages
 from labcapture.data.imageset import FolderSet
 from labcapture.data.provenance import about_sample
 from labcapture.data.splits import SPLITS
 from labcapture.report.page import BLUE, GREEN, GREY, ORANGE, new_figure, write_page
-from labcapture.report.pictures import DIFFERENCE_RANGE, difference_picture
+from labcapture.report.pictures import DIFFERENCE_RANGE, difference_picture, difference_scale
 from labcapture_hardware.base.arrays import Array, Floats
 
 _PAPER = {"SSIM": 0.7, "RMSE": 0.2}  # section 4.2: a mean SSIM of over 0.7, and a mean RMSE of about 0.2
@@ -22,7 +23,12 @@ _GALLERY_PX = 256
 
 def write_report(path: Path, comparison: Comparison, pairs: PairedSets) -> None:
     summary = comparison.summary
-    groups = _gallery_indices(comparison.ssim)
+    groups, sets = _gallery_indices(comparison.ssim), {"A": pairs.a, "B": pairs.b}
+    source = SourceImages(sets.values() if all(one.provenance.kind != "source" for one in sets.values()) else ())
+    scores = {
+        "matched": (comparison.ssim, comparison.rmse),
+        "shuffled": (comparison.shuffled_ssim, comparison.shuffled_rmse),
+    }
     write_page(
         path,
         "compare/report.html",
@@ -33,10 +39,17 @@ def write_report(path: Path, comparison: Comparison, pairs: PairedSets) -> None:
         summary=summary,
         paper=_PAPER,
         splits=_by_split(comparison, pairs),
+        spreads={
+            f"{name}, {kind} pairs": _spread(values)
+            for kind, both in scores.items()
+            for name, values in zip(_PAPER, both, strict=True)
+            if len(values) > 1
+        },
         distributions=_distributions(comparison),
-        galleries={name: [_gallery_entry(comparison, pairs, i) for i in indices] for name, indices in groups},
+        galleries={name: [_gallery_entry(comparison, pairs, source, i) for i in indices] for name, indices in groups},
         difference_range=DIFFERENCE_RANGE,
-        sets={"A": pairs.a, "B": pairs.b},
+        difference_scale=difference_scale(),
+        sets=sets,
     )
 
 
@@ -49,6 +62,10 @@ def _by_split(comparison: Comparison, pairs: PairedSets) -> list[tuple[str, int,
         for split in SPLITS
         if (chosen := splits == split).any()
     ]
+
+
+def _spread(values: Floats) -> list[float]:
+    return [float(values.std(ddof=1)), *np.percentile(values, (0, 5, 50, 95, 100))]
 
 
 def _distributions(comparison: Comparison) -> Figure:
@@ -95,12 +112,14 @@ def _gallery_indices(ssim: Floats) -> list[tuple[str, Array]]:
     return [(name, chosen) for name, chosen in groups if len(chosen)]
 
 
-def _gallery_entry(comparison: Comparison, pairs: PairedSets, index: int) -> dict[str, object]:
+def _gallery_entry(comparison: Comparison, pairs: PairedSets, source: SourceImages, index: int) -> dict[str, object]:
     a, b = pairs.normalized(index, comparison.summary.normalize, _GALLERY_PX)
+    photograph = source.get(comparison.ids[index])
+    shown = {} if photograph is None else {"Source": reduced(photograph, *a.shape[:2])}
     return {
         "id": comparison.ids[index],
         "label": pairs.a.labels[pairs.in_a[index]],
         "ssim": comparison.ssim[index],
         "rmse": comparison.rmse[index],
-        "pictures": {"A": a, "B": b, "A − B": difference_picture(a, b)},
+        "pictures": shown | {"A": a, "B": b, "A − B": difference_picture(a, b)},
     }

@@ -23,6 +23,7 @@ from labcapture.learning.training.classifier_task import ClassifierTask
 from labcapture.learning.training.compute import announced_compute
 from labcapture.learning.training.loop import TrainingLoop
 from labcapture.learning.training.output import TrainingOutput, describe_labelled, weights_digest
+from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.tables import name_key
@@ -175,11 +176,14 @@ def _test_and_write(
     provenance = provenance.model_copy(update=own).inheriting(card.provenance)
     summary = new_result("classifier" if history else "evaluation", provenance, loader.compute, values)
 
+    def seen_by_model(row: int) -> Array:
+        return loader.read(loader.splits["test"][[row]])[0].permute(1, 2, 0).squeeze(2).numpy()
+
     def write_files(folder: Path) -> None:
         write_predictions(folder, predictions)
         if history:
             save_classifier(folder, model)
-        write_classifier_report(folder, summary, predictions, history)
+        write_classifier_report(folder, summary, predictions, history, seen_by_model)
 
     output.write_result(summary, history, write_files)
     return summary

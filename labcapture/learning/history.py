@@ -18,6 +18,18 @@ class CurvePoint:
     values: dict[str, float]
 
 
+@dataclass(frozen=True)
+class StudyStep:
+    """What a study passes to `Progress.show` as each step begins. Steps that were finished earlier count too."""
+
+    number: int
+    total: int
+    name: str
+
+    def __str__(self) -> str:
+        return f"Step {self.number} of {self.total}: {self.name}"
+
+
 def curves(points: Sequence[CurvePoint]) -> dict[str, tuple[list[float], list[float]]]:
     """The epochs and values of each curve."""
     found: dict[str, tuple[list[float], list[float]]] = {}

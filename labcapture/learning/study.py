@@ -11,6 +11,7 @@ from labcapture.audit.plain_optics import defocus_design
 from labcapture.data.imageset import MARKER, ImageSet, open_set
 from labcapture.learning.classifier import evaluate_classifier, train_classifier
 from labcapture.learning.codesign import DESIGN, check_source, train_codesign
+from labcapture.learning.history import StudyStep
 from labcapture.learning.inputs.camera import TwinCamera
 from labcapture.learning.reconstruct import train_reconstruction
 from labcapture.learning.reports.study import write_study_report
@@ -96,6 +97,7 @@ class _Steps:
         self._captures, self._compute, self._progress = captures, compute, progress
         self._sets: dict[str, Path] = {}
         self._lenses: dict[str, Design] = {}
+        self._reached = 0
 
     def run(self) -> dict[str, Path]:
         """Run the unfinished steps, and return the image set of each condition."""
@@ -219,7 +221,7 @@ class _Steps:
         return self._out / "models" / f"{name}-{task}"
 
     def _is_due(self, step: Path, images: Path) -> bool:
-        """Whether a step has no result yet, or has one from other images than the set now holds."""
+        """Whether a step has no result yet, or has one from other images than the set now holds. If so, announce it."""
 
         def is_due() -> bool:
             if not (step / METRICS).exists():
@@ -230,7 +232,19 @@ class _Steps:
                     return images.is_relative_to(self._out) and opened.provenance.created is not None
                 return opened.content.fingerprint not in inputs.values()
 
-        return self._compute.run_once(is_due)
+        self._reached += 1
+        if due := self._compute.run_once(is_due):
+            self._progress.show(begun := StudyStep(self._reached, _count_steps(self._study), step.name))
+            self._progress.note(str(begun))
+        return due
+
+
+def _count_steps(study: Study) -> int:
+    """Those that `_Steps.run` passes to `_is_due`."""
+    lab = study.lab
+    obscured = 1 + len(set(study.defocus_px)) + bool(lab)
+    sets = 1 + obscured + bool(lab and (lab.reference_set or (lab.bench and lab.reference)))
+    return (2 + study.probes) * sets + 3 * obscured * bool(study.reconstruct) + bool(study.codesign) + 2 * bool(lab)
 
 
 def _write_results(study: Study, sets: dict[str, Path], out: Path, design: str, compute: Compute) -> TrainingResult:

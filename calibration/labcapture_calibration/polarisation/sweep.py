@@ -71,14 +71,13 @@ class Sweep:
     def plot(self) -> Plot:
         period_deg = self.period_deg
         angles_deg, powers = np.mod(self.angles_deg, period_deg), np.array([power.value for power in self.powers])
-        series = [Series.of("measured", angles_deg, powers, "points")]
+        # Without zero on the axis, a flat sweep would look deep. Series are only added, so each keeps its colour.
+        series = [Series.of("measured", angles_deg, powers, "points"), Series.of("dark", (0, period_deg), (0, 0))]
         if len(powers) >= 3:
             curve, grid_deg = self.curve(), np.linspace(0, period_deg, 91)
             series.append(Series.of("fit", grid_deg, curve(grid_deg)))
         if len(powers) > 3:
             series.append(Series.of("residual × 10", angles_deg, 10 * (powers - curve(angles_deg)), "points"))
-        else:  # without zero on the axis, a flat sweep would look deep
-            series.append(Series.of("dark", (0, period_deg), (0, 0)))
         x_label = f"{self.dial} dial (°, modulo {period_deg:g})"
         return Plot(title=self.title, x_label=x_label, y_label="power (DN per period)", series=tuple(series))
 

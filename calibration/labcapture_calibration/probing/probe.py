@@ -130,7 +130,8 @@ class Probe:
                 frames, retakes = frames + part, 0
             elif (retakes := retakes + 1) == _MAX_RETAKES:
                 raise Disturbed
-        self._preview(frames[-1])
+        if pattern.any():  # the last preview stays in view during a prompt
+            self._preview(frames[-1])
         return frames[:count]
 
     def _guard_frame(self, level: int, roi: Roi | None) -> tuple[Words, Roi]:

@@ -1,9 +1,8 @@
 """The Calibrate page: each step with its guidance, its live data and its result."""
 
-from functools import cache, partial
+from functools import partial
 
-from PyQt6.QtCore import QSize, Qt
-from PyQt6.QtWidgets import QListWidget, QMenu, QStackedWidget, QTabWidget
+from PyQt6.QtWidgets import QMenu, QStackedWidget, QTabWidget
 
 from labcapture.app.controller import BenchController
 from labcapture.app.live import Corners
@@ -13,11 +12,12 @@ from labcapture_gui.app_state import AppState
 from labcapture_gui.jobs import Activity, Task
 from labcapture_gui.pages.page import NextStep, Page
 from labcapture_gui.pages.roi import RoiPanel
+from labcapture_gui.pages.step_list import StepList
 from labcapture_gui.pages.step_view import StepView
 from labcapture_gui.widgets.basic import LineLabel, button, card, column, empty_state, label, panel, row
 from labcapture_gui.widgets.diagram import BenchDiagram
 from labcapture_gui.widgets.findings import remedy_of
-from labcapture_gui.widgets.marks import Mark, mark_icon
+from labcapture_gui.widgets.marks import Mark
 from labcapture_gui.widgets.samples import SampleChoice
 from labcapture_hardware.base.errors import Cancelled, LabError
 
@@ -32,8 +32,8 @@ class CalibratePage(Page):
         super().__init__(app)
         self._steps: dict[str, StepInfo] = {}
         self._unstored: dict[str, StepResult] = {}  # results of the running task
-        self._icon, self._started = cache(mark_icon), ""
-        self.list, self.tabs, self._stack = QListWidget(), QTabWidget(), QStackedWidget()
+        self._started = ""
+        self.list, self.tabs, self._stack = StepList(), QTabWidget(), QStackedWidget()
         self.view, self.roi, self._diagram = StepView(), RoiPanel(app), BenchDiagram()
         self._heading, self._guidance = label(role="heading"), label(role="muted", wrap=True)
         self._needs = LineLabel(role="small")
@@ -45,7 +45,7 @@ class CalibratePage(Page):
         self.run_sample = button("Calibrate this sample", lambda: self.run("sample"), tip="Only its obscured state")
         self.report, self.checks = button("Report", self._report), button("Check", lambda: None)
         self._lay_out()
-        self.list.currentRowChanged.connect(self._choose)
+        self.list.chosen.connect(self._choose)
         self.sample.activated.connect(self._choose_sample)
         self.tabs.currentChanged.connect(app.changed)
         self.roi.find_requested.connect(lambda: self.run("geometry"))
@@ -53,7 +53,7 @@ class CalibratePage(Page):
 
     @property
     def step(self) -> str:
-        return list(self._steps)[self.list.currentRow()] if self._steps else ""
+        return self.list.step
 
     @property
     def results(self) -> dict[str, StepResult]:
@@ -65,12 +65,12 @@ class CalibratePage(Page):
         return self.app.bench.activity is Activity.CALIBRATE
 
     def select(self, step: str) -> None:
-        self.list.setCurrentRow(list(self._steps).index(step))
+        self.list.select(step)
 
     def run(self, step: str, corners: Corners | None = None) -> None:
         work = self.app.bench_call(BenchController.calibrate, step, corners, self.sample.value)
         done = partial(self._conclude, step)
-        task = Task(work, Activity.CALIBRATE, done, self._show, on_end=self._ended, keep_all=(StepResult,))
+        task = Task(work, Activity.CALIBRATE, done, self._show, self._note, self._ended, keep_all=(StepResult,))
         self.app.bench.submit(task)
 
     def refresh(self) -> None:
@@ -78,14 +78,11 @@ class CalibratePage(Page):
         self._stack.setCurrentIndex(app.connection is not None)
         if app.connection and not self._steps:
             self._steps = app.connection.steps
-            self.list.addItems(step.title for step in self._steps.values())
+            self.list.fill(self._steps)
             self.select("geometry")
         if not self.running and not (app.bench.job and not app.bench.job.task.interruptible):
             self._unstored = {}
-        for index, name in enumerate(self._steps):
-            if item := self.list.item(index):
-                result = self.results.get(name)
-                item.setIcon(self._icon(result.status if result else "skipped"))
+        self.list.show_results(self.results, self._started)
         for part in (self.run_step, self.restore, self.run_auto, self.checks, self.sample, self.run_sample):
             part.setEnabled(app.bench_free)
         self.run_sample.setVisible(not self.sample.isHidden())
@@ -96,7 +93,6 @@ class CalibratePage(Page):
         if not self.running:
             self.view.show_result(self.results.get(self.step))
         self._diagram.setVisible(self.step == "polarisation" and not self.running and self.step not in self.results)
-        self._guidance.setVisible(not self.running)
         self.roi.refresh()
 
     def status(self) -> tuple[Mark, str]:
@@ -129,10 +125,6 @@ class CalibratePage(Page):
         for name, question in _CHECKS.items():
             menu.addAction(question, lambda name=name: self.run(name))
         self.checks.setMenu(menu)
-        self.list.setIconSize(QSize(14, 14))
-        self.list.setAccessibleName("Calibration steps")
-        self.list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.list.setMinimumHeight(40)
         actions = panel(
             column(self.run_sample, self.run_auto, self.run_all, row(self.checks, self.report, gap_px=4), gap_px=4)
         )
@@ -174,9 +166,13 @@ class CalibratePage(Page):
         elif isinstance(view, Plot | Picture):
             if self._started:
                 self.select(self._started)
-            if isinstance(view, Plot) or self.step != "polarisation":  # its frames are mostly dark
-                self.view.show_live(view)
+            self.view.show_live(view)
         self.tabs.setCurrentWidget(self.view)
+
+    def _note(self, text: str) -> None:
+        """A step's guidance is on the page already, in full."""
+        if all(text != step.guidance for step in self._steps.values()):
+            self.app.note_posted.emit(text)
 
     def _ended(self, error: LabError | None) -> None:
         if error and not isinstance(error, Cancelled) and self._started in self._steps.keys() - self._unstored.keys():

@@ -10,7 +10,6 @@ import labcapture.api as lc
 from labcapture.app.controller import BenchController, CaptureInputs
 from labcapture.app.inventory import FoundRun, run_history, short_path, unused_path
 from labcapture.capture.checks.gates import GATES
-from labcapture.capture.sequence import Sequence
 from labcapture.results.find import RUN
 from labcapture.runtime.results import REPORT_FILE
 from labcapture_gui.app_state import AppState
@@ -18,7 +17,7 @@ from labcapture_gui.jobs import Activity, R, Task
 from labcapture_gui.pages.dataset import DatasetCard
 from labcapture_gui.pages.monitor import Monitor
 from labcapture_gui.pages.page import SIDE_PX, NextStep, Page
-from labcapture_gui.pages.settings_card import SettingsCard
+from labcapture_gui.pages.sequence_card import SequenceCard
 from labcapture_gui.widgets.basic import LineLabel, button, card, checkbox, column, label, row, scrolling, set_text
 from labcapture_gui.widgets.marks import Mark
 from labcapture_gui.widgets.picker import browse
@@ -37,11 +36,8 @@ class CapturePage(Page):
         super().__init__(app)
         self._last_run: Path | None = None
         self._named_by_user = self._runs_listed = False
-        self.dataset, self.sequence, self.monitor = (
-            DatasetCard(app),
-            SettingsCard(app, "sequence", Sequence, "paper"),
-            Monitor(),
-        )
+        self._checked: object = None  # what the last preflight was for
+        self.dataset, self.sequence, self.monitor = DatasetCard(app), SequenceCard(app), Monitor()
         self.out = editable_choice("A new folder, or a run to resume")
         self.out.setAccessibleName("Run folder")
         self.sample, self.note = SampleChoice(app, "Sample: as the light shows"), QLineEdit()
@@ -58,9 +54,11 @@ class CapturePage(Page):
         self._shown_run.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
         self._lay_out()
         self.dataset.picker.changed.connect(self._inputs_changed)
-        self.sequence.editor.changed.connect(self._inputs_changed)
+        self.sequence.changed.connect(self._inputs_changed)
         self.out.activated.connect(lambda: self._choose_folder(self.folder))
-        self.out.editTextChanged.connect(app.changed)
+        boxes = (box.toggled for box in self.accept.values())
+        for signal in (self.out.editTextChanged, self.sample.currentIndexChanged, *boxes):
+            signal.connect(app.changed)
         if line := self.out.lineEdit():
             line.textEdited.connect(lambda text: setattr(self, "_named_by_user", bool(text)))
         app.inventory_changed.connect(self._list_runs)
@@ -76,7 +74,7 @@ class CapturePage(Page):
 
     def refresh(self) -> None:
         app, job = self.app, self.app.bench.job
-        ready = app.bench_free and bool(self.dataset.picker.value and self.sequence.editor.value and self.folder.name)
+        ready = app.bench_free and bool(self.dataset.picker.value and self.sequence.value and self.folder.name)
         self._inputs.setEnabled(not self.running)
         for part in (self.preflight, self.start):
             part.setEnabled(ready)
@@ -90,6 +88,8 @@ class CapturePage(Page):
         set_text(self._about, shown.summary.about if shown else "")
         self.dataset.refresh()
         self.monitor.follow(job if self.running else None)
+        if self._checked != self._to_check() or app.bench.activity in (Activity.CALIBRATE, Activity.CAMPAIGN):
+            self.monitor.outdate_preflight()
 
     def status(self) -> tuple[Mark, str]:
         if self.running:
@@ -110,8 +110,8 @@ class CapturePage(Page):
         if not self.dataset.picker.value:
             advice = "Build a data set. The sample photographs need no download."
             return NextStep(advice, "Make the sample set", self.dataset.build_set)
-        if self.sequence.editor.value is None:
-            return NextStep("Correct the marked line of the sequence.", "Go to it", self.sequence.editor.text.setFocus)
+        if self.sequence.value is None:
+            return NextStep("Correct the error in the sequence.", "Go to it", self.sequence.editor.text.setFocus)
         return NextStep("Capture the data set. The preflight runs first.", "Start the capture", self.start.click)
 
     def _lay_out(self) -> None:
@@ -128,6 +128,11 @@ class CapturePage(Page):
         controls = row(self.start, self.pause, self.stop, self.preflight, (self._shown_run, 1), self.report, gap_px=6)
         self.setLayout(row(self._inputs, (column(controls, self._about, (self.monitor, 1)), 1), gap_px=10))
 
+    def _to_check(self) -> object:
+        accepted = [box.isChecked() for box in self.accept.values()]
+        inputs = self.dataset.picker.value, self.sequence.value, self.folder, self.sample.value
+        return *inputs, accepted, self.app.connection
+
     def _unfinished(self) -> FoundRun | None:
         run = self.app.inventory.runs.get(self.folder)
         return run if run and run.resumable else None
@@ -137,7 +142,7 @@ class CapturePage(Page):
         return self.app.inventory.latest_complete_run(self.app.connection.simulated if self.app.connection else None)
 
     def _inputs_changed(self) -> None:
-        sequence, dataset = self.sequence.editor.value, self.dataset.picker.value
+        sequence, dataset = self.sequence.value, self.dataset.picker.value
         if not self._named_by_user and not self.running and sequence and dataset:
             self.out.setEditText(str(unused_path("runs", f"{Path(dataset).name}-{sequence.name}")))
         self.app.changed.emit()
@@ -195,13 +200,14 @@ class CapturePage(Page):
     def _begin(
         self, method: Callable[[BenchController, Progress, CaptureInputs], R], kind: Activity, done: Callable[[R], None]
     ) -> None:
-        app, monitor, sequence, out = self.app, self.monitor, self.sequence.editor.value, short_path(self.folder)
+        app, monitor, sequence, out = self.app, self.monitor, self.sequence.value, short_path(self.folder)
         if sequence is None:
             return
         if out != self._last_run:
             self._last_run = None
             self._shown_run.setText(out.name)
             monitor.clear()
+        self._checked = self._to_check()
         app.settings.setValue("capture/run", str(out))
         app.settings.sync()  # so that the run is found again after a power cut
         accept = [gate for gate, box in self.accept.items() if box.isChecked()]

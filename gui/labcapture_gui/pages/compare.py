@@ -84,7 +84,8 @@ class ComparePage(Page):
 
     def next_step(self) -> NextStep | None:
         if self.scores.browser:
-            return NextStep("The report is ready.", "Open the report", self.scores.report.click)
+            step = NextStep("The comparison is ready.", "Open the report", self.scores.report.click)
+            return step if self.isVisible() else None  # on another page it would be taken for that page's report
         if not self.run.value:
             return None
         if not self.optics.value and not self._unobscured():
@@ -129,14 +130,15 @@ class ComparePage(Page):
         self._fill_in_from_run()
 
     def _fill_in_from_run(self) -> None:
-        """The run's source and optics are filled in once, and may then be changed."""
+        """The run's source, optics and sets are filled in once, and may then be changed."""
         run = self._chosen_run()
         if run and run.path != self._filled_for:
             self._filled_for = run.path
             self.source.choose(run.dataset)
             self.optics.choose(run.optics)
-            self.simulated.choose("")
-            self.captured.choose("")
+            captured, simulated = self.app.inventory.made_from(run.path)
+            self.simulated.choose((simulated or "") if run.obscured else run.dataset)
+            self.captured.choose(captured or "")
         self.app.changed.emit()
 
     def _inputs(self) -> CompareInputs:

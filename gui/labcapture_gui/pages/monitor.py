@@ -1,5 +1,6 @@
 """The progress of a run: counts, time left, the shown and the captured image, drift, log and preflight."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ from labcapture_gui.widgets.editor import text_box
 from labcapture_gui.widgets.findings import FindingsView
 from labcapture_gui.widgets.footer import format_duration
 from labcapture_gui.widgets.picture import PictureView
+from labcapture_hardware.base.findings import Finding
 
 if TYPE_CHECKING:
     from labcapture.capture.acquisition.views import Tally
@@ -29,7 +31,10 @@ class Monitor(QWidget):
         self._job: Job | None = None
         self._capture_total: int | None = None  # that of the stage which captures the images
         self._checks: list[Check] = []
-        self.proved, self.retaken, self.missing, self.left = map(Tile, ("Proved", "Retaken", "Missing", "Time left"))
+        self._settled = 0  # images that are proved or missing
+        counts = [Tile(name) for name in ("Proved", "Awaiting proof", "Retaken", "Missing", "Time left")]
+        self.proved, self.awaiting, self.retaken, self.missing, self.left = counts
+        self.awaiting.setToolTip("Shown already. Images are proved when their block ends.")
         self.shown, self.captured = PictureView("Shown", align=1), PictureView("Captured", align=0)
         self.light, self.shift = Chart("Light level, % of start", "minutes"), Chart("Shift, px", "minutes")
         self.findings = FindingsView("The preflight checks the disk, the screen, the light and the bench's state.")
@@ -40,11 +45,11 @@ class Monitor(QWidget):
         self._drift = panel(row(self.light, self.shift))
         for name, view in (("Preflight", self.findings), ("Drift", self._drift), ("Log", self.log)):
             self.tabs.addTab(view, name)
-        tiles = row(*((tile, 1) for tile in (self.proved, self.retaken, self.missing, self.left)), gap_px=10)
+        tiles = row(*((tile, 1) for tile in counts), gap_px=10)
         self.setLayout(column(tiles, (card(row(self.shown, self.captured, gap_px=12)), 6), (card(self.tabs), 5)))
         timer = QTimer(self)
         timer.timeout.connect(self._show_time)
-        timer.start(1000)
+        timer.start(200)
         self.clear()
 
     def follow(self, job: Job | None) -> None:
@@ -59,7 +64,7 @@ class Monitor(QWidget):
             picture.set(None)
         self.log.clear()
         self.proved.name.setText("Proved")
-        self.tabs.setTabText(0, "Preflight")
+        self._show_findings("Preflight", ())
         self._checks = []
         self._show_drift()
 
@@ -83,23 +88,34 @@ class Monitor(QWidget):
                 self._checks.append(view.check)
                 self._show_drift()
         elif isinstance(view, Preflight):
-            self.findings.set(view.findings)
-            self.tabs.setTabText(0, f"Preflight: {'go' if view.go else 'no-go'}")
-            self.tabs.setCurrentWidget(self.findings)
+            self._show_findings(f"Preflight: {'go' if view.go else 'no-go'}", view.findings, is_preflight=True)
 
     def show_history(self, summary: "RunSummary", checks: "list[Check]", events: "list[Event]") -> None:
         self._show_counts(summary)
-        if summary.findings:
-            self.findings.set(summary.findings)
-            self.tabs.setTabText(0, f"Findings: {len(summary.findings)}")
-            self.tabs.setCurrentWidget(self.findings)
+        if summary.findings or not self._is_preflight:  # a no-go stays in view
+            self._show_findings(f"Findings: {len(summary.findings)}", summary.findings)
         self._checks = checks
         self._show_drift()
         self.log.clear()
         self.log.appendPlainText("\n".join(f"{one.when[11:19]}  {one.text}" for one in events[-200:]))
 
+    def outdate_preflight(self) -> None:
+        """Its findings stay, greyed, since the operator may be working through their remedies."""
+        if self._is_preflight:
+            self.tabs.setTabText(0, "Preflight: out of date")
+            self.findings.setEnabled(False)
+
+    def _show_findings(self, title: str, findings: Sequence[Finding], is_preflight: bool = False) -> None:
+        self._is_preflight = is_preflight
+        self.findings.set(findings)
+        self.findings.setEnabled(True)
+        self.tabs.setTabText(0, title)
+        if findings:
+            self.tabs.setCurrentWidget(self.findings)
+
     def _show_counts(self, counts: "Tally | RunSummary") -> None:
         self.proved.name.setText(f"Proved, of {counts.expected:,}")
+        self._settled = counts.proved + counts.missing
         self.proved.set(f"{counts.proved:,}")
         self.retaken.set(f"{counts.retaken:,}")
         self.missing.set(f"{counts.missing:,}")
@@ -122,7 +138,12 @@ class Monitor(QWidget):
 
     def _show_time(self) -> None:
         job = self._job
-        left_s = job.time_left_s() if job and job.total == self._capture_total else None
-        self.left.set("Paused" if job and job.paused else "–" if left_s is None else format_duration(left_s))
+        if job and (not job.total or job.total != self._capture_total):
+            job = None
+        self.awaiting.set(f"{max(job.done - self._settled, 0):,}" if job else "–")
+        left_s = job.time_left_s() if job else None
+        self.left.set(
+            "Paused" if self._job and self._job.paused else "–" if left_s is None else format_duration(left_s)
+        )
         until = f", until {datetime.now() + timedelta(seconds=left_s):%H:%M}" if left_s else ""
         self.left.name.setText(f"Time left{until}")

@@ -4,11 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PyQt6.QtCore import QAbstractTableModel, QModelIndex, Qt
+from PyQt6.QtGui import QPixmap
 from PyQt6.QtWidgets import QGridLayout, QHeaderView, QLineEdit, QTableView, QWidget
 
+from labcapture.report.pictures import DIFFERENCE_RANGE, difference_scale
 from labcapture_gui.app_state import AppState
-from labcapture_gui.widgets.basic import choice, column, row, table_view
-from labcapture_gui.widgets.picture import PictureView
+from labcapture_gui.widgets.basic import choice, column, label, plain_tip, row, table_view
+from labcapture_gui.widgets.picture import PictureView, as_image
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.errors import LabError
 
@@ -42,9 +44,11 @@ class PairsModel(QAbstractTableModel):
         return _COLUMNS[section] if wanted else None
 
     def data(self, index: QModelIndex, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
-        if role != Qt.ItemDataRole.DisplayRole or not self.browser:
+        if role not in (Qt.ItemDataRole.DisplayRole, Qt.ItemDataRole.ToolTipRole) or not self.browser:
             return None
         comparison, pair = self.browser.comparison, self.order[index.row()]
+        if role == Qt.ItemDataRole.ToolTipRole:
+            return plain_tip(comparison.ids[pair])
         return (comparison.ids[pair], f"{comparison.ssim[pair]:.3f}", f"{comparison.rmse[pair]:.3f}")[index.column()]
 
 
@@ -60,8 +64,11 @@ class PairsPanel(QWidget):
         grid = QGridLayout()
         for index, picture in enumerate(self.pictures):
             grid.addWidget(picture, index // 2, index % 2)
+        self.scale_ends, scale = (label(role="small"), label(role="small")), label()
+        scale.setPixmap(QPixmap.fromImage(as_image(difference_scale()).scaled(110, 9)))
+        grid.addLayout(row(None, self.scale_ends[0], scale, self.scale_ends[1], None, gap_px=6), 2, 0, 1, 2)
         self._set_up_table()
-        self.setLayout(row((column(row(self.sorting, self.search, gap_px=4), self.table, gap_px=4), 2), (grid, 3)))
+        self.setLayout(row((column(row(self.sorting, self.search, gap_px=4), self.table, gap_px=4), 1), (grid, 1)))
         self.sorting.currentIndexChanged.connect(lambda: self.browse(self.model.browser))
         self.search.textChanged.connect(lambda: self.browse(self.model.browser))
 
@@ -76,7 +83,7 @@ class PairsPanel(QWidget):
     def _set_up_table(self) -> None:
         columns, selection = table_view(self.table, self.model, "Pairs")
         self.table.setSelectionMode(QTableView.SelectionMode.SingleSelection)
-        columns.setDefaultSectionSize(58)
+        columns.setDefaultSectionSize(54)
         columns.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
         selection.currentRowChanged.connect(self._show_pair)
 
@@ -94,7 +101,9 @@ class PairsPanel(QWidget):
             return
         a, b = (_KINDS[kind] for kind in browser.kinds)
         a, b = (a, b) if a != b else ("First", "Second")
-        captions = "Source", f"Difference (teal: {b.lower()})", a, b
+        captions = "Source", "Difference", a, b
         images = found.source, found.difference, found.a, found.b
+        for end, name in zip(self.scale_ends, (b, a), strict=True):
+            end.setText(f"{name} +{DIFFERENCE_RANGE}")
         for picture, pixels, caption in zip(self.pictures, images, captions, strict=True):
             picture.set(pixels, caption)

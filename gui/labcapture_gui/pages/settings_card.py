@@ -24,8 +24,9 @@ class SettingsCard(QFrame, Generic[M]):
         self._app, self._kind = app, kind
         self.picker, self.editor = Picker(f"Load a {kind}", YAML), SettingsEditor(model, kind.title())
         self.save = button("Save as…", self._save, "chip", "Ctrl+S")
-        header = row(label(kind.title(), "strong"), None, self.save)
-        fill(self, column(header, self.picker, (self.editor, 1), gap_px=6), "card", (12, 9))
+        self.header = row(label(kind.title(), "strong"), None, self.save, gap_px=4)
+        self.body = column(self.header, self.picker, (self.editor, 1), gap_px=6)
+        fill(self, self.body, "card", (12, 9))
         shipped, remembered = shipped_files(kind), app.settings.value(f"capture/{kind}", default, str)
         self.picker.set_options(shipped, choose_first=False)
         self.picker.changed.connect(self.reload)

@@ -1,5 +1,8 @@
 """What one calibration step shows: live data while it runs, then its result, values and plots."""
 
+from collections.abc import Sequence
+from itertools import zip_longest
+
 from PyQt6.QtWidgets import QStackedWidget, QWidget
 
 from labcapture_calibration.results import Picture, Plot, StepResult, Value
@@ -23,11 +26,12 @@ class StepView(QWidget):
         self.result: StepResult | None = None
         self._live = False
         self.verdict, self._remedy = label("Not measured yet.", "muted", wrap=True), label(role="warning", wrap=True)
-        self.chart, self._picture, self._camera = Chart(), PictureView(), PictureView()
+        self.chart, self._camera = Chart(), PictureView()
+        self.pictures = PictureView(), PictureView()
         self._values, self._plot_choice, self._plots = scrolling(column(), 210), choice(), QStackedWidget()
         self._plot_choice.setAccessibleName("Plot")
         self._plot_choice.currentIndexChanged.connect(self._show_chosen)
-        for view in (QWidget(), self.chart, self._picture):
+        for view in (QWidget(), self.chart, panel(row(*self.pictures))):
             self._plots.addWidget(view)
         self._camera.setFixedWidth(220)
         plots = column(self._plot_choice, (self._plots, 1), gap_px=6)
@@ -48,7 +52,8 @@ class StepView(QWidget):
         self._camera.hide()
         self._show_values(result)
         self._plot_choice.clear()
-        self._plot_choice.addItems(plot.title for plot in (result.plots if result else ()))
+        for shown in _side_by_side(result.plots if result else ()):
+            self._plot_choice.addItem("  |  ".join(view.title for view in shown), shown)
         self._plot_choice.setVisible(self._plot_choice.count() > 1)
         self._show_chosen()
 
@@ -60,7 +65,7 @@ class StepView(QWidget):
                 part.hide()
             self._plots.setCurrentIndex(0)
         if isinstance(view, Picture) and self._plots.currentWidget() is self.chart:
-            self._camera.set(view.pixels(), view.title)
+            self._camera.set(view.pixels(), "Camera, last lit frame")
             self._camera.show()
         else:
             self._draw(view)
@@ -75,18 +80,26 @@ class StepView(QWidget):
         self._values.setVisible(bool(values))
 
     def _show_chosen(self) -> None:
-        index = self._plot_choice.currentIndex()
-        if self.result and 0 <= index < len(self.result.plots):
-            self._draw(self.result.plots[index])
+        if shown := self._plot_choice.currentData():
+            self._draw(*shown)
         else:
             self._plots.setCurrentIndex(0)
 
-    def _draw(self, view: Plot | Picture) -> None:
-        if isinstance(view, Plot):
-            self.chart.show_plot(view)
-        else:
-            self._picture.set(view.pixels(), view.title)
-        self._plots.setCurrentWidget(self.chart if isinstance(view, Plot) else self._picture)
+    def _draw(self, *views: Plot | Picture) -> None:
+        for place, view in zip_longest(self.pictures, views):
+            place.setVisible(isinstance(view, Picture))
+            if isinstance(view, Picture):
+                place.set(view.pixels(), view.title)
+            elif view:
+                self.chart.show_plot(view)
+        self._plots.setCurrentIndex(1 if isinstance(views[0], Plot) else 2)
+
+
+def _side_by_side(views: Sequence[Plot | Picture]) -> list[list[Plot | Picture]]:
+    """Each plot alone, and the pictures in twos, since a step gives two so that they can be compared."""
+    pictures: list[Plot | Picture] = [view for view in views if isinstance(view, Picture)]
+    plots: list[list[Plot | Picture]] = [[view] for view in views if isinstance(view, Plot)]
+    return plots + [pictures[start : start + 2] for start in range(0, len(pictures), 2)]
 
 
 def _role_of(value: Value) -> str:

@@ -4,35 +4,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from PyQt6.QtWidgets import QLineEdit
-
 from labcapture.app.controller import BenchController
 from labcapture.app.inventory import holds_stopped_training, unused_path
 from labcapture.app.training import LABELS, Input, Kind, Training, TrainingSettings, needs_real_bench, train
-from labcapture.learning.history import CurvePoint, curves, is_loss, is_validation
+from labcapture.learning.history import CurvePoint
 from labcapture.learning.process import in_training_process
-from labcapture.learning.result import TrainingResult
 from labcapture.learning.settings import ClassifierSettings, CodesignSettings, ReconstructSettings
 from labcapture.runtime.results import REPORT_FILE
 from labcapture.runtime.shipped import shipped_files
 from labcapture_gui.app_state import AppState
 from labcapture_gui.jobs import Activity, Task
 from labcapture_gui.pages.page import SIDE_PX, Page
-from labcapture_gui.widgets.basic import (
-    Tile,
-    button,
-    card,
-    checkbox,
-    choice,
-    column,
-    form,
-    label,
-    row,
-    scrolling,
-    set_text,
-)
-from labcapture_gui.widgets.chart import Chart
-from labcapture_gui.widgets.findings import ResultFindings
+from labcapture_gui.pages.training_view import TrainingView
+from labcapture_gui.widgets.basic import button, card, checkbox, choice, column, form, label, row, scrolling, set_text
 from labcapture_gui.widgets.marks import Mark
 from labcapture_gui.widgets.picker import YAML, Picker
 from labcapture_gui.widgets.settings_form import Field, SettingsForm, editable_choice
@@ -42,13 +26,6 @@ _LABELS_PX = 108
 _SCHEDULE = {"epochs": "Epochs", "batch_size": "Batch size", "learning_rate": "Learning rate", "seed": "Seed"}
 _COLUMNS = {"task_column": "Task column", "task_class": "Task class", "attacker_column": "Attacker column"}
 _NETWORK = _COLUMNS | {"backbone": "Backbone", "weights": "Weights", "input_px": "Input, px"}
-_SCORES = {
-    "ap": "Average precision",
-    "accuracy": "Accuracy",
-    "chance": "Chance",
-    "obscured_ssim": "SSIM, obscured",
-    "ssim": "SSIM, reconstructed",
-}
 _CAVEATS = {
     "rehearsal": "a rehearsal",
     "simulated_bench": "from a simulated bench",
@@ -81,7 +58,6 @@ class TrainPage(Page):
 
     def __init__(self, app: AppState) -> None:
         super().__init__(app)
-        self.points: list[CurvePoint] = []
         self.finished: Path | None = None
         self.kind, self._about = choice(dict(_KINDS)), label(role="small", wrap=True)
         self.pickers: dict[Input, Picker] = {
@@ -104,18 +80,15 @@ class TrainPage(Page):
         self.stop = button("Stop", self._stop, tip="Stop at a checkpoint, from which it can be resumed (Esc)")
         self.report = button("Open the report", self._open_report)
         self.state = label("The curves appear during training.", "muted", wrap=True)
-        self.tiles = {key: Tile(name) for key, name in _SCORES.items()}
-        self.findings = ResultFindings()
-        self.losses, self.scores = Chart("Loss", "epoch"), Chart("Validation", "epoch")
-        self.losses.plot.setLimits(xMin=-0.05)  # otherwise a single point would show negative epochs
+        self.view = TrainingView()
         pickers = {name.title(): picker for name, picker in self.pickers.items()}
         self._inputs = form({"Kind": self.kind, **pickers}, _LABELS_PX)
         self._lay_out()
-        self._show_result({})
         for signal in (self.kind.currentIndexChanged, *(picker.changed for picker in self.pickers.values())):
             signal.connect(app.changed)
-        for field in (field for settings in self.forms.values() for field in settings.findChildren(QLineEdit)):
-            field.editingFinished.connect(app.changed)  # Resume applies only to the same settings
+        for settings in self.forms.values():
+            settings.edited.connect(app.changed)  # Resume applies only to the same settings
+        self.view.stepped.connect(app.changed)
         app.inventory_changed.connect(self._list_options)
 
     def refresh(self) -> None:
@@ -137,15 +110,14 @@ class TrainPage(Page):
 
     def status(self) -> tuple[Mark, str]:
         if self.app.training.activity:
-            return "busy", "Training"
+            step = self.view.study_step
+            return "busy", f"Step {step.number} of {step.total}" if step else "Training"
         return ("ok", "Report ready") if self.finished else ("skipped", "Optional")
 
     def _lay_out(self) -> None:
         self._side = scrolling(column(card(self._inputs, self._about, *self.forms.values(), self.noise, None)), SIDE_PX)
         controls = row(self.start, self.stop, (self.state, 1), self.report, gap_px=8)
-        charts = (card(self.losses), 1), (card(self.scores), 1)
-        tiles = row(*((tile, 1) for tile in self.tiles.values()), gap_px=10)
-        self.setLayout(row(self._side, (column(controls, tiles, self.findings, *charts), 1), gap_px=10))
+        self.setLayout(row(self._side, (column(controls, (self.view, 1)), 1), gap_px=10))
 
     def _list_options(self) -> None:
         inventory = self.app.inventory
@@ -174,11 +146,10 @@ class TrainPage(Page):
         out = self._stopped(training) or unused_path("models", f"{Path(training.inputs['set']).name}-{training.job}")
         self.app.settings.setValue(training.resume_key, str(out))
         self.finished = None
-        self._clear_curves()
-        self._show_result({})
+        self.view.clear()
         set_text(self.state, f"Writing to {out}")
         work, done = in_training_process(train, training, out), partial(self._finish, training, out)
-        task = Task(work, Activity.TRAIN, done, self._add_point, on_end=self._ended, keep_all=(CurvePoint,))
+        task = Task(work, Activity.TRAIN, done, self.view.show_view, on_end=self._ended, keep_all=(CurvePoint,))
         submit = partial(self.app.training.submit, task)
         if needs_real_bench(training):
             captures = self.app.bench_call(BenchController.capture_study, training, out)
@@ -188,23 +159,6 @@ class TrainPage(Page):
 
     def _stop(self) -> None:
         (self.app.bench if self.app.bench.activity is Activity.STUDY else self.app.training).stop()
-
-    def _add_point(self, point: object) -> None:
-        """One network's curves are shown at a time, because a study trains many."""
-        if not isinstance(point, CurvePoint):
-            return
-        if not self.points or self.points[-1].run != point.run:
-            self._clear_curves()
-            set_text(self.state, f"Training: {point.run}")
-        self.points.append(point)
-        for name, (epochs, values) in curves(self.points).items():
-            chart = self.losses if is_loss(name) else self.scores
-            chart.draw(name, epochs, values, "both" if is_validation(name) else "line")
-
-    def _clear_curves(self) -> None:
-        self.points = []
-        self.losses.clear()
-        self.scores.clear()
 
     def _ended(self, error: LabError | None) -> None:
         if error:
@@ -221,17 +175,7 @@ class TrainPage(Page):
             return
         caveats = (text for name, text in _CAVEATS.items() if metrics.get(name))
         set_text(self.state, ", ".join([f"Done on {metrics['device']}: {out}", *caveats]))
-        if verdict := metrics.get("against_defocus"):
-            probes = [f"Probes: {metrics['probes']['against_defocus']['text']}"] if metrics.get("probes") else []
-            detail = "\n".join([verdict["text"], *probes])
-            self.app.notice_posted.emit("The study is done.", detail, "Open its report", self._open_report)
-        self._show_result(metrics)
-
-    def _show_result(self, metrics: dict[str, Any]) -> None:
-        self.findings.set(TrainingResult(metrics).findings if metrics else ())
-        for key, tile in self.tiles.items():
-            tile.setVisible(isinstance(metrics.get(key), float))
-            tile.set(f"{metrics[key]:.3f}" if isinstance(metrics.get(key), float) else "", "on the test split")
+        self.view.show_result(metrics)
 
     def _open_report(self) -> None:
         if self.finished:

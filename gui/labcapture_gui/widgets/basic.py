@@ -1,9 +1,10 @@
 """Labels, buttons and layouts in the application's style. Every label is plain text, even if a user's text has HTML."""
 
+import html
 from collections.abc import Callable, Mapping
 
 from PyQt6.QtCore import QAbstractItemModel, QItemSelectionModel, QSize, Qt
-from PyQt6.QtGui import QKeySequence, QPainter, QPaintEvent, QShortcut
+from PyQt6.QtGui import QEnterEvent, QKeySequence, QPainter, QPaintEvent, QShortcut
 from PyQt6.QtWidgets import (
     QAbstractButton,
     QBoxLayout,
@@ -39,8 +40,13 @@ def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
     return widget
 
 
+def plain_tip(text: str) -> str:
+    """A tooltip is always read as HTML if it looks like it."""
+    return text and f"<p>{html.escape(text)}</p>"
+
+
 class LineLabel(QLabel):
-    """One line of plain text that is shortened to fit its space."""
+    """One line of plain text that is shortened to fit its space. Its tooltip then has all of it."""
 
     def __init__(self, text: str = "", role: str = "") -> None:
         super().__init__()
@@ -53,6 +59,9 @@ class LineLabel(QLabel):
 
     def sizeHint(self) -> QSize:
         return QSize(super().sizeHint().width(), self.fontMetrics().height())
+
+    def enterEvent(self, event: QEnterEvent | None) -> None:
+        self.setToolTip(plain_tip(self.text()) if self.sizeHint().width() > self.width() else "")
 
     def paintEvent(self, event: QPaintEvent | None) -> None:
         line = " ".join(self.text().splitlines())

@@ -1,4 +1,4 @@
-"""A diagram of the beam path that highlights the element to adjust."""
+"""A diagram of the beam path that highlights the element to adjust, and shows which are out of the beam."""
 
 from PyQt6.QtCore import QPointF, QRectF, Qt
 from PyQt6.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF
@@ -16,15 +16,16 @@ class BenchDiagram(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.element = ""
-        self.setMinimumSize(430, 84)
+        self.out: tuple[str, ...] = ()
+        self.setMinimumSize(430, 96)
         self.setAccessibleName("Beam path")
 
-    def highlight(self, element: str) -> None:
-        self.element = element
+    def highlight(self, element: str, out: tuple[str, ...]) -> None:
+        self.element, self.out = element, out
         self.update()
 
     def paintEvent(self, event: QPaintEvent | None) -> None:
-        length, middle = min(self.width(), 720) - 56, self.height() / 2 - 2
+        length, middle = min(self.width(), 720) - 56, self.height() / 2 + 5
         left = (self.width() - length) / 2
         with QPainter(self) as painter:
             painter.setRenderHint(QPainter.RenderHint.Antialiasing)
@@ -38,6 +39,13 @@ class BenchDiagram(QWidget):
     def _paint_element(self, painter: QPainter, name: str) -> None:
         chosen = name == self.element
         colour = theme.colour("accent" if chosen else "muted")
+        painter.setPen(colour)
+        painter.setFont(theme.font(12 if chosen else 11, bold=chosen))
+        painter.drawText(QRectF(-50, 24, 100, 18), Qt.AlignmentFlag.AlignCenter, name)
+        if name in self.out:
+            painter.drawText(QRectF(-50, 6, 100, 18), Qt.AlignmentFlag.AlignCenter, "out")
+            painter.translate(0, -29)
+            painter.setOpacity(1 if chosen else 0.5)
         painter.setPen(QPen(colour, 2.5 if chosen else 1.3))
         painter.setBrush(theme.colour("chosen" if chosen else "button"))
         if name in DIALS:
@@ -57,8 +65,7 @@ class BenchDiagram(QWidget):
             painter.drawRect(QRectF(-7, -16, 14, 32))
         else:
             painter.drawEllipse(QPointF(), 9, 9)
-        if chosen:
+        painter.setOpacity(1)
+        if chosen and name not in self.out:
             painter.setBrush(colour)
             painter.drawPolygon(QPolygonF([QPointF(-6, -37), QPointF(6, -37), QPointF(0, -29)]))
-        painter.setFont(theme.font(12 if chosen else 11, bold=chosen))
-        painter.drawText(QRectF(-50, 24, 100, 18), Qt.AlignmentFlag.AlignCenter, name)

@@ -44,6 +44,7 @@ class SettingsEditor(QWidget, Generic[M]):
         self._model, self._name = model, name
         self.text, self.error = text_box(), label(role="failed", wrap=True)
         self.text.setAccessibleName(name)
+        self.text.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)  # a wrapped comment looks like a setting
         self.text.textChanged.connect(self._check)
         self._highlighter = _Yaml(self.text.document())
         self.setLayout(column((self.text, 1), self.error, gap_px=4))

@@ -26,13 +26,15 @@ class FindingsView(QScrollArea):
         self.shown: list[Finding] = []
         self.setWidgetResizable(True)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self._fill([label(hint, "muted", wrap=True)])
+        self._hint = hint
+        self._fill([])
 
     def set(self, findings: Sequence[Finding]) -> None:
         self.shown = sorted(findings, key=lambda finding: _ORDER.index(finding.status))
         self._fill([_entry(finding) for finding in self.shown])
 
     def _fill(self, entries: list[QWidget]) -> None:
+        entries = entries or [label(self._hint, "muted", wrap=True)]
         self.setWidget(panel(column(*entries, None, gap_px=7), "scrolled"))
 
 

@@ -7,9 +7,10 @@ from PyQt6.QtCore import QSignalBlocker, pyqtSignal
 from PyQt6.QtWidgets import QFileDialog, QWidget
 
 from labcapture.app.inventory import short_path
-from labcapture_gui.widgets.basic import button, choice, row
+from labcapture_gui.widgets.basic import button, choice, plain_tip, row
 
 YAML = "YAML files (*.yaml *.yml)"
+_LIST_PX = 700
 
 
 def browse(parent: QWidget, title: str, files: str = "") -> Path | None:
@@ -33,6 +34,7 @@ class Picker(QWidget):
         self.box.setPlaceholderText("None yet")
         self.box.setAccessibleName(title)
         self.box.currentIndexChanged.connect(self.changed)
+        self.box.currentIndexChanged.connect(lambda: self.box.setToolTip(plain_tip(self.value)))
         self.browse = button("…", self._browse, tip=title)
         self.browse.setFixedWidth(36)
         self.setLayout(row((self.box, 1), self.browse, gap_px=4))
@@ -58,6 +60,8 @@ class Picker(QWidget):
             self.box.setCurrentIndex(self.box.findData(chosen))
         if not chosen and options and choose_first and not self._none_label:
             self.choose(options[0])
+        if view := self.box.view():  # the open list has room for whole names
+            view.setMinimumWidth(min(view.sizeHintForColumn(0) + 24, _LIST_PX))
 
     def _browse(self) -> None:
         if found := browse(self, self.title, self.files):

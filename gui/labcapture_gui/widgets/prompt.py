@@ -62,7 +62,7 @@ class PromptPanel(QFrame):
         self.text.setText(f"{prompt.text}\n{scores}".strip())
         self.reading.setText(f"{prompt.element} {prompt.reading}" if prompt.reading else "".join(main))
         if is_new:
-            self.diagram.highlight(prompt.element)
+            self.diagram.highlight(prompt.element, prompt.out)
             self.automatic.setVisible(bool(self._app.connection and self._app.connection.simulated))
             self._set_waiting(True)
             self.show()

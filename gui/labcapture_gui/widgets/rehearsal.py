@@ -7,6 +7,7 @@ from PyQt6.QtWidgets import QFrame, QGridLayout
 
 from labcapture.app.controller import BenchController
 from labcapture_gui.app_state import AppState
+from labcapture_gui.jobs import Task
 from labcapture_gui.widgets.basic import button, checkbox, choice, column, fill, form, label, number, row, scrolling
 from labcapture_gui.widgets.samples import SampleChoice
 from labcapture_hardware.base.operator import DIALS, Dial, Element
@@ -42,6 +43,7 @@ class RehearsalPanel(QFrame):
         self.fault = choice(dict(names))
         self.cause = button("Inject", self._cause)
         self.repair = button("Repair all", lambda: app.notify_bench(BenchController.repair))
+        self.misalign = button("Misalign the bench", self._misalign, tip="Then practise the guided calibration")
         content = column(
             label("Rehearsal", "heading"),
             self.manual,
@@ -49,6 +51,7 @@ class RehearsalPanel(QFrame):
             grid,
             self.sample,
             form(dict(zip(("Defocus", "Off centre, x", "Off centre, y"), self._knobs, strict=True))),
+            self.misalign,
             label("Faults", "strong"),
             self.fault,
             row(self.cause, self.repair),
@@ -57,6 +60,7 @@ class RehearsalPanel(QFrame):
         fill(self, row(scrolling(content, 228, (14, 14))), "rehearsal", (0, 0))
         self.hide()
         app.setup_changed.connect(self._show)
+        app.changed.connect(lambda: self.misalign.setEnabled(app.bench_free))
 
     def _show(self, setup: Setup) -> None:
         self._send_mode()
@@ -78,6 +82,10 @@ class RehearsalPanel(QFrame):
     def _adjust(self) -> None:
         defocus, x, y = (knob.value() for knob in self._knobs)
         self._app.notify_bench(BenchController.align, defocus, x, y)
+
+    def _misalign(self) -> None:
+        app, text = self._app, "The dials, the focus and the centring are now off. Guided calibration sets them."
+        app.bench.submit(Task(app.bench_call(BenchController.misalign), on_done=lambda _: app.note_posted.emit(text)))
 
     def _cause(self) -> None:
         self._app.notify_bench(BenchController.cause_fault, self.fault.currentData(), _FAULT_S)

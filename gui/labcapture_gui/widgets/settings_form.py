@@ -4,6 +4,7 @@ from functools import reduce
 from typing import Any, Generic, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ValidationError
+from PyQt6.QtCore import QSignalBlocker, pyqtBoundSignal, pyqtSignal
 from PyQt6.QtWidgets import QCheckBox, QComboBox, QLineEdit, QWidget
 
 from labcapture_gui.widgets.basic import checkbox, choice, form, label, set_text
@@ -19,6 +20,8 @@ class SettingsForm(QWidget, Generic[M]):
     Keys that have no field keep the values of the settings last shown.
     """
 
+    edited = pyqtSignal()
+
     def __init__(
         self, settings: M, labels: dict[str, str], widgets: dict[str, Field] | None = None, labels_px: int = 0
     ) -> None:
@@ -28,17 +31,25 @@ class SettingsForm(QWidget, Generic[M]):
         self.fields = {key: widgets[key] if key in widgets else _field(model, key, labels[key]) for key in labels}
         self.error = label(role="failed", wrap=True)
         boxes = [field for field in self.fields.values() if isinstance(field, QCheckBox)]
-        layout = form({labels[key]: field for key, field in self.fields.items() if field not in boxes}, labels_px)
+        layout = self._rows = form(
+            {labels[key]: field for key, field in self.fields.items() if field not in boxes}, labels_px
+        )
         for widget in (*boxes, self.error):
             layout.addRow(widget)
         self.setLayout(layout)
         self.show_settings(settings)
+        for field in self.fields.values():
+            _change_signal(field).connect(self.edited)
+
+    def show_row(self, key: str, shown: bool) -> None:
+        self._rows.setRowVisible(self.fields[key], shown)
 
     def show_settings(self, settings: M) -> None:
         self._base = settings
         set_text(self.error, "")
-        for key, field in self.fields.items():
-            _set_value(field, reduce(getattr, key.split("."), settings))
+        with QSignalBlocker(self):
+            for key, field in self.fields.items():
+                _set_value(field, reduce(getattr, key.split("."), settings))
 
     def read(self, **others: object) -> M | None:
         """None if a field, or one of the `others`, is invalid. The error is then shown below the form."""
@@ -84,6 +95,14 @@ def _field(model: Any, key: str, name: str) -> Field:
         field = QLineEdit()
     field.setToolTip(info.description or "")
     return field
+
+
+def _change_signal(field: Field) -> pyqtBoundSignal:
+    if isinstance(field, QCheckBox):
+        return field.toggled
+    if isinstance(field, Picker):
+        return field.changed
+    return field.textChanged if isinstance(field, QLineEdit) else field.currentTextChanged
 
 
 def _set_value(field: Field, value: Any) -> None:

@@ -51,7 +51,7 @@ class _RealClock(SystemClock):
 
 
 class Rig:
-    """Any thread may use `setup`, `turn`, `place`, `swap`, `change`, `cause` and `mend`. The rest is for tests."""
+    """Any thread may use `setup`, and the controls from `turn` to `mend`. The rest is for tests."""
 
     def __init__(self, config: BenchFile, folder: Path, optics: OpticsBySample | None, realtime: bool) -> None:
         settings = self.settings = config.simulated or SimulatedSettings()
@@ -106,6 +106,13 @@ class Rig:
         with self._lock:
             self.setup = setup.Setup.model_validate(self.setup.model_dump() | changes)
             self.save()
+
+    def misalign(self) -> None:
+        """Turn every dial at random, and spoil the focus and the centring."""
+        rng = np.random.default_rng([self.settings.seed, 6, int(self.clock.now_s())])
+        defocus_px, x, y = (rng.choice((-1, 1), 3) * rng.uniform((1, 0.2, 0.2), (2.5, 0.4, 0.4))).round(2).tolist()
+        dials_deg = {dial: setup.on_dial(rng.uniform(0, 360)) for dial in self.setup.dials_deg}
+        self.change(dials_deg=dials_deg, defocus_px=defocus_px, decentre=(x, y))
 
     def cause(self, fault: Fault, duration_s: float | None = None) -> None:
         """Inject a fault at the next use of a device, armed or not. A bumped camera or dead LED lasts until `mend`."""

@@ -1,6 +1,6 @@
 """The reports of single trainings: a classifier, a co-design, a reconstruction."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from labcapture.learning.history import CurvePoint, curves, is_loss, is_validation
+from labcapture.learning.reports import mistakes
 from labcapture.learning.result import TrainingResult
 from labcapture.learning.scoring.metrics import precision_recall
 from labcapture.learning.scoring.predictions import Predictions
@@ -22,14 +23,20 @@ _CLASSES_LISTED = 100
 
 
 def write_classifier_report(
-    folder: Path, summary: TrainingResult, result: Predictions, history: Sequence[CurvePoint]
+    folder: Path,
+    summary: TrainingResult,
+    result: Predictions,
+    history: Sequence[CurvePoint],
+    read: Callable[[int], Array],
 ) -> None:
+    """`read` gives the image of a row of `result`."""
     is_task = result.task == "person"
     title = f"Task model: detecting {result.task_class}" if is_task else "Attacker: predicting every class"
     title += "" if summary["column"] == "label" else f" in the column {summary['column']}"
     curve, classes = (_precision_recall(result), []) if is_task else (None, _class_rows(result))
-    score = summary[result.metric]
-    _write(folder, "training_classifier.html", title, summary, history, score=score, curve=curve, classes=classes)
+    parts = {"score": summary[result.metric], "curve": curve, "classes": classes}
+    parts |= {"confusion": None if is_task else mistakes.confusion(result), "examples": mistakes.examples(result, read)}
+    _write(folder, "training_classifier.html", title, summary, history, **parts)
 
 
 def write_codesign_report(
