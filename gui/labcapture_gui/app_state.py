@@ -55,6 +55,7 @@ class AppState(QObject):
         self.calibration, self.inventory, self.live = StoredCalibration(), Inventory(), LiveSettings()
         self.sample = ""  # whose calibration is shown; empty is the one that was last in the beam
         self.closing = self._live_wanted = self._live_failed = False
+        self.misaligned = False  # by the rehearsal, and not aligned again yet
         self.auto_exposing = False  # the live view changes its exposure until that is good
         self._bench_worker = Worker("bench", BenchController, self.failed.emit)
         self._analysis_worker = Worker[None]("analysis")
@@ -154,7 +155,7 @@ class AppState(QObject):
 
     def _forget_bench(self) -> None:
         self.connection, self.calibration = None, StoredCalibration()
-        self.sample = ""
+        self.sample, self.misaligned = "", False
 
     def _check_bench_process(self, error: LabError) -> None:
         if isinstance(error, WorkerDied):

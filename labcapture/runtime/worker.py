@@ -103,7 +103,7 @@ class Worker(Generic[Host]):
         self._send("call", call, on_host)
         try:
             return self._relay(progress)
-        except (EOFError, ConnectionError):
+        except (EOFError, OSError):  # OSError if it ended in the middle of a message
             process = self._process
             self.close()
             cause = f"The {self._name} process ended unexpectedly, with status {process and process.exitcode}."

@@ -82,6 +82,14 @@ class Person:
     def connect(self):
         self.do_next_step("Try the simulated bench")
 
+    def open_small_bench(self, optics="design: example"):
+        """It calibrates in a fraction of the time that the shipped simulated bench takes."""
+        text = f"name: small\nimage_px: 64\n{optics}\ncamera: {{trigger_line: Line2}}\nsimulated: {{seed: 1}}\n"
+        Path("bench.yaml").write_text(text, encoding="utf-8")
+        self.open()
+        self.do_next_step("Connect")
+        return self.window
+
     def wait_until_closed(self):
         self._qtbot.waitUntil(lambda: not self.window.isVisible(), timeout=TIMEOUT_MS)
 

@@ -116,6 +116,9 @@ def test_a_run_is_processed_simulated_and_compared_into_new_folders():
     assert progress.views == [(paths[0], None, None), (*paths[:2], None)]
     lc.simulate_set("photos", "direct", design="example", like=paths[0])
     assert np.array_equal(lc.open_set("direct").images, lc.open_set(paths[1]).images)
+    page = (paths[2] / "report.html").read_text(encoding="utf-8")
+    assert page.count('alt="Source"') == page.count('alt="A"') == 6
+    assert f"{lc.open_comparison(paths[2]).ssim.std(ddof=1):.3f}" in page.split("SSIM, matched pairs")[1][:50]
 
     again = analysis.process_simulate_compare(Progress(), replace(inputs, normalize="minmax", like=False))
     assert again == tuple(Path(f"{path}-2") for path in paths)
@@ -152,7 +155,7 @@ def test_a_built_set_reports_skipped_files():
         ("evaluate", {"model": "m"}, None, "evaluate_classifier", ("m", "s", "out")),
         ("codesign", {}, lc.CodesignSettings(), "train_codesign", ("s", "out")),
         ("reconstruct", {"source": "o", "optics": "d"}, lc.ReconstructSettings(), "train_reconstruction", ("s", "o")),
-        ("study", {"study": "small"}, None, "run_study", ("small", "out")),
+        ("study", {"study": "small"}, None, "run_study", (lc.load_study("small"), "out")),
     ],
 )
 def test_each_training_calls_its_function(monkeypatch, job, more, settings, function, expected):

@@ -11,11 +11,9 @@ CAMPAIGN = "name: sweep\nnote: by clicks\ncaptures: {offsets_deg: {LP2: [0, 30]}
 
 
 def test_two_samples_and_a_sweep_of_lp2_go_from_a_file_to_an_overlay(person):
-    lc.build_sample_set("small", 12, size_px=96)
-    window = person.open()
+    lc.build_sample_set("small", 12, size_px=64)
+    window = person.open_small_bench("samples: {ring: {design: example}, soft: {design: lowpass}}")
     page, prompt, asked = window.campaign, window.prompt, []
-    window.bench.kind.setCurrentText("Two samples")
-    person.connect()
     person.press("Ctrl+2")
     window.calibrate.select("polarisation")
     person.click(window.calibrate.run_step)
@@ -28,7 +26,7 @@ def test_two_samples_and_a_sweep_of_lp2_go_from_a_file_to_an_overlay(person):
             person.click(prompt.automatic)
             person.until(lambda: prompt.waiting or condition())
 
-    person.press("Ctrl+8")
+    person.press("Ctrl+5")
     person.click(window.simulated)
     person.click(window.rehearsal.manual)
     person.click(window.simulated)
@@ -60,7 +58,7 @@ def test_two_samples_and_a_sweep_of_lp2_go_from_a_file_to_an_overlay(person):
         compared = lc.open_comparison(Path("campaigns/sweep/comparisons", turned.name)).summary
         assert (compared.sample, compared.note, compared.dials_deg) == (sample, "by clicks", turned.dials_deg)
 
-    person.press("Ctrl+7")
+    person.press("Ctrl+8")
     results, table = window.results, window.results.table
     person.until(lambda: table.shown.rows)
     person.type(results.search, "comparisons")

@@ -18,12 +18,15 @@ BENCH_FOLDER = Path(".labcapture/simulated")
 
 
 def test_the_next_button_leads_from_an_empty_folder_to_a_report(person):
-    window = person.open()
-    person.connect()
+    window = person.open_small_bench()
     assert window.simulated.isVisible()
     assert "simulated" in window.windowTitle()
     person.do_next_step("Run the automatic steps")
     assert window.calibrate.results["geometry"].passed
+    assert list(window.calibrate.list.groups) == ["Alignment", "Camera and image", "Metasurface", "Display"]
+    window.calibrate.select("match")
+    measured, designed = window.calibrate.view.pictures
+    assert (measured.caption, measured.isVisible(), designed.isVisible()) == ("Measured", True, True)
     person.do_next_step("Make the sample set")
 
     person.click(window.capture.preflight)
@@ -31,6 +34,9 @@ def test_the_next_button_leads_from_an_empty_folder_to_a_report(person):
     monitor = window.capture.monitor
     assert monitor.tabs.tabText(0) == "Preflight: go"
     assert not Path("runs/sample-paper").exists()
+    window.capture.dataset.picker.choose("other")
+    assert monitor.tabs.tabText(0) == "Preflight: out of date"
+    window.capture.dataset.picker.choose(Path("datasets/sample"))
     person.do_next_step("Start the capture")
     assert (monitor.proved.value.text(), monitor.missing.value.text()) == ("120", "0")
     assert not monitor.shown.image.isNull()
@@ -53,8 +59,15 @@ def test_the_next_button_leads_from_an_empty_folder_to_a_report(person):
     assert [entry.mark for entry in window.sidebar[:4]] == ["ok"] * 4
     assert window.minimumSizeHint().width() <= 1366
     assert window.minimumSizeHint().height() <= 690
+    window.go_to(window.train)
+    assert not window.next.isVisible()
     person.press("Ctrl+Q")
     person.wait_until_closed()
+
+    page = person.open().compare
+    chosen = Path(page.simulated.value), Path(page.captured.value)
+    assert chosen == (Path("sets/sample-simulated"), Path("sets/sample-paper-lab"))
+    assert page.fit.isEnabled()
 
 
 def test_live_view_with_an_unplugged_camera_and_a_crashed_driver(person):
@@ -133,6 +146,8 @@ def test_a_guided_step_is_cancelled_and_a_roi_is_dragged(person):
             person.click(rehearsal.inserted[element])
         person.press("Return")
     assert np.ptp(page.view.chart.curves["measured"].getData()[1]) > 50  # the typed turns reached the bench
+    assert set(prompt.diagram.out) == {"QWP1", "metasurface", "QWP2", "LP2"}
+    assert list(page.view.chart.curves) == ["measured", "dark", "fit"]
     person.until(lambda: prompt.waiting)
     asked = prompt.reading.text()
     person.click(prompt.automatic)
@@ -149,19 +164,20 @@ def test_a_guided_step_is_cancelled_and_a_roi_is_dragged(person):
 
 
 def test_a_failed_step_shows_its_curve_and_its_old_pass_does_not_come_back(person):
-    Path("bench.yaml").write_text(
-        "name: small\nimage_px: 64\ndesign: example\nsimulated: {seed: 1}\n", encoding="utf-8"
-    )
-    window = person.open()
-    person.do_next_step("Connect")
+    window = person.open_small_bench()
     page, prompt = window.calibrate, window.prompt
     person.press("Ctrl+2")
+    person.click(window.simulated)
+    aligned_deg = window.rehearsal.dials["QWP1"].value()
+    person.click(window.rehearsal.misalign)
+    person.until(lambda: window.rehearsal.dials["QWP1"].value() != aligned_deg)
+    assert window.next.text() == "Guided calibration"
     page.select("polarisation")
     person.press("F5")
     person.wait()
     assert page.view.verdict.text().startswith("Passed.")
+    assert window.next.text() == "Run the automatic steps"
 
-    person.click(window.simulated)
     person.click(window.rehearsal.manual)
     person.press("F5")
     while not person.errors:  # the elements are placed, but LP2 is never turned
@@ -186,11 +202,11 @@ def test_a_failed_step_shows_its_curve_and_its_old_pass_does_not_come_back(perso
 
 
 def test_closing_during_a_run_asks_loses_nothing_and_offers_to_resume(person, worker_jobs):
-    build_sample_set(Path("photos"), 160)
-    window = person.open()
-    person.connect()
+    build_sample_set(Path("photos"), 160, size_px=64)
+    window = person.open_small_bench()
     person.press("Ctrl+3")
     page = window.capture
+    person.click(page.sequence.as_text)
     person.type(page.sequence.editor.text, "name: long\nblock_images: 10")
     person.press("F5")
     person.until(lambda: page.monitor.proved.value.text() not in ("–", "0"))

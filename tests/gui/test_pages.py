@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -20,8 +21,10 @@ from labcapture.compare.sets import compare_sets
 from labcapture.data.imageset import create_set
 from labcapture.data.provenance import Provenance
 from labcapture.data.samples import build_sample_set
+from labcapture.learning.history import StudyStep
 from labcapture.optics.simulate import simulate_set
 from labcapture.runtime.shipped import shipped_files
+from labcapture_gui.jobs import Job, Task
 from labcapture_hardware.base.findings import Finding
 
 
@@ -77,6 +80,16 @@ def test_a_set_made_elsewhere_is_listed_when_the_window_is_activated(person):
 def test_a_sequence_shows_its_error_in_place_and_is_saved_and_remembered(person, choose_file):
     card = person.open().capture.sequence
     person.press("Ctrl+3")
+    fields = card.form.fields
+    person.type(fields["images_per_s"], "20")
+    assert card.value is None
+    assert "camera_fps" in card.form.error.text()
+    person.type(fields["images_per_s"], "2.5")
+    assert card.value == load_sequence("paper").model_copy(update={"name": "paper-edited", "images_per_s": 2.5})
+    card.picker.choose("burst")
+    assert (fields["patterns_per_refresh"].currentData(), fields["images_per_s"].isVisible()) == (3, False)
+
+    person.click(card.as_text)
     person.type(card.editor.text, "name: mine\nimages_per_sec: 2")
     assert "line 2" in card.editor.error.text()
     assert "images_per_s`" in card.editor.error.text()
@@ -131,7 +144,7 @@ def test_scores_are_shown_after_their_sets_are_deleted(person):
 def test_the_design_page_shows_a_design_and_reports_a_bad_one(person, choose_file):
     build_sample_set("photos", 8)
     page = person.open().design
-    person.press("Ctrl+5")
+    person.press("Ctrl+6")
     person.wait()
     for panel in page.panels:
         assert not any(one.image.isNull() for one in (*panel.phases, panel.psf, panel.blurred, panel.restored))
@@ -151,7 +164,7 @@ def test_the_design_page_shows_a_design_and_reports_a_bad_one(person, choose_fil
 def test_a_training_is_stopped_resumed_and_reported(person):
     build_sample_set(Path("photos"), 48, size_px=32)
     page = person.open().train
-    person.press("Ctrl+6")
+    person.press("Ctrl+7")
     fields = page.forms["classifier"].fields
     person.type(fields["backbone"].lineEdit(), "tiny")
     person.type(fields["weights"].lineEdit(), "random")
@@ -161,7 +174,7 @@ def test_a_training_is_stopped_resumed_and_reported(person):
 
     person.type(fields["epochs"], "25")
     person.press("F5")
-    person.until(lambda: "val ap" in page.scores.curves)
+    person.until(lambda: "val ap" in page.view.scores.curves)
     person.click(page.stop)
     person.wait()
     assert page.start.text() == "Resume"
@@ -173,8 +186,8 @@ def test_a_training_is_stopped_resumed_and_reported(person):
     person.click(page.start)
     person.wait()
     metrics = json.loads(Path("models/photos-classifier/metrics.json").read_bytes())
-    assert page.tiles["ap"].value.text() == f"{metrics['ap']:.3f}"
-    assert page.points[-1].epoch == pytest.approx(25)
+    assert page.view.tiles["ap"].value.text() == f"{metrics['ap']:.3f}"
+    assert page.view.points[-1].epoch == pytest.approx(25)
     assert "rehearsal" in page.state.text()
     person.click(page.report)
     assert Path(person.opened[0]) == Path("models/photos-classifier/report.html").resolve()
@@ -185,20 +198,29 @@ def test_the_verdict_of_a_study_is_shown_with_its_report(person, monkeypatch):
         assert (training.job, training.inputs) == ("study", {"set": "photos", "study": "small"})
         out.mkdir(parents=True)
         (out / "report.html").touch()
-        return {"against_defocus": {"outcome": "better", "text": "Better than defocus."}, "device": "CPU"}
+        progress.show(StudyStep(3, 12, "codesign"))
+        may_end.wait(60)
+        scores = {"ap": 0.9, "ap_interval": (0.8, 0.95), "accuracy": 0.25, "accuracy_interval": (0.1, 0.4)}
+        results = {"conditions": {"lab": {"title": "Lab", **scores}}, "chance": {"ap": 0.3, "accuracy": 0.1}}
+        return {"against_defocus": {"outcome": "better", "text": "Better than defocus."}, "device": "CPU", **results}
 
+    may_end = threading.Event()
     monkeypatch.setattr(
         "labcapture_gui.pages.train.in_training_process", lambda _, *args: lambda job: study(job, *args)
     )
     build_sample_set(Path("photos"), 3, size_px=32)
     window = person.open()
-    person.press("Ctrl+6")
+    person.press("Ctrl+7")
     window.train.kind.setCurrentText("Study")
     person.press("F5")
+    view = window.train.view
+    person.until(lambda: window.sidebar[6].state == "Step 3 of 12")
+    assert (view.step.text(), view.step.isVisible()) == ("Step 3 of 12: codesign", True)
+    may_end.set()
     person.wait()
-    assert window.notice.detail.isVisible()
-    assert window.notice.detail.text() == "Better than defocus."
-    person.click(window.notice.act)
+    assert (view.verdict.text(), view.verdict.isVisible()) == ("Models: Better than defocus.", True)
+    assert view.table.topLevelItem(0).text(2) == "25.0   (10 to 40)"
+    person.click(window.train.report)
     assert Path(person.opened[0]) == Path("models/photos-study/report.html").resolve()
 
 
@@ -224,6 +246,11 @@ def test_the_drift_is_redrawn_only_for_a_new_check(person, monkeypatch):
         monitor.show_view(Tally(10, proved, 0, 0, check))
     assert drawn == [1, 2]
     assert monitor.proved.value.text() == "4"
+    monitor.follow(job := Job(Task(print), person.window.app.bench))
+    job.start("Capturing", 10, 7)
+    monitor.show_view(Tally(10, 4, 0, 1, None))
+    monitor.follow(job)
+    assert monitor.awaiting.value.text() == "2"
 
 
 def test_a_twin_is_fitted_and_then_simulated_with(person):

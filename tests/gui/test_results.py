@@ -18,7 +18,7 @@ def test_results_are_sorted_filtered_saved_exported_and_overlaid(person, choose_
     shutil.copytree("photos", "broken", ignore=shutil.ignore_patterns("*.npy"))
     window = person.open()
     page, table = window.results, window.results.table
-    person.press("Ctrl+7")
+    person.press("Ctrl+8")
     person.until(lambda: len(table.shown.rows) == 4)
 
     def choose(*rows):

@@ -54,7 +54,12 @@ def test_the_attacker_is_scored_without_persons_and_labels_stay_text(baselines):
     assert found["accuracy"] == accuracy_score([r["label"] for r in others], [r["predicted"] for r in others])
     assert found["accuracy"] > found["chance"] == 0.6
     assert "'=1+1" in {row["label"] for row in rows}
-    assert "<b>dog" not in (baselines["attacker"] / "report.html").read_text(encoding="utf-8")
+    page = (baselines["attacker"] / "report.html").read_text(encoding="utf-8")
+    assert "<b>dog" not in page
+    cells = re.findall(r"rgba\((\d+)[^>]*>(\d+)<", page)  # of the confusion matrix, with the red of their colour
+    assert sum(int(count) for _, count in cells) == len(others)
+    assert sum(int(count) for red, count in cells if red == "46") == round(found["accuracy"] * len(others))
+    assert "most confident right answers" in page
 
 
 def test_the_test_split_has_no_effect_on_the_model(baselines, tmp_path):

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import xml.etree.ElementTree as ElementTree
 from pathlib import Path
@@ -58,6 +59,7 @@ def test_a_study_resumes_adds_a_lab_later_and_draws_the_papers_figures(toy_set, 
     status, printed = cli("study", file, "--dataset", toy_set, "--out", out)
     assert status == 0
     assert "Simulated bench" in printed
+    assert re.search(r"Step (\d+) of \1: ", printed[printed.rindex("Step ") :])
     assert "The laser varies." in printed
     assert "The laser varies." in (out / "report.html").read_text(encoding="utf-8")
     assert printed.count("Device: ") == 1

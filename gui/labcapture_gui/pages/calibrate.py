@@ -109,6 +109,8 @@ class CalibratePage(Page):
 
     def next_step(self) -> NextStep | None:
         app = self.app
+        if app.misaligned:
+            return NextStep("Align the bench again, and calibrate it.", self.run_all.text(), self.run_all.click)
         if not app.connection or app.calibration.usable:
             return None
         if app.connection.simulated or app.connection.only_screen or app.calibration.has_dial_settings:
@@ -185,6 +187,7 @@ class CalibratePage(Page):
 
     def _conclude(self, step: str, results: tuple[StepResult, ...]) -> None:
         failed = [result for result in results if not result.passed]
+        self.app.misaligned &= bool(failed) or step not in ("all", "polarisation")
         if step in ("geometry", "roi") and not failed:
             self.select("geometry")
             self.tabs.setCurrentWidget(self.roi)

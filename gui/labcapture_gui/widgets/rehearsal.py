@@ -85,6 +85,7 @@ class RehearsalPanel(QFrame):
 
     def _misalign(self) -> None:
         app, text = self._app, "The dials, the focus and the centring are now off. Guided calibration sets them."
+        app.misaligned = True
         app.bench.submit(Task(app.bench_call(BenchController.misalign), on_done=lambda _: app.note_posted.emit(text)))
 
     def _cause(self) -> None:
