@@ -14,7 +14,7 @@ from labcapture_hardware.devices import BenchState
 
 Stage = Literal["to do", "capturing", "captured", "done", "incomplete", "failed"]
 SCORES = {
-    "effective_px": "Effective pixels",
+    "effective_px": "Effective px, at least",
     "leak_percent": "Sharp leak (%)",
     "ssim": "SSIM",
     "rmse": "RMSE",

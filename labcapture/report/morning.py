@@ -102,6 +102,7 @@ def _drift_figure(checks: list[Check]) -> Figure:
     ):
         low, high = axes.get_ylim()
         axes.set(title=title, xlabel=unit, ylim=(min(low, middle - half), max(high, middle + half)))
+        axes.set_xlim(0, 1.05 * max(time_s[-1] / unit_s, 1))
     return figure
 
 

@@ -197,7 +197,7 @@ class CalibratePage(Page):
         elif failed:
             self.app.failed.emit(LabError(failed[0].detail, remedy_of(failed[0])))
         else:
-            doubts = ", ".join(result.title for result in results if result.status != "ok")
+            doubts = "; ".join(result.title for result in results if result.status != "ok")
             text = f"No step failed. See: {doubts}." if doubts else f"All {len(results)} steps passed."
             self.app.note_posted.emit(results[0].detail if len(results) == 1 else text)
 

@@ -63,7 +63,8 @@ class CampaignPage(Page):
             part.setEnabled(ready)
         for part in (self.pause, self.stop):
             part.setEnabled(self.running and not (job and job.cancelled))
-        self.start.setText("Resume" if begun else "Start")
+        complete = self.summary and self.summary.complete  # only what is added to its file would then be captured
+        self.start.setText("Start" if not begun else "Extend" if complete else "Resume")
         self.pause.setText("Continue" if self.running and job and job.paused else "Pause")
         self.report.setEnabled(begun and not self.running)
         self.monitor.follow(job if self.running else None)

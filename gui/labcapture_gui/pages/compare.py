@@ -18,7 +18,7 @@ from labcapture_gui.widgets.marks import Mark
 from labcapture_gui.widgets.picker import Picker
 from labcapture_hardware.base.progress import Progress
 
-_LABELS_PX = 68
+_LABELS_PX, _WIDEST_PX = 68, 480
 _OPTICS = "Design, PSF or twin (*.yaml *.yml *.npy *.tif *.tiff *.png)"
 
 
@@ -111,7 +111,9 @@ class ComparePage(Page):
             ),
             None,
         )
-        self.setLayout(row(scrolling(steps, SIDE_PX), (self.scores, 1), gap_px=10))
+        side = scrolling(steps, SIDE_PX)
+        side.setMaximumWidth(_WIDEST_PX)  # results have long names
+        self.setLayout(row((side, 1), (self.scores, 2), gap_px=10))
 
     def _chosen_run(self) -> FoundRun | None:
         return self.app.inventory.runs.get(Path(self.run.value))

@@ -9,7 +9,7 @@ from PyQt6.QtWidgets import QGridLayout, QHeaderView, QLineEdit, QTableView, QWi
 
 from labcapture.report.pictures import DIFFERENCE_RANGE, difference_scale
 from labcapture_gui.app_state import AppState
-from labcapture_gui.widgets.basic import choice, column, label, plain_tip, row, table_view
+from labcapture_gui.widgets.basic import choice, column, label, panel, plain_tip, row, table_view
 from labcapture_gui.widgets.picture import PictureView, as_image
 from labcapture_hardware.base.arrays import Array
 from labcapture_hardware.base.errors import LabError
@@ -68,7 +68,9 @@ class PairsPanel(QWidget):
         scale.setPixmap(QPixmap.fromImage(as_image(difference_scale()).scaled(110, 9)))
         grid.addLayout(row(None, self.scale_ends[0], scale, self.scale_ends[1], None, gap_px=6), 2, 0, 1, 2)
         self._set_up_table()
-        self.setLayout(row((column(row(self.sorting, self.search, gap_px=4), self.table, gap_px=4), 1), (grid, 1)))
+        listed = panel(column(row(self.sorting, self.search, gap_px=4), self.table, gap_px=4))
+        listed.setMaximumWidth(420)
+        self.setLayout(row((listed, 1), (grid, 1)))
         self.sorting.currentIndexChanged.connect(lambda: self.browse(self.model.browser))
         self.search.textChanged.connect(lambda: self.browse(self.model.browser))
 

@@ -8,10 +8,10 @@ from PyQt6.QtWidgets import QTableView, QWidget
 from labcapture.results.arrange import HIGHEST_FIRST, arrange, filled_columns
 from labcapture.results.row import HEADINGS, Result
 from labcapture_gui import theme
-from labcapture_gui.widgets.basic import table_view
+from labcapture_gui.widgets.basic import plain_tip, table_view
 
 _Role = Qt.ItemDataRole
-_WIDEST_PX = {"name": 230, "note": 200, "design": 130, "findings": 2000}
+_WIDEST_PX = {"name": 380, "note": 200, "design": 130, "findings": 2000}
 _COLOURS = {"ok": "ok", "unclear": "muted", "warning": "warning"}
 
 
@@ -35,6 +35,8 @@ class ResultsModel(QAbstractTableModel):
         result, column = self.rows[index.row()], self.columns[index.column()]
         if role == _Role.DisplayRole:
             return result.text(column)
+        if role == _Role.ToolTipRole:
+            return plain_tip(result.text(column))
         if role == _Role.ForegroundRole and column == "status":
             return theme.colour(_COLOURS.get(result.status, "failed"))
         return None

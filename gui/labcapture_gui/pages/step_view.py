@@ -65,7 +65,7 @@ class StepView(QWidget):
                 part.hide()
             self._plots.setCurrentIndex(0)
         if isinstance(view, Picture) and self._plots.currentWidget() is self.chart:
-            self._camera.set(view.pixels(), "Camera, last lit frame")
+            self._camera.set(view.pixels(), "Camera, last frame")
             self._camera.show()
         else:
             self._draw(view)

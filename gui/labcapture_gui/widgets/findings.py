@@ -50,6 +50,12 @@ class ResultFindings(FindingsView):
         super().set(findings)
         self.setVisible(bool(findings))
 
+    def _fill(self, entries: list[QWidget]) -> None:
+        """There is room for only one or two, so a first line names them all."""
+        titles = "; ".join(dict.fromkeys(finding.title for finding in self.shown if finding.title))
+        overview = [label(f"{len(entries)} findings: {titles}", "strong", wrap=True)] if len(entries) > 1 else []
+        super()._fill([*overview, *entries])
+
 
 def _entry(finding: Finding) -> QWidget:
     icon = label()
