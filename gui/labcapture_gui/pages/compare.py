@@ -18,7 +18,7 @@ from labcapture_gui.widgets.marks import Mark
 from labcapture_gui.widgets.picker import Picker
 from labcapture_hardware.base.progress import Progress
 
-_LABELS_PX = 68
+_LABELS_PX, _WIDEST_PX = 68, 480
 _OPTICS = "Design, PSF or twin (*.yaml *.yml *.npy *.tif *.tiff *.png)"
 
 
@@ -84,7 +84,8 @@ class ComparePage(Page):
 
     def next_step(self) -> NextStep | None:
         if self.scores.browser:
-            return NextStep("The report is ready.", "Open the report", self.scores.report.click)
+            step = NextStep("The comparison is ready.", "Open the report", self.scores.report.click)
+            return step if self.isVisible() else None  # on another page it would be taken for that page's report
         if not self.run.value:
             return None
         if not self.optics.value and not self._unobscured():
@@ -110,7 +111,9 @@ class ComparePage(Page):
             ),
             None,
         )
-        self.setLayout(row(scrolling(steps, SIDE_PX), (self.scores, 1), gap_px=10))
+        side = scrolling(steps, SIDE_PX)
+        side.setMaximumWidth(_WIDEST_PX)  # results have long names
+        self.setLayout(row((side, 1), (self.scores, 2), gap_px=10))
 
     def _chosen_run(self) -> FoundRun | None:
         return self.app.inventory.runs.get(Path(self.run.value))
@@ -129,14 +132,15 @@ class ComparePage(Page):
         self._fill_in_from_run()
 
     def _fill_in_from_run(self) -> None:
-        """The run's source and optics are filled in once, and may then be changed."""
+        """The run's source, optics and sets are filled in once, and may then be changed."""
         run = self._chosen_run()
         if run and run.path != self._filled_for:
             self._filled_for = run.path
             self.source.choose(run.dataset)
             self.optics.choose(run.optics)
-            self.simulated.choose("")
-            self.captured.choose("")
+            captured, simulated = self.app.inventory.made_from(run.path)
+            self.simulated.choose((simulated or "") if run.obscured else run.dataset)
+            self.captured.choose(captured or "")
         self.app.changed.emit()
 
     def _inputs(self) -> CompareInputs:
