@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import cv2
 import numpy as np
+import xxhash
 
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.devices import Roi
@@ -20,6 +21,7 @@ GLARE = 0.003  # of the image's mean, scattered by the lenses
 GHOST = 0.004  # a reflection, rotated by 180 degrees, which no shift-invariant PSF can describe
 HAZE_PX = 700.0  # width of the scattered light on the sensor
 CACHE_TOLERANCE = 3e-4  # exposures whose planes differ by less than this share one rendering
+_LAYERS_KEPT = 8
 
 
 class _View:
@@ -74,6 +76,7 @@ class Imaging:
         self._rough = hidden.rough
         self._hidden, self._image_px, self._coherence = hidden, image_px, coherence
         self._views: dict[object, _View] = {}
+        self._layers: dict[object, Floats] = {}  # the most recently used comes last
         self._last: _Rendering | None = None
 
     def light(self, exposure: Exposure, roi: Roi) -> Floats:
@@ -112,18 +115,31 @@ class Imaging:
         for shape, image in images.items():
             seen_shape = self._tilted(shape)[0].shape if self.lens.tilt else shape
             view = self._view(exposure.setup, roi, seen_shape, kernel.reach_px)
-            if view.rows and view.columns:
-                blurred = self._blur(image, kernel, view)
-                if self._coherence:
-                    blurred = blurred - self._coherence * self._coherent_loss(exposure, shape, kernel, view)
-                if self._rough.hot_spot:
-                    mean_s = float(np.vdot(image, self.illumination(shape))) / self._image_px**2 * kernel.throughput
-                    blurred = blurred + np.float32(mean_s) * self._spot(view)
-                if self._rough.vibration_px:
-                    layers.append((view, blurred))
-                else:
-                    light[view.area] += cv2.remap(blurred, view.x, view.y, cv2.INTER_LINEAR)
+            if not (view.rows and view.columns and (peak_s := float(np.abs(image).max()))):
+                continue
+            # Light is linear in time, so white, every grey and every exposure of a two-level pattern share one layer.
+            image = image / np.float32(peak_s)
+            key = None if self._coherence else (kernel, view, shape, xxhash.xxh3_128_digest(image.data))
+            layer = self._layers.pop(key, None)
+            if layer is None:
+                layer = self._layer(image, peak_s, exposure, kernel, view)
+            if key:
+                self._layers = dict(list(self._layers.items())[1 - _LAYERS_KEPT :]) | {key: layer}
+            if self._rough.vibration_px:
+                layers.append((view, layer * np.float32(peak_s)))
+            else:
+                cv2.scaleAdd(layer, peak_s, light[view.area], light[view.area])
         return light, layers
+
+    def _layer(self, image: Array, peak_s: float, exposure: Exposure, kernel: Kernel, view: _View) -> Floats:
+        """The light of an image in units of `peak_s`: on the sensor, unless vibration has yet to move it."""
+        blurred = self._blur(image, kernel, view)
+        if self._coherence:
+            blurred = blurred - self._coherence / peak_s * self._coherent_loss(exposure, image.shape, kernel, view)
+        if self._rough.hot_spot:
+            mean = float(np.vdot(image, self.illumination(image.shape))) / self._image_px**2 * kernel.throughput
+            blurred = blurred + np.float32(mean) * self._spot(view)
+        return blurred if self._rough.vibration_px else np.asarray(cv2.remap(blurred, view.x, view.y, cv2.INTER_LINEAR))
 
     def _blur(self, image: Array, kernel: Kernel, view: _View) -> Floats:
         image = image * self.illumination(image.shape)
