@@ -20,17 +20,22 @@ def make_set(path, images, ids=None):
     return path
 
 
-class BeforeTheFirstBlock(Progress):
-    """Calls `action` once, when the run has been created and begins to check its proof model."""
+class AtStage(Progress):
+    """Calls `action` once, when a stage begins."""
 
-    def __init__(self, action):
+    def __init__(self, stage, action):
         super().__init__()
-        self._action = action
+        self._at, self._action = stage, action
 
     def changed(self):
-        if self.stage == "Checking the proof model" and self._action:
+        if self.stage == self._at and self._action:
             action, self._action = self._action, None
             action(self)
+
+
+def before_the_first_block(action):
+    """The run has been created by then."""
+    return AtStage("Checking the proof model", action)
 
 
 class AfterFirstBlock(Progress):

@@ -1,4 +1,7 @@
+import gc
 import os
+import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
@@ -7,12 +10,17 @@ os.environ["LABCAPTURE_ALERTS_FILE"] = str(Path(__file__).with_name("no-such-fol
 if "PYTEST_XDIST_WORKER" in os.environ:  # each worker has one core to itself
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each child process would compile the project again
 
 import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection would walk through torch's and pytest's million objects
 
 
 @pytest.fixture(autouse=True)
@@ -54,6 +62,22 @@ def cli(capsys):
         return stop.value.code, printed.out + printed.err
 
     return run
+
+
+@pytest.fixture
+def xvfb(tmp_path, monkeypatch):
+    """Start a private X server of a given size, and return the file of its frame buffer."""
+
+    def start(size, *options):
+        command = ["Xvfb", "-displayfd", "1", "-screen", "0", f"{size}x24", "-fbdir", tmp_path, "-nolisten", "tcp"]
+        server = subprocess.Popen([*command, "-noreset", *options], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        stack.callback(stack.enter_context(server).terminate)
+        monkeypatch.setenv("DISPLAY", f":{int(server.stdout.readline())}")
+        monkeypatch.setenv("QT_QPA_PLATFORM", "xcb")
+        return tmp_path / "Xvfb_screen0"
+
+    with ExitStack() as stack:
+        yield start
 
 
 @pytest.fixture

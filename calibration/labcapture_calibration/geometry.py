@@ -193,4 +193,4 @@ def _tilt_without_distortion(tilt: tuple[float, float], terms: Floats) -> tuple[
 def _basis(unit: Floats, terms: int) -> Floats:
     u, v = np.moveaxis(unit, -1, 0)
     us, vs = ((np.ones_like(w), w, w * w, w * w * w) for w in (u, v))
-    return np.stack([us[i] * vs[j] for i, j in _POWERS[:terms]], axis=-1)
+    return np.moveaxis(np.array([us[i] * vs[j] for i, j in _POWERS[:terms]]), 0, -1)

@@ -1,14 +1,14 @@
 """A bench: its open devices, its clock and its operator."""
 
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from labcapture_hardware.base.clock import Clock, SystemClock
-from labcapture_hardware.base.errors import DeviceError, InputError, LabError
+from labcapture_hardware.base.errors import DeviceError, DeviceLost, FrameDamaged, FrameTimeout, InputError, LabError
 from labcapture_hardware.base.operator import DIALS, Dial, Operator, Request
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench_file import BenchFile, MountSection
@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 
 # Coarse steps leave a camera 2 to 7 ms to wait, and seldom need the DMD restarted. It can delay a pulse by 20 ms.
 _PULSE_DELAYS_US, _MIN_CAMERA_WAIT_US = (5000, 10_000, 15_000), 2000
+_RECONNECT_S, _MIN_RECONNECTIONS = 120.0, 30
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,26 @@ class Bench:
         if reopen_camera:  # a camera whose stream has hung still answers commands
             self.camera.reconnect()
         _or_reconnect(self.camera, partial(self.configure_camera, settings) if settings else self.camera.frame_period_s)
+
+    def reconnecting(
+        self,
+        action: Callable[[], T],
+        progress: Progress,
+        dmd_mode: tuple[DmdMode, int] | tuple[DmdMode, int, int] | None = None,
+        settings: CameraSettings | None = None,
+    ) -> T:
+        """Repeat `action` after each fault of a device and a `reconnect`, for two minutes or more."""
+        deadline_s, tries = self.clock.now_s() + _RECONNECT_S, 0
+        while True:
+            progress.check()
+            try:
+                return action()
+            except (DeviceLost, FrameTimeout, FrameDamaged):
+                if (tries := tries + 1) > _MIN_RECONNECTIONS and self.clock.now_s() > deadline_s:
+                    raise
+            self.clock.sleep(1.0)
+            with suppress(DeviceError):
+                self.reconnect(dmd_mode, settings)
 
     def unattended(self) -> AbstractContextManager[None]:
         """Mark work that needs no operator. Only then does a faulty simulated bench inject its faults."""

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from labcapture.bench import connect, load_bench
-from labcapture.capture.acquisition.session import CaptureSession
+from labcapture.capture.acquisition.session import CaptureSession, DarkSpoilt
 from labcapture.capture.checks.computer import keep_awake
 from labcapture.capture.checks.preflight import NoGo, Preflight, check_inputs, check_same_run, run_preflight
 from labcapture.capture.conditions import Conditions
@@ -29,6 +29,7 @@ from labcapture_hardware.bench import Bench
 from labcapture_hardware.bench_file import BenchFile
 
 AnyBench = Bench | BenchFile | Path | str | None
+_BEGINNINGS = 6  # after which the dark frame is used as it is
 _RESUME = "Start the same capture again to continue the run."
 
 
@@ -160,6 +161,16 @@ class _Job:
             yield checks, run
 
     def capture(self, bench: Bench) -> None:
+        began = "Go."
+        for left in reversed(range(_BEGINNINGS)):
+            try:
+                return self._capture(bench, began, may_begin_again=left > 0)
+            except DarkSpoilt as spoilt:
+                self._progress.note(spoilt.cause)
+                began = "Go. The dark frame was taken again after a disturbance."
+        return None
+
+    def _capture(self, bench: Bench, began: str, may_begin_again: bool) -> None:
         with ExitStack() as stack:
             if not isinstance(bench.clock, VirtualClock):
                 stack.enter_context(capturing())
@@ -173,10 +184,11 @@ class _Job:
             writer = stack.enter_context(RunWriter(run, bench.clock, self._progress))
             for finding in checks.findings:
                 writer.log("preflight", f"{finding.title}: {finding.detail} {finding.remedy}".strip())
-            writer.log("began", "Go. Continuing the run." if resumed else "Go.")
+            writer.log("began", "Go. Continuing the run." if resumed else began)
             try:
                 noise = checks.exposure.thumbnail_noise if checks.exposure else 0.0
-                CaptureSession(run, self._sequence, self._source.images, bench, writer, self._progress, noise).capture()
+                parts = run, self._sequence, self._source.images, bench, writer, self._progress
+                CaptureSession(*parts, noise, may_begin_again).capture()
                 writer.wait()
             except (Cancelled, KeyboardInterrupt):
                 writer.log("stopped", f"Stopped by the operator. {_RESUME}", notify=False)

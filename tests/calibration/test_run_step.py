@@ -197,6 +197,7 @@ def test_the_command_fits_a_sweep(cli):
     Path("sweep.csv").write_text("\n".join(["angle_deg,power", *rows]), encoding="utf-8")
     status, printed = cli("calibrate", "sweep", "sweep.csv", "--element", "polarizer", "--json")
     assert (status, json.loads(printed)["null_deg"]) == (0, pytest.approx(31, abs=0.01))
+    assert "Null at 31.00° ± 0.01°" in cli("calibrate", "sweep", "sweep.csv", "--element", "polarizer")[1]
 
 
 def test_a_version_1_calibration_loads_completely():

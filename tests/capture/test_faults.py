@@ -8,14 +8,16 @@ from collections import namedtuple
 from contextlib import contextmanager
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import tifffile
 
-from capture_tools import AfterFirstBlock, BeforeTheFirstBlock, in_blocks, make_set
+from capture_tools import AfterFirstBlock, AtStage, before_the_first_block, in_blocks, make_set
 from kills import kill_until_complete
 from labcapture.bench import connect, load_bench
 from labcapture.calibrate import calibrate
+from labcapture.capture.checks.preflight import NoGo
 from labcapture.capture.engine import capture
 from labcapture.capture.process import process_run
 from labcapture.capture.proof.slots import Slots
@@ -100,14 +102,37 @@ def test_an_open_bench_reconnects_a_camera_that_was_unplugged_beyond_the_timeout
 def test_a_run_that_proved_nothing_begins_again_with_the_new_calibration(photos):
     with connect("simulated") as bench:
         with pytest.raises(Cancelled):
-            capture(FAST, photos, bench, "run", progress=BeforeTheFirstBlock(lambda progress: progress.cancel()))
+            capture(FAST, photos, bench, "run", progress=before_the_first_block(lambda progress: progress.cancel()))
         bench.rig.change(bump_px=(10.0, 0.0))
         calibrate(bench, "auto")
-        progress = BeforeTheFirstBlock(lambda _: bench.rig.cause("notification", 40.0))  # the run must wait
+        progress = before_the_first_block(lambda _: bench.rig.cause("notification", 40.0))  # the run must wait
         assert capture(FAST, photos, bench, "run", progress=progress).complete
     with Run("run") as run:
         assert run.calibration.geometry == latest_calibration(bench.folder).geometry
         assert "recovered" in {event.kind for event in run.index.events()}
+
+
+@pytest.mark.parametrize("fault", ["notification", "screen_saver", "room_light", "camera_unplugged"])
+def test_a_long_disturbance_in_the_preflight_stays_out_of_the_dark_frame(photos, finished_run, fault):
+    class Disturber(AtStage):
+        def start(self, stage, total=None, done=0):
+            if stage == "Checking the proof model" and fault == "room_light":
+                bench.clock.sleep(100)  # it goes off only after the preflight
+            super().start(stage, total, done)
+
+    with connect("simulated") as bench:
+        progress = Disturber("Measuring the light level", lambda _: bench.rig.cause(fault, 90.0))
+        assert capture(in_blocks("fast", 24, patience_min=5), photos, bench, "again", progress=progress).complete
+    with Run("again") as run, Run(finished_run) as clean:
+        excess_dn = cv2.blur(run.dark - clean.dark, (32, 32))
+        assert np.abs(excess_dn).max() < 1
+        assert "relearnt" not in {event.kind for event in run.index.events()}
+
+
+def test_an_overlay_that_outlasts_the_preflights_patience_is_no_go(photos):
+    progress = AtStage("Measuring the light level", lambda _: bench.rig.cause("notification", 1e6))
+    with connect("simulated") as bench, pytest.raises(NoGo, match="Neither black nor white"):
+        capture(in_blocks("fast", 8, patience_min=0.1), photos, bench, "run", progress=progress)
 
 
 @pytest.mark.parametrize("fault", ["camera_unplugged", "dmd_unplugged", "room_light", "screen_saver"])

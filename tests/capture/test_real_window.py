@@ -1,7 +1,6 @@
 """Calibration and capture in real time, through the real window under Xvfb and the example camera that reads it."""
 
 import shutil
-import subprocess
 import tomllib
 from pathlib import Path
 
@@ -27,18 +26,6 @@ SEQUENCE = "{name: quick, pacing: free, state: reference, dmd_mode: video, image
 
 
 @pytest.fixture
-def screen(tmp_path, monkeypatch):
-    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1920x1080x24", "-fbdir", tmp_path, "-nocursor", "-noreset"]
-    with subprocess.Popen([*command, "-nolisten", "tcp"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
-        try:
-            monkeypatch.setenv("DISPLAY", f":{int(server.stdout.readline())}")
-            monkeypatch.setenv("QT_QPA_PLATFORM", "xcb")
-            yield
-        finally:
-            server.terminate()
-
-
-@pytest.fixture
 def installed_example(tmp_path, monkeypatch):
     """What pip would leave of the example: its module, and the entry point of its `pyproject.toml`."""
     groups = tomllib.loads((EXAMPLE / "pyproject.toml").read_text())["project"]["entry-points"]
@@ -52,7 +39,8 @@ def installed_example(tmp_path, monkeypatch):
 
 
 @pytest.mark.timeout(600)
-def test_a_plug_in_camera_calibrates_and_captures_the_real_window(screen, installed_example):
+def test_a_plug_in_camera_calibrates_and_captures_the_real_window(xvfb, installed_example):
+    xvfb("1920x1080", "-nocursor")
     Path("bench.yaml").write_text(BENCH)
     Path("quick.yaml").write_text(SEQUENCE)
     Path("photos").mkdir()

@@ -30,8 +30,8 @@ NOISE = np.random.default_rng(0).integers(0, 256, (1080, 1920), np.uint8)
 class Desktop:
     """A main screen of 1280 x 1080, with room for a DMD on its right."""
 
-    def __init__(self, folder):
-        self._file = folder / "Xvfb_screen0"
+    def __init__(self, file):
+        self._file = file
         self.plug("*main", 1280, 0, "screen")
 
     def plug(self, name="dmd", width=1920, x=1280, output="none"):
@@ -52,17 +52,10 @@ class Desktop:
 
 
 @pytest.fixture
-def desktop(tmp_path, monkeypatch):
-    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "3200x1080x24", "-fbdir", tmp_path, "-br", "-noreset"]
-    with subprocess.Popen([*command, "-nolisten", "tcp"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
-        try:
-            monkeypatch.setenv("DISPLAY", f":{int(server.stdout.readline())}")
-            monkeypatch.setenv("QT_QPA_PLATFORM", "xcb")
-            desktop = Desktop(tmp_path)
-            desktop.run("xdotool", "mousemove", "2000", "500")
-            yield desktop
-        finally:
-            server.terminate()
+def desktop(xvfb):
+    desktop = Desktop(xvfb("3200x1080", "-br"))
+    desktop.run("xdotool", "mousemove", "2000", "500")
+    yield desktop
     assert windows() == []
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("display")]
 

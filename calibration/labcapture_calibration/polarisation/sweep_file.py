@@ -52,16 +52,21 @@ class SweepReport(Settings):
         depth = f"{self.extinction:.4g}"
         depth += f" ± {self.extinction_uncertainty:.2g}" if self.extinction_uncertainty else " or more (noise limited)"
         lines = [
-            f"Null at {self.null_deg:.2f}° ± {self.null_uncertainty_deg:.2f}°, repeating every {self.period_deg:g}°.",
+            f"Null at {_angle(self.null_deg, self.null_uncertainty_deg)}, repeating every {self.period_deg:g}°.",
             f"Peak at {self.peak_deg:.2f}°. Extinction {depth}.",
             f"{self.points} points, RMS residual {self.residual_rms / self.max_power:.2%} of the peak.",
         ]
         if second := self.second_null:
-            where = f"{second.null_deg:.2f}° ± {second.null_uncertainty_deg:.2f}°"
+            where = _angle(second.null_deg, second.null_uncertainty_deg)
             kind = "null" if second.share_of_peak < _MAX_NULL_SHARE else "minimum"
             shares = f"{second.share_of_peak:.2%} of the peak; the first has {self.min_power / self.max_power:.2%}"
             lines.insert(1, f"Second {kind} at {where}, with {shares}.")
         return "\n".join([*lines, *self.notes])
+
+
+def _angle(angle_deg: float, uncertainty_deg: float) -> str:
+    """No dial is set finer than the last place, so a smaller uncertainty is rounded up to it."""
+    return f"{angle_deg:.2f}° ± {max(uncertainty_deg, 0.01):.2f}°"
 
 
 def fit_sweep_file(path: Path | str, element: SweptElement, unit: AngleUnit | None = None) -> SweepReport:

@@ -24,7 +24,6 @@ PredictedPsf = Callable[[int], Floats]
 MAX_DELAY_S = 0.4
 _MAX_EXPOSURE_S = 10.0
 _ATTEMPTS = 6
-_RECONNECT_S = 120.0
 _PREVIEW_S = 0.25
 _CAREFUL_FRAMES, _MAX_RETAKES = 6, 20
 _LONG_EXPOSURE_S = 0.2
@@ -190,18 +189,8 @@ class Probe:
             self._reconnect()
 
     def _reconnect(self) -> None:
-        clock = self.bench.clock
-        deadline_s = clock.now_s() + _RECONNECT_S
-        self._running = None
-        while True:
-            try:
-                self.bench.reconnect((self._mode, self._pattern_us), reopen_camera=True)
-                return
-            except DeviceLost:
-                if clock.now_s() > deadline_s:
-                    raise
-            self.progress.check()
-            clock.sleep(1.0)
+        bench, self._running = self.bench, None
+        bench.reconnecting(lambda: bench.reconnect((self._mode, self._pattern_us), reopen_camera=True), self.progress)
 
     def _preview(self, mosaic: Words) -> None:
         if self.bench.clock.now_s() - self._previewed_s > _PREVIEW_S:

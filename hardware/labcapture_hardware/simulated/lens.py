@@ -54,7 +54,8 @@ class Lens:
 
     def _distortion(self, apparent: Array) -> Array:
         radial = apparent - self._axis
-        displacement: Array = radial * self._hidden.distortion * np.minimum(np.abs(radial / self._half_px) ** 2, 16)
+        squared = (radial.real**2 + radial.imag**2) / self._half_px**2
+        displacement: Array = radial * (self._hidden.distortion * np.minimum(squared, 16))
         return displacement
 
     def _shift(self, setup: Setup) -> complex:

@@ -1,5 +1,6 @@
 """Measuring the baseline at the start of a run, and fitting the proof model again if the bench has changed slightly."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,12 @@ WANTED_PX = 0.07  # the uncertainty of the position at the start
 TRACK_S = 55.0  # the longest that it is averaged
 MARKER_REPEATS = 3  # in one reading
 _PAUSES_S = (0.2, 0.5, 1.0, 1.0, 2.0, 2.0, 2.0)  # between readings that do not fit, before the model is blamed
+_MAX_STRAY, _DRIFT_DN = 0.01, 0.5  # of white, and besides that
+
+
+def black_margin_dn(white_dn: float) -> float:
+    """How far two undisturbed thumbnails of black may differ."""
+    return _MAX_STRAY * white_dn + _DRIFT_DN
 
 
 class Outdated(BenchError):
@@ -78,11 +85,20 @@ class BaselineFitter:
         mismatch = float(np.mean([movement.mismatch for movement in movements[1:]]))
         return Baseline(float(np.median(whites_dn)), np.mean(images, axis=0), jitter_px, mismatch, model)
 
-    def fit_model(self, thumbnailer: Thumbnailer, black_dn: Floats, white_dn: float) -> ProofModel:
-        """`black_dn` is the thumbnail of black. While it differs, something else is on the screen, and this raises."""
+    def measure_black(self, thumbnailer: Thumbnailer) -> Floats:
+        return np.asarray(np.median(self._measure([self.slots.black], 3, thumbnailer).thumbnails_dn, axis=0))
+
+    def fit_model(
+        self,
+        thumbnailer: Thumbnailer,
+        black_dn: Floats,
+        white_dn: float,
+        on_black: Callable[[Floats], None] = lambda seen: None,
+    ) -> ProofModel:
+        """`black_dn` is the thumbnail of black. While it differs, something else is on the screen, and this waits."""
 
         def check_black() -> None:
-            seen = np.median(self._measure([self.slots.black], 3, thumbnailer).thumbnails_dn, axis=0)
+            on_black(seen := self.measure_black(thumbnailer))
             if np.abs(seen - black_dn).max() > MAX_SLIGHT_CHANGE * white_dn:
                 raise BenchError("The black frames changed while the proof model was fitted.", SCREEN_REMEDY)
 

@@ -5,7 +5,7 @@ from threadpoolctl import threadpool_limits
 
 from labcapture.capture.acquisition.block import BlockCapture
 from labcapture.capture.acquisition.context import CaptureContext
-from labcapture.capture.acquisition.fitter import BaselineFitter, Outdated
+from labcapture.capture.acquisition.fitter import BaselineFitter, Outdated, black_margin_dn
 from labcapture.capture.acquisition.monitor import BenchMonitor, BenchMoved, SlightChange
 from labcapture.capture.acquisition.recorder import Recorder
 from labcapture.capture.acquisition.retry import Retrier
@@ -22,7 +22,7 @@ from labcapture.data.imageset import ImageSet
 from labcapture_calibration.proof.thumbnails import Thumbnailer
 from labcapture_calibration.store import latest_calibration, store_calibration
 from labcapture_hardware.base.arrays import Array, Floats, Words
-from labcapture_hardware.base.errors import BenchError
+from labcapture_hardware.base.errors import BenchError, LabError
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench import Bench
 
@@ -30,8 +30,18 @@ _RESUME_PATIENCE_S = 20.0
 _MANY_MISSING = 8
 
 
+class DarkSpoilt(LabError):
+    """The run has no frames yet, and must begin again."""
+
+    def __init__(self) -> None:
+        super().__init__("Something disturbed the dark frame, so it is taken again.")
+
+
 class CaptureSession:
-    """`frame_noise` is that of a thumbnail at the run's exposure, as a fraction of white."""
+    """`frame_noise` is that of a thumbnail at the run's exposure, as a fraction of white.
+
+    With `may_begin_again`, a new run raises `DarkSpoilt` if black has become darker than its dark frame.
+    """
 
     def __init__(
         self,
@@ -42,11 +52,12 @@ class CaptureSession:
         writer: RunWriter,
         progress: Progress,
         frame_noise: float,
+        may_begin_again: bool,
     ) -> None:
         assert run.record.plan
         self._run, self._sequence, self._images, self._bench = run, sequence, images, bench
         self._writer, self._progress, self._plan = writer, progress, run.record.plan
-        self._frame_noise = frame_noise
+        self._frame_noise, self._may_begin_again = frame_noise, may_begin_again
         calibration, roi = run.calibration, run.record.roi
         dark_red, self._dark = run.dark[0::2, 0::2].copy(), calibration.sites(run.dark).copy()
         self._slots = Slots(images, calibration.response[sequence.dmd_mode], sequence.inverse_curve)
@@ -76,12 +87,18 @@ class CaptureSession:
         vibration_px = calibration.framing.vibration_px if calibration.framing else None
         model, baselines = calibration.proof[state].with_error(self._frame_noise), []
         self._progress.start("Checking the proof model")
+        white_dn = calibration.light[state].white_dn_per_s * self._plan.exposure_s
+
+        def check_dark(black_dn: Floats) -> None:
+            """A disturbance only adds light, so waiting cannot mend a black that is too dark."""
+            if self._may_begin_again and -black_dn.min() > black_margin_dn(white_dn) + model.tolerance * white_dn:
+                raise DarkSpoilt
 
         def fit() -> None:
-            white_dn = calibration.light[state].white_dn_per_s * self._plan.exposure_s
-            fitted = self._fitter.fit_model(self._thumbnailer, np.zeros(model.matrix.shape[1]), white_dn)
+            fitted = self._fitter.fit_model(self._thumbnailer, np.zeros(model.matrix.shape[1]), white_dn, check_dark)
             baselines.append(self._fitter.measure_baseline(fitted, self._thumbnailer, vibration_px))
 
+        check_dark(self._fitter.measure_black(self._thumbnailer))
         try:
             baselines.append(self._fitter.measure_baseline(model, self._thumbnailer, vibration_px))
         except Outdated as error:

@@ -39,6 +39,7 @@ def check_duration(
     block_s = len(shown) * image_s + markers * marker_s
     blocks_s = count / size * block_s + math.ceil(count / size) * (plan.settle_s + 2 * plan.frame_period_s)
     start_s = 2 * (plan.settle_s + (MARKER_REPEATS * plan.marker_frames + 1) * plan.frame_period_s)
+    start_s += (not resumed) * (plan.settle_s + 4 * plan.frame_period_s)  # checking the dark frame
     if not resumed and calibration.framing and (calibration.framing.vibration_px or 0) > WANTED_PX:
         start_s += (SWAY_S + TRACK_S) / 2
     duration = timedelta(seconds=round(start_s + blocks_s))

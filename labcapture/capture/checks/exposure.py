@@ -9,10 +9,11 @@ import numpy as np
 
 from labcapture.capture.acquisition.recorder import grab_frames
 from labcapture.capture.checks.burst import BurstImpossible, check_crosstalk, require_camera_speed
-from labcapture.capture.checks.flat_frames import FlatFrames, reconnecting
+from labcapture.capture.checks.flat_frames import FlatFrames
 from labcapture.capture.noise import NoiseCurve, noise_curve, rounded
 from labcapture.capture.plan import Plan, camera_settings, dmd_setting, free_hold_refreshes, pattern_length_us
 from labcapture.capture.sequence import Pacing, Sequence
+from labcapture_calibration.probing.proof_learning import SCREEN_REMEDY
 from labcapture_calibration.proof.model import fit_gain
 from labcapture_calibration.record import Calibration
 from labcapture_hardware.base.arrays import Floats, Words
@@ -25,6 +26,7 @@ from labcapture_hardware.dmd.commands import MIN_EXPOSURE_US
 
 _DARK_FRAMES = 16
 _MAX_DARK_S = 30.0  # the longest time to spend on the dark frame
+_COVERED = "Neither black nor white looks as it did in the calibration."
 _NO_CABLE = "The camera is free-running instead. Frames are still proved, but two to three times more slowly."
 
 
@@ -39,10 +41,10 @@ class Exposure:
 
 def choose_exposure(bench: Bench, sequence: Sequence, calibration: Calibration, progress: Progress) -> Exposure:
     """Choose the plan, and measure the dark frame and the noise. The gain is always the bench file's."""
-    plan, findings = reconnecting(bench, None, progress, lambda: _choose_pacing(bench, sequence, calibration))
+    plan, findings = bench.reconnecting(lambda: _choose_pacing(bench, sequence, calibration), progress)
     # These frames need not wait for a sequence's slow rate.
     quick = plan.model_copy(update={"camera": plan.camera.model_copy(update={"frame_rate_hz": None})})
-    reconnecting(bench, None, progress, lambda: bench.configure_camera(quick.camera))
+    bench.reconnecting(lambda: bench.configure_camera(quick.camera), progress)
     flat = FlatFrames(bench, quick, calibration, sequence.state, progress)
     dark_sum = np.zeros((plan.roi.height, plan.roi.width), np.float32)
     blacks: deque[Words] = deque(maxlen=4)
@@ -53,9 +55,20 @@ def choose_exposure(bench: Bench, sequence: Sequence, calibration: Calibration, 
             blacks.append(pixels[0::2, 0::2])
 
     longest = max(int(_MAX_DARK_S / plan.frame_period_s), 4)
-    add_black(first := min(_DARK_FRAMES, longest))
-    black, black_dn = flat.thumbnail(dark_sum / first), float(np.median(blacks[-1]))
-    whites = list(flat.white(4, black))
+    first, deadline_s = min(_DARK_FRAMES, longest), bench.clock.now_s() + 60 * sequence.patience_min
+    while True:
+        add_black(first)
+        black, black_dn = flat.thumbnail(dark_sum / first), float(np.median(blacks[-1]))
+        whites = list(flat.white(4, black))
+        # Room light changes only black, and saturation may change both. Otherwise something covers the screen.
+        if flat.changed_levels != {0, 255} or np.quantile(whites[0][0::2, 0::2], 0.99) > CLIPPING_DN:
+            break
+        if bench.clock.now_s() > deadline_s:
+            findings.append(Finding("stale", "failed", "Screen", _COVERED, SCREEN_REMEDY))
+            break
+        progress.note(f"{_COVERED} Taking the dark frame again.")
+        dark_sum.fill(0)
+        flat.changed_levels.clear()
     seen = np.array([flat.thumbnail(pixels) - black for pixels in whites])
     gains = fit_gain(seen, seen.mean(axis=0)).clip(0.5)  # the LED's noise is not the sensor's
     thumbnail_noise = math.sqrt((seen / gains[:, None]).var(axis=0, ddof=1).mean()) / max(float(seen.mean()), 1e-3)

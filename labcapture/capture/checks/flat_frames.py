@@ -1,28 +1,22 @@
 """Frames of black and of white at a run's exposure, without those that something disturbed."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from typing import TypeVar
 
 import numpy as np
 
+from labcapture.capture.acquisition.fitter import black_margin_dn
 from labcapture.capture.acquisition.recorder import grab_frames
 from labcapture.capture.plan import Plan
 from labcapture_calibration.proof.model import MAX_SLIGHT_CHANGE, Shown, fit_gain
 from labcapture_calibration.proof.thumbnails import Thumbnailer
 from labcapture_calibration.record import Calibration
 from labcapture_hardware.base.arrays import Array, Floats, Words
-from labcapture_hardware.base.errors import DeviceError, DeviceLost, FrameDamaged, FrameTimeout
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.bench import Bench
 from labcapture_hardware.devices import BenchState, Roi
 
-T = TypeVar("T")
-
-_RECONNECTIONS, _FRAMES_AT_ONCE = 30, 16
+_FRAMES_AT_ONCE, _PAUSE_S = 16, 2.0
 _PATIENCE_S, _PATIENCE_FRAMES = 20.0, 12  # after which the bench is taken to have changed for good
-_MAX_STRAY, _DRIFT_DN = 0.01, 0.5  # of white, and besides that
-_MAX_EXPOSURE_RATIO = 20  # of the calibration's to the run's; it is larger only in weak light
 
 
 class FlatFrames:
@@ -38,16 +32,14 @@ class FlatFrames:
             return Thumbnailer(calibration.geometry, roi, nothing, linear=calibration.linear)
 
         self._thumbnail, self._usual_black = thumbnailer(plan.roi), thumbnailer(light.roi)(light.dark[0::2, 0::2])
-        self._is_shorter = light.exposure_periods > _MAX_EXPOSURE_RATIO * plan.exposure_s * plan.refresh_hz
+        self.changed_levels: set[int] = set()  # those whose frames never became as the calibration says
 
     def thumbnail(self, pixels: Array) -> Floats:
         return self._thumbnail(pixels[0::2, 0::2])
 
     def black(self, count: int) -> Iterator[Words]:
         """Whatever disturbs black makes it brighter than it was in the calibration."""
-        if self._is_shorter:  # so black has less dark current and room light, and must be found first
-            self._usual_black, self._is_shorter = np.min([self._black_after_pause() for _ in range(6)], axis=0), False
-        margin_dn = _MAX_STRAY * self._white_dn + _DRIFT_DN
+        margin_dn = black_margin_dn(self._white_dn)
         return self._frames(0, count, lambda seen: (seen - self._usual_black).max() <= margin_dn)
 
     def white(self, count: int, black: Floats) -> Iterator[Words]:
@@ -69,12 +61,14 @@ class FlatFrames:
             self._bench.dmd.check()
             return frames
 
-        return reconnecting(self._bench, self._plan, self._progress, take)
+        return self._bench.reconnecting(take, self._progress, self._plan.dmd_setting, self._plan.camera)
 
     def _frames(self, level: int, count: int, is_clean: Callable[[Floats], bool]) -> Iterator[Words]:
         clock, rejected = self._bench.clock, 0
         clean_s, changed = clock.now_s(), list[Words]()  # these count only if no clean frame follows
         while len(changed) < count:
+            if rejected > _PATIENCE_FRAMES and not changed:
+                clock.sleep(_PAUSE_S)
             lasting = rejected > _PATIENCE_FRAMES and clock.now_s() > clean_s + _PATIENCE_S
             for pixels in self.take(self._flat(level), min(count - len(changed), _FRAMES_AT_ONCE)):
                 if is_clean(self.thumbnail(pixels)):
@@ -84,24 +78,9 @@ class FlatFrames:
                     changed.append(pixels)
                 else:
                     rejected += 1
+        if changed:
+            self.changed_levels.add(level)
         yield from changed
-
-    def _black_after_pause(self) -> Floats:
-        self._bench.clock.sleep(1.5)
-        return self.thumbnail(self.take(self._flat(0), 1)[0])
 
     def _flat(self, level: int) -> Array:
         return np.full((self._bench.config.image_px,) * 2, level, np.uint8)
-
-
-def reconnecting(bench: Bench, plan: Plan | None, progress: Progress, action: Callable[[], T]) -> T:
-    """Repeat `action` after a fault of a device, with the devices set to `plan` again."""
-    for _ in range(_RECONNECTIONS):
-        progress.check()
-        try:
-            return action()
-        except (DeviceLost, FrameTimeout, FrameDamaged):
-            bench.clock.sleep(1.0)
-            with suppress(DeviceError):
-                bench.reconnect(plan.dmd_setting, plan.camera) if plan else bench.reconnect()
-    return action()
