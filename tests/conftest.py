@@ -31,10 +31,17 @@ def working_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def no_pdf_figures(request, monkeypatch):
-    """Hundreds of tests write a report. Only those that use `figure_files` also draw its PDFs and tabulate them."""
+def quick_figures(request, monkeypatch):
+    """Hundreds of tests draw a report. Only those that use `figure_files` fit its margins and save PDFs and tables."""
+    from labcapture.report import figures
+
+    def without_layout(figure, kind, draw=figures._drawn):
+        figure.set_layout_engine(None)
+        return draw(figure, kind)
+
     if "figure_files" not in request.fixturenames:
-        monkeypatch.setattr("labcapture.report.figures._save_pdf_and_csv", lambda *_: None)
+        monkeypatch.setattr(figures, "_save_pdf_and_csv", lambda *_: None)
+        monkeypatch.setattr(figures, "_drawn", without_layout)
 
 
 @pytest.fixture

@@ -44,6 +44,7 @@ class Guard:
         self.on = self.careful = False
         self.measurements = 0
         self._white, self._clock = white, clock
+        self._latest_cells: Floats = np.empty(0, np.float32)
         self._changes: deque[Array] = deque(maxlen=3 * _NOISE_FRAMES)  # from each white frame to the next
         self.reset()
 
@@ -135,7 +136,8 @@ class Guard:
         before, self._latest = self._latest, self._white(self._level, self._latest[1] if self._latest else None)
         cells = _cells(self._latest[0])
         if before:
-            self._changes.append(_changes(_cells(before[0]), cells))
+            self._changes.append(_changes(self._latest_cells, cells))
+        self._latest_cells = cells
         return cells
 
     def _agree(self, a: Floats, b: Floats) -> bool:

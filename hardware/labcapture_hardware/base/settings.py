@@ -17,6 +17,7 @@ from labcapture_hardware.base.files import write_atomically
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_VALUES = 200_000
+_NULL = "tag:yaml.org,2002:null"
 
 Location = tuple[str | int, ...]
 Keyword = Annotated[str, AfterValidator(lambda word: word.casefold())]  # one of an open set of choices, in any case
@@ -81,6 +82,15 @@ def write_settings(path: Path, settings: BaseModel) -> None:
     write_atomically(path, format_settings(settings).encode())
 
 
+class _TextLoader(yaml.CSafeLoader):
+    """Recognises only null. Trying every other type on each of a calibration's numbers is slow."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012 (PyYAML declares it)
+        first: [one for one in resolvers if one[0] == _NULL]
+        for first, resolvers in yaml.CSafeLoader.yaml_implicit_resolvers.items()
+    }
+
+
 def _compose(text: str | bytes, name: str) -> yaml.Node | None:
     try:
         depth = 0
@@ -88,7 +98,7 @@ def _compose(text: str | bytes, name: str) -> yaml.Node | None:
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH and event.start_mark:
                 raise SettingsError(name, event.start_mark.line + 1, f"nested deeper than the limit of {MAX_DEPTH}.")
-        root: yaml.Node | None = yaml.compose(text, yaml.CSafeLoader)
+        root: yaml.Node | None = yaml.compose(text, _TextLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise SettingsError(name, line, f"{error.problem}.", "Indent with spaces and write `key: value`.") from None
@@ -114,7 +124,7 @@ def _to_values(node: yaml.Node, at: Location, annotation: object, lines: dict[Lo
             lines[(*at, key)] = key_line
             mapping[key] = _to_values(value, (*at, key), _annotation_of(key, annotation), lines, name)
         return mapping
-    return None if node.tag == "tag:yaml.org,2002:null" else _correct_case(node.value, annotation)
+    return None if node.tag == _NULL else _correct_case(node.value, annotation)
 
 
 def _check_decimal_commas(node: yaml.SequenceNode, name: str) -> None:

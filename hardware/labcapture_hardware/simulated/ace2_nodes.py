@@ -214,5 +214,5 @@ class Ace2Nodes(NodeMap):
         if gamma != 1:
             electrons = FULL_SCALE_DN / gain * np.maximum(electrons * (gain / FULL_SCALE_DN), 0) ** gamma
         numbers = cv2.addWeighted(electrons, gain, electrons, 0, self.read("BlackLevel"), dtype=cv2.CV_16U)
-        pixels: Words = np.minimum(numbers, FULL_SCALE_DN, out=numbers)
+        pixels: Words = np.asarray(cv2.threshold(numbers, FULL_SCALE_DN, 0, cv2.THRESH_TRUNC, numbers)[1])
         return pixels[:: -1 if self.read("ReverseY") else 1, :: -1 if self.read("ReverseX") else 1]

@@ -42,7 +42,7 @@ class Sensor:
         if room_light_s:
             mean += np.float32(room_light_s * WHITE_E_PER_S)
         mean[hot] += hot_e_per_s * duration_s
-        np.maximum(mean, 0, out=mean)
+        cv2.threshold(mean, 0, 0, cv2.THRESH_TOZERO, mean)
         start = self._noise.integers(_STARTS)
         normal, skew = (pool[start : start + mean.size].reshape(mean.shape) for pool in _normal_pool())
         variance = mean + np.float32(READ_NOISE_E**2)
