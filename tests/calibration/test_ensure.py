@@ -6,21 +6,24 @@ from skimage import data
 from skimage.registration import phase_cross_correlation
 
 from labcapture.bench import connect
-from labcapture.calibrate import predicted_psf
+from labcapture.calibrate import calibrate, predicted_psf
 from labcapture_calibration.ensure import GateFailed, ensure_calibrated
 from labcapture_calibration.fitting.registration import Pose
 from labcapture_calibration.rectify import Rectifier
 from labcapture_calibration.store import latest_calibration, latest_folder
 from labcapture_hardware.base.errors import BenchError, Cancelled
 from labcapture_hardware.base.progress import Progress
+from labcapture_hardware.bench import open_bench
 from labcapture_hardware.devices import CLIPPING_DN, CameraSettings
+from toy_bench import lobes
 
 PHOTO = cv2.resize(data.gravel(), (256, 256), interpolation=cv2.INTER_AREA)
-GRID = np.stack(np.meshgrid(*[np.linspace(0, 255, 16)] * 2), axis=-1)
+SMALL = {"image_px": 128}  # for tests in which the size is not the point
 
 
 def geometry_error_px(calibration, rig, shifted=False):
-    error = calibration.geometry.image_to_camera(GRID) - rig.image_to_camera(GRID, shifted)
+    grid = np.stack(np.meshgrid(*[np.linspace(0, calibration.geometry.image_px - 1, 16)] * 2), axis=-1)
+    error = calibration.geometry.image_to_camera(grid) - rig.image_to_camera(grid, shifted)
     return np.sqrt((error**2).sum(axis=-1).mean()) / calibration.geometry.scale
 
 
@@ -109,7 +112,7 @@ def test_a_small_image_on_the_sensor_is_located(bench_file, mirrors_per_pixel):
 
 
 def test_light_that_saturates_only_the_reference_state_suits_the_obscured_one(bench_file):
-    with connect(bench_file(light=3)) as bench:
+    with connect(bench_file(SMALL, light=3)) as bench:
         calibration = ensure_calibrated(bench, "obscured", "video")
         assert geometry_error_px(calibration, bench.rig) < 0.1
         assert {state: light.exposure_periods for state, light in calibration.light.items()} == {"obscured": 1}
@@ -159,9 +162,10 @@ def test_a_stored_calibration_is_used_until_it_is_outdated(bench_file):
 
 
 def test_a_camera_that_was_rotated_is_detected_in_a_new_state(bench_file):
-    with connect(bench_file(state="reference", rotation_deg=10)) as bench:
+    with connect(bench_file(SMALL, state="reference", rotation_deg=10)) as bench:
         ensure_calibrated(bench, "reference", "video")
-    with connect(bench_file(rotation_deg=14)) as bench, pytest.raises(BenchError, match=r"outdated: .*rotated by 4"):
+    rotated = bench_file(SMALL, rotation_deg=14)
+    with connect(rotated) as bench, pytest.raises(BenchError, match=r"outdated: .*rotated by 4"):
         ensure_calibrated(bench, "obscured", "video")
 
 
@@ -181,9 +185,8 @@ def test_a_leak_stops_a_capture_unless_it_is_accepted(bench_file):
 
 
 def test_a_strong_leak_does_not_bias_the_match(bench_file):
-    config = bench_file(leak=0.2)
-    with connect(config) as bench:
-        found = ensure_calibrated(bench, "obscured", "video", accept=["leak"], predicted_psf=predicted_psf(config))
+    with connect(bench_file(leak=0.2)) as bench:
+        found = calibrate(bench, "match").calibration
         assert found.psf_match.turn_deg == pytest.approx(bench.rig.hidden.psf_turn_deg, abs=2)
 
 
@@ -217,7 +220,7 @@ def test_a_bench_that_stays_blurred_is_reported(bench_file):
 
 
 def test_crossed_polarisers_with_no_metasurface_are_not_mistaken_for_the_reference(bench_file):
-    with connect(bench_file()) as bench:
+    with connect(bench_file(SMALL)) as bench:
         bench.rig.place("metasurface", False)
         assert ensure_calibrated(bench, "reference", "video").light["reference"].exposure_periods == 1
 
@@ -235,7 +238,7 @@ def test_lost_frames_and_devices_are_recovered_and_a_cancel_stores_nothing(bench
                 self.cancel()
 
     faults = ["dropped_frame", "incomplete_frame", "lost_lock", "camera_unplugged", "dmd_unplugged", "ignored_trigger"]
-    with connect(bench_file(state="reference")) as bench:
+    with connect(bench_file(SMALL, state="reference")) as bench:
         with pytest.raises(Cancelled):
             ensure_calibrated(bench, "reference", "video", progress=CancelAtResponse())
         assert latest_calibration(bench.folder) is None
@@ -247,7 +250,7 @@ def test_lost_frames_and_devices_are_recovered_and_a_cancel_stores_nothing(bench
 
 @pytest.mark.parametrize("state", ["obscured", "reference"])
 def test_a_change_of_state_that_failed_halfway_is_not_mistaken_for_an_outdated_calibration(bench_file, state):
-    with connect(bench_file()) as bench:
+    with open_bench(bench_file(SMALL | {"design": None}), optics=lobes(1)) as bench:
         ensure_calibrated(bench, "reference", "video_pattern")
         bench.rig.cause("dead_led", duration_s=1e6)
         with pytest.raises(BenchError, match="No light"):

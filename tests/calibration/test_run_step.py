@@ -120,7 +120,7 @@ def test_with_no_design_the_handedness_cannot_be_determined(bench_file):
     ],
 )
 def test_a_poor_measurement_fails_with_its_cause_and_remedy(bench_file, truths, step, named):
-    with connect(bench_file(state="reference", **truths)) as bench:
+    with connect(bench_file({"image_px": 128}, state="reference", **truths)) as bench:
         result = calibrate(bench, step).results[-1]
     assert (result.code, result.passed) == (step, False)
     assert result.remedy
@@ -145,12 +145,12 @@ def test_hot_pixels_are_found_on_the_whole_sensor(bench_file):
 
 
 def test_a_manual_roi_needs_no_sharp_state_and_cannot_hide_a_leak(bench_file):
-    with connect(bench_file(leak=0.05)) as bench:
-        corners = bench.rig.image_to_camera(CORNERS)
-        assert not calibrate(bench, "roi", geometry=Geometry.from_corners(np.roll(corners, 1, axis=0))).passed
+    with connect(bench_file({"image_px": 128}, leak=0.05)) as bench:
+        corners = bench.rig.image_to_camera((CORNERS + 0.5) / 2 - 0.5)
+        assert not calibrate(bench, "roi", geometry=Geometry.from_corners(np.roll(corners, 1, axis=0), 128)).passed
         with pytest.raises(BenchError, match="leak cannot be measured"):
             ensure_calibrated(bench, "obscured", "video")
-        assert calibrate(bench, "roi", geometry=Geometry.from_corners(corners.round())).passed
+        assert calibrate(bench, "roi", geometry=Geometry.from_corners(corners.round(), 128)).passed
         calibration = ensure_calibrated(bench, "obscured", "video", accept=["leak"])
         assert calibration.leak == pytest.approx(0.05, abs=0.012)
         assert calibration.geometry.corners == pytest.approx(corners.round())
