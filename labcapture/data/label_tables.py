@@ -24,6 +24,7 @@ _FILE_COLUMNS = (
 )
 _HEADERLESS = {"identityceleba": "identity", "listevalpartition": "partition", "labels": "label"}
 _PARTITIONS = dict(zip("012", SPLITS, strict=True))  # CelebA's
+_MISSING = {"#N/A", "#NV", "N/A", "n/a", "NA", "NaN", "nan", "NULL"}  # as spreadsheets, R, NumPy and SQL write it
 _LISTED_COLUMNS = 8
 
 
@@ -63,7 +64,9 @@ def with_labels(listing: Listing, tables: Sequence[Path], label_column: str | No
     lacking = {row["id"]: name for name in names for row in result.rows if not row[name]}
     if lacking:
         example, name = next(iter(lacking.items()))
-        detail = f"{len(lacking):,} of {len(result.rows):,} images have no row or an empty cell in the label tables, "
+        detail = (
+            f"{len(lacking):,} of {len(result.rows):,} images have no row, an empty cell or NA in the label tables, "
+        )
         detail += f"such as {example!r} for `{name}`. Their cells are empty."
         remedy = "Add their labels, or select the images that have them."
         result.findings.append(
@@ -89,6 +92,11 @@ class _Finder:
     def likeness(self, cell: str) -> int:
         """2 for the name of one of the images, 1 for that of another image file, else 0."""
         return 2 if self.find(cell) else _has_suffix(cell)
+
+    def certainty(self, cell: str) -> int:
+        """Of a cell that finds an image: 2 with an extension, 1 if its leading zeros are the name's, else 0."""
+        name = _parts(cell)[-1].casefold()
+        return 2 if _has_suffix(cell) else name.startswith("0") and name != "0" and name in self._by_name
 
     def _find(self, cell: str) -> list[int]:
         """More than one file is ambiguous. The pages of one file all get its labels."""
@@ -130,36 +138,38 @@ def _join(table: Table, finder: _Finder, columns: dict[str, dict[int, str]]) -> 
             strays.append(f"{cells[key][:60]!r} in line {line}")
         for index in found:
             for place, name, known in targets:
-                if (cell := sys.intern(cells[place].replace("\xa0", " ").strip())) and known.setdefault(
-                    index, cell
-                ) != cell:
+                cell = sys.intern(cells[place].replace("\xa0", " ").strip())
+                if cell and cell not in _MISSING and known.setdefault(index, cell) != cell:
                     cause = f"{table.path}, line {line}: `{name}` of {files[0]} is {cell!r}, but it was already given"
                     raise InputError(f"{cause} as {known[index]!r}.", "Give each image one value in each column.")
     listed = ", ".join(list(names.values())[:_LISTED_COLUMNS]) + f", ... ({len(names)})" * (
         len(names) > _LISTED_COLUMNS
     )
-    notes.insert(0, f"{table.path.name}: {len(table.rows) - len(strays):,} rows, with the columns {listed}.")
+    by = f" joined by `{table.header[key]}`" if table.header and table.header[key] else ""
+    notes.insert(0, f"{table.path.name}: {len(table.rows) - len(strays):,} rows{by}, with the columns {listed}.")
     return notes + [f"{len(strays):,} more of its rows name no image, such as {first}." for first in strays[:1]]
 
 
 def _file_column(table: Table, finder: _Finder) -> int:
     """With files named 1, 2, 3, a column of row numbers or classes names images too."""
 
-    def score(place: int) -> tuple[bool, int, int]:
+    def score(place: int) -> tuple[int, int, int]:
         found = [cell for cell in set(table.texts(place)) if finder.find(cell)]
         name = name_key(table.header[place]) if table.header else ""
         sureness = _FILE_COLUMNS[::-1].index(name) + 1 if found and name in _FILE_COLUMNS else 0
-        return any(map(_has_suffix, found)), sureness, len(found)
+        return max(map(finder.certainty, found), default=0), sureness, len(found)
 
     scores = list(map(score, range(table.width)))
     best = scores.index(max(scores))
     of_files = [place for place in range(table.width) if table.rows and _has_suffix(table.rows[0][place])]
-    if not scores[best][2] or (of_files and not scores[best][0]):
+    if not any(scores[best][:2]):
+        of_files += [place for place, name in enumerate(table.header) if name_key(name) in _FILE_COLUMNS[:-2]]
+    if not scores[best][2] or (of_files and scores[best][0] < 2):
         example = next((cells[(of_files or [0])[0]] for cells in table.rows), "")
         cause = f"No row of {table.path} names an image of the folder: it has {example!r}, and the folder"
         raise InputError(f"{cause} {finder.sources[0]!r}.")
-    for rival, (has_suffix, sureness, count) in enumerate(scores):
-        is_close = (has_suffix, sureness) == scores[best][:2] and count >= 0.9 * scores[best][2]
+    for rival, (certainty, sureness, count) in enumerate(scores):
+        is_close = (certainty, sureness) == scores[best][:2] and count >= 0.9 * scores[best][2]
         if is_close and any(finder.find(cells[rival]) != finder.find(cells[best]) for cells in table.rows):
             cause = f"Columns {min(best, rival) + 1} and {max(best, rival) + 1} of {table.path} both name images."
             raise InputError(cause, "Head the column that names each row's image `file`.")

@@ -53,6 +53,8 @@ def test_celebas_lists_give_columns_and_splits_that_survive_an_export(cli):
         "Faces\nshot\twho\tage\n1.jpg\tBo\t2\n000002.jpg\tAnn\xa0Lee\t3\n000003.jpg\tBo\t2\n000004\tZoë\t4\n",
         ",path,who,age\n2,images/000004.png,Zoë,4\n3,images/000002.png,Ann Lee,3\n4,images/000003.png,Bo,2\n",
         '# id,who,age\n2,"Ann Lee",3\n# checked, by, hand, twice\n3,Bo,2\n4,Zoë,4\n4,Zoë,4\n',
+        "id,shot,who,age\n2,000004,Zoë,4\n3,000002,Ann Lee,3\n4,000003,Bo,2\n",
+        "tag,file,who,age\n#f00,000002.png,Ann Lee,3\n#0f0,000003.png,Bo,2\n#00f,000004.png,Zoë,4\n",
         'who age\n000002.png "Ann Lee" 3\n000003.png Bo 2\n000004.png Zoë 4\n',
     ],
 )
@@ -71,7 +73,7 @@ def test_a_table_without_a_header_keeps_a_first_row_that_has_no_image():
 
 def test_tables_complete_each_other_and_an_image_without_a_row_is_a_finding():
     make_folder()
-    found = joined("file,Label,ID,Split\n2,cat,7,Valid\n", "file,label\n3,Cat\n")
+    found = joined("file,Label,ID,Split\n2,cat,7,Valid\n", "file,label\n3,Cat\n4,#N/A\n")
     assert [(row["label"], row["table_id"], row["split"]) for row in found.rows] == [
         ("cat", "7", "val"),
         ("Cat", "", ""),
@@ -94,6 +96,8 @@ def test_folders_tell_equal_names_apart():
         ("file,age\n1.png,3\n", r"line 2: '1.png' could be a/1.png or b/1.png"),
         ("file,age\n2.png,3\n2,4\n", "line 3: `age` of b/2.png is '4'"),
         ("file,age\n9.png,2\n", "No row of table0.txt names an image"),
+        ("image,age\nann,2\nbo,3\n", "it has 'ann', and the folder"),
+        ("file male young\n2.png 1 -1\n3.png  1\n", "line 3: 2 cells"),
         ("2 3\n3 2\n", "both name images"),
         ("file,split\n2.png,1\n", "the split '1'"),
         ("file,age,Age\n2.png,1,2\n", "two columns"),

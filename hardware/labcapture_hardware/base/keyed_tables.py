@@ -40,16 +40,18 @@ def read_keyed_table(path: Path, is_key: Callable[[str], int], key_names: Collec
         raise InputError(f"{path} has no row with {what} and a label.", f"It begins with {text.strip()[:80]!r}.")
     separator = SEPARATORS[scores.index(max(scores))]
     rows = list(rows_of(text, separator, path))
-    keyed = list(islice((index for index, (_, cells) in enumerate(rows) if _is_keyed(cells, is_key)), _SAMPLE))
-    data = [rows[index][1] for index in keyed]
-    header, start = _find_header(rows[: keyed[0]], data, key_names)
-    body = [(line, cells) for line, cells in rows[start:] if not COMMENT.match(cells[0]) or is_key(cells[0])]
+    # A count or a title above the header is not a row, even if it is also a key.
+    named = [index for index, (_, cells) in enumerate(rows) if used_width(cells) > 1 and any(map(is_key, cells))]
+    plain = [index for index in named if not COMMENT.match(rows[index][1][0]) or is_key(rows[index][1][0]) > 1]
+    keyed = plain or named  # if every row starts with #, that is a value, such as a colour
+    header, start = _find_header(rows[: keyed[0]], [rows[index][1] for index in keyed[:_SAMPLE]], key_names)
+    if separator == " ":  # an empty cell leaves no trace, so the later ones would move to other columns
+        width = max(used_width(header), used_width(rows[keyed[0]][1]))
+        for line, cells in (rows[index] for index in keyed if used_width(rows[index][1]) < width):
+            cause = f"{path}, line {line}: {used_width(cells)} cells, where the table has {width} columns."
+            raise InputError(cause, "Complete the row, or separate the columns by commas.")
+    body = [row for row in rows[start:] if not (plain and COMMENT.match(row[1][0])) or is_key(row[1][0])]
     return rectangle(path, header, body, separator)
-
-
-def _is_keyed(cells: list[str], is_key: Callable[[str], int]) -> bool:
-    """A count or a title above the header is not a row, even if it is also a key."""
-    return used_width(cells) > 1 and any(map(is_key, cells)) and (not COMMENT.match(cells[0]) or is_key(cells[0]) > 1)
 
 
 def _find_header(above: list[Row], data: list[list[str]], key_names: Collection[str]) -> tuple[list[str], int]:
