@@ -6,6 +6,7 @@ Each kind's own reader takes ten times as long, so it is used only for version 1
 import functools
 import json
 import math
+import os
 import re
 from collections.abc import Callable
 from contextlib import closing, suppress
@@ -73,10 +74,11 @@ def _set(found: Found) -> Values:
 
         values["findings"] = read_provenance(found.path / SET).findings
     with (found.path / "images.npy").open("rb") as file:
-        shape = re.search(rb"'shape': \((\d+),", file.read(256))
-    if not shape:
-        raise InputError(f"{found.path / 'images.npy'} is damaged.", "Make the set again.")
-    return values | {"type": values.get("kind", "source"), "images": shape[1]}
+        header = re.search(rb"'descr': '\W?\w(\d+)'.*'shape': \(([^)]*)", file.read(256))
+        numbers = list(map(int, re.findall(rb"\d+", b" ".join(header.groups())))) if header else []
+        if len(numbers) < 2 or file.seek(0, os.SEEK_END) < math.prod(numbers):  # as after a copy that was cut short
+            raise InputError(f"{found.path / 'images.npy'} is damaged.", "Make or copy the set again.")
+    return values | {"type": values.get("kind", "source"), "images": numbers[1]}
 
 
 def _run(found: Found) -> Values:

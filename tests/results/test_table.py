@@ -103,6 +103,7 @@ def test_results_in_a_campaign_are_sorted_and_filtered():
         ("set", "set.yaml", b"version: 2\nfindings: [3]\n", "damaged"),
         ("set", "set.yaml", b"version: 3\nfindings: [3]\n", "newer"),
         ("set", "images.npy", None, "damaged"),
+        pytest.param("set", "images.npy", (V1 / "set/images.npy").read_bytes()[:200], "damaged", id="cut short"),
         ("run", "index.sqlite", b"not an index" * 100, "damaged"),
         ("run", "run.yaml", b"version: 2\nimages: 3\n", "damaged"),
         ("comparison/result", "summary.json", b"[" * 5000, "damaged"),
