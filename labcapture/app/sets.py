@@ -38,6 +38,7 @@ def build_set(
     resplit: bool,
     boxes_on: "BoxesOn | None",
     labels: Sequence[Path] = (),
+    label_column: str | None = None,
 ) -> Written:
     """`folder` holds the images or COCO. The sample set needs none."""
     out = unused_path("datasets", "sample" if kind == "sample" else folder.resolve().name)
@@ -46,8 +47,16 @@ def build_set(
     elif kind == "coco":
         built = lc.build_coco_set(folder, out, size_px=size_px, resplit=resplit, boxes_on=boxes_on, progress=progress)
     else:
-        built = lc.build_folder_set(folder, out, labels=labels, size_px=size_px, resplit=resplit, progress=progress)
+        built = lc.build_folder_set(
+            folder, out, labels=labels, label_column=label_column, size_px=size_px, resplit=resplit, progress=progress
+        )
     return Written(out, str(built), bool(built.notes or built.skipped or built.findings))
+
+
+def label_choices(progress: Progress, folder: Path, tables: list[Path]) -> list[str]:
+    from labcapture.data.folder import label_choices
+
+    return label_choices(folder, tables, progress)
 
 
 def make_subset(progress: Progress, dataset: Path, selection: Selection) -> Written:

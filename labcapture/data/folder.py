@@ -16,6 +16,7 @@ from labcapture.data.images import SUFFIXES, WHITE_12_BIT, count_channels, is_de
 from labcapture.data.imageset import MARKER, refuse_other_kind, refuse_too_many
 from labcapture.data.label_tables import with_labels
 from labcapture.data.listing import Entry, entries_of, listing_of
+from labcapture.data.manifest import COLUMNS
 from labcapture.data.splits import split_named
 from labcapture.runtime.parallel import map_in_threads
 from labcapture.runtime.results import refuse_existing_folder
@@ -87,6 +88,15 @@ def build_folder_set(
     notes = _dim_notes(dim) if guessed and white == WHITE_16_BIT else []
     notes += [*labelled.notes, *summary.notes, *_label_notes(listing.rows), *_channel_notes(entries, color)]
     return replace(summary, notes=notes)
+
+
+def label_choices(folder: Path, tables: list[Path], progress: Progress) -> list[str]:
+    """The columns that `label_column` could make the label, in place of the one that the set would have."""
+    entries, _, skipped = _scan(images_folder(folder), tables, progress)
+    if not entries:
+        raise no_usable_image(skipped)
+    rows = with_labels(listing_of(entries, images_folder(folder)), tables, None, resplit=True).rows
+    return [name for name in rows[0] if name not in COLUMNS and any(row[name] != row["label"] for row in rows)]
 
 
 def _scan(folder: Path, tables: list[Path], progress: Progress) -> tuple[list[Entry], list[Entry], list[Skipped]]:

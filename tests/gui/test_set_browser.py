@@ -2,6 +2,7 @@ from pathlib import Path
 
 import numpy as np
 from PyQt6.QtCore import Qt
+from PyQt6.QtWidgets import QInputDialog
 
 import labcapture.api as lc
 from labcapture.data.images import write_png
@@ -18,6 +19,11 @@ def test_a_set_is_built_with_labels_browsed_and_cut_to_a_subset(person, choose_f
     page.show_requested.emit()
     card = page.dataset
     next(action for action in card.build.menu().actions() if "label tables" in action.text()).trigger()
+    person.until(lambda: card.findChild(QInputDialog))
+    dialog = card.findChild(QInputDialog)
+    assert dialog.comboBoxItems()[1:] == ["who", "Smiling"]
+    dialog.setTextValue("Smiling")
+    dialog.accept()
     person.wait()
     person.click(card.browse)
     person.until(lambda: card.browser and len(card.browser.grid.images.icons) == 6)
@@ -34,4 +40,4 @@ def test_a_set_is_built_with_labels_browsed_and_cut_to_a_subset(person, choose_f
     person.wait()
     assert Path(card.picker.value) == Path("datasets/faces-subset")
     with lc.open_set(card.picker.value) as subset:
-        assert subset.columns["who"] == ["p1", "p3", "p5"]
+        assert (subset.columns["who"], subset.labels) == (["p1", "p3", "p5"], ["1"] * 3)

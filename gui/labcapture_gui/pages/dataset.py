@@ -1,12 +1,13 @@
 """Choosing a data set, browsing it, or building one."""
 
+from functools import partial
 from pathlib import Path
 
 from PyQt6.QtGui import QAction, QActionGroup
-from PyQt6.QtWidgets import QFileDialog, QFrame, QMenu
+from PyQt6.QtWidgets import QFileDialog, QFrame, QInputDialog, QMenu
 
 from labcapture.app.analysis import Written
-from labcapture.app.sets import SetKind, SetView, build_set
+from labcapture.app.sets import SetKind, SetView, build_set, label_choices
 from labcapture_gui.app_state import AppState
 from labcapture_gui.jobs import Activity, Task
 from labcapture_gui.pages.set_browser import SetBrowser
@@ -14,6 +15,7 @@ from labcapture_gui.widgets.basic import button, column, fill, label, row
 from labcapture_gui.widgets.picker import Picker, browse
 
 _TABLES = "Tables (*.csv *.tsv *.txt);;All files (*)"
+_NO_CHOICE = "No choice: keep the labels as they are"
 _BOXES_ON = {
     "Skip them if ambiguous": None,
     "Are on the upright image": "upright",
@@ -68,14 +70,32 @@ class DatasetCard(QFrame):
     def _build_with_labels(self) -> None:
         if folder := browse(self, "Choose a folder of images"):
             start = str(folder.resolve().parent)
-            if tables := QFileDialog.getOpenFileNames(self, "Choose one or more label tables", start, _TABLES)[0]:
-                self._start("folder", folder, list(map(Path, tables)))
+            if names := QFileDialog.getOpenFileNames(self, "Choose one or more label tables", start, _TABLES)[0]:
+                tables = list(map(Path, names))
+                work = self._app.analysis_call(label_choices, folder, tables)
+                self._app.analysis.submit(Task(work, Activity.BUILD, partial(self._ask_for_label, folder, tables)))
 
-    def _start(self, kind: SetKind, folder: Path, tables: list[Path]) -> None:
+    def _ask_for_label(self, folder: Path, tables: list[Path], columns: list[str]) -> None:
+        if not columns:
+            self._start("folder", folder, tables)
+            return
+        dialog = QInputDialog(self)
+        dialog.setWindowTitle("The set's label")
+        dialog.setLabelText("Which column balances the splits, and names an export's folders? All columns are kept.")
+        dialog.setComboBoxItems([_NO_CHOICE, *columns])
+        dialog.textValueSelected.connect(
+            lambda name: self._start("folder", folder, tables, name if name in columns else None)
+        )
+        dialog.finished.connect(dialog.deleteLater)
+        dialog.open()
+
+    def _start(self, kind: SetKind, folder: Path, tables: list[Path], label_column: str | None = None) -> None:
         app = self._app
         size_px = app.connection.config.image_px if app.connection else 256
         boxes_on = next(action.data() for action in self._boxes_on.actions() if action.isChecked())
-        work = app.analysis_call(build_set, kind, folder, size_px, self.resplit.isChecked(), boxes_on, tables)
+        work = app.analysis_call(
+            build_set, kind, folder, size_px, self.resplit.isChecked(), boxes_on, tables, label_column
+        )
         app.write_result(Task(work, Activity.BUILD, self._built))
 
     def _browse(self) -> None:
