@@ -68,6 +68,9 @@ def list_captures(campaign: Campaign, config: BenchFile) -> list[Planned]:
             if (first.sequence, first.conditions) != (one.sequence, one.conditions):
                 remedy = "Give each sequence its own `name`, and each sample a more distinct one."
                 raise InputError(f"Two different captures would both be called {one.name}.", remedy)
+            if one.repeat > 1 and first.every_h != one.every_h:
+                cause = f"Two entries list {one.name}, with `every_h` {first.every_h:g} and {one.every_h:g}."
+                raise InputError(cause, "Keep one of them.")
             if len(found) > MAX_CAPTURES:
                 raise InputError(f"The campaign has more than the limit of {MAX_CAPTURES:,} captures.", "Divide it.")
     return list(found.values())
@@ -79,11 +82,12 @@ def _expand(grid: Grid, campaign: Campaign, config: BenchFile) -> Iterator[Plann
         raise InputError(
             "The campaign has several samples, and the bench file lists none.", "Add them under `samples`."
         )
+    states = grid.states or [base.state]
     offsets = [
         dict(zip(grid.offsets_deg, angles, strict=True)) for angles in itertools.product(*grid.offsets_deg.values())
     ]
     for state, sample, offsets_deg, periods, repeat in itertools.product(
-        grid.states or [base.state],
+        states,
         grid.samples or config.samples or [""],
         offsets,
         grid.exposure_periods or [base.exposure_periods],
@@ -94,7 +98,8 @@ def _expand(grid: Grid, campaign: Campaign, config: BenchFile) -> Iterator[Plann
         except ValidationError:
             cause = f"The sequence `{base.name}` is triggered, so its exposure cannot be varied."
             raise InputError(cause, "Give these captures `sequence: stepped`.") from None
-        turned = {str(dial): angle_deg for dial, angle_deg in offsets_deg.items() if state == "obscured"}
+        applies = state == "obscured" or "obscured" not in states  # offsets that no capture would have are refused
+        turned = {str(dial): angle_deg for dial, angle_deg in offsets_deg.items() if applies}
         conditions = Conditions.checked(config, state, sample, campaign.note, turned)
         yield Planned(sequence, conditions, repeat, grid.every_h)
 

@@ -64,6 +64,8 @@ def test_repeats_that_are_hours_apart_come_in_rounds_that_begin_where_the_last_e
         ("{exposure_periods: [1, 2]}", "triggered, so its exposure cannot be varied"),
         ("{offsets_deg: {LP2: 400}}", "offset of LP2"),
         ("{offsets_deg: {LP3: 4}}", "LP3"),
+        ("{states: reference, offsets_deg: {LP2: 5}}", "offset only in the obscured state"),
+        ("[{repeats: 2}, {repeats: 3, every_h: 8}]", "Two entries list a_fast_2"),
         ("{every_h: 2}", "needs `repeats`"),
         ("{repeats: 1500}", "limit of 2,000"),
         ("{offsets_deg: {LP2: 5}}", "aligned reading"),
