@@ -12,6 +12,7 @@ from labcapture.data.provenance import Provenance
 from labcapture.optics.design import SpectraFiles
 from labcapture.optics.psf_source import PsfOptions, recorded_options
 from labcapture.optics.simulate import choose_optics
+from labcapture.runtime.results import located
 from labcapture.twin.model import Twin
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import InputError, LabError
@@ -42,7 +43,7 @@ def _background(images: ImageSet, progress: Progress) -> Background:
     if about.kind not in ("lab", "simulation") or (about.kind == "lab" and about.lab and about.lab.state != "obscured"):
         return Background(source)
     try:
-        psf, note = _measured(about) if about.kind == "lab" else _simulated(images)
+        psf, note = _measured(about, images.path) if about.kind == "lab" else _simulated(images)
     except (LabError, OSError) as error:
         progress.note(f"The export has no {PSF_FILE}. {error.cause if isinstance(error, LabError) else error}")
         return Background(source, None, "It was not measured, or its file was gone or changed at the export")
@@ -55,16 +56,16 @@ def _source(images: ImageSet) -> Provenance | None:
         return images.provenance
     details = images.provenance.details
     if path := details.get("dataset") or details.get("source"):
-        with suppress(LabError, OSError), open_set(path) as source:
+        with suppress(LabError, OSError), open_set(located(path, images.path)) as source:
             pair_ids(source, images, allow_partial=True, a_is_source=True)  # it may have been built again
             return source.provenance
     return None
 
 
-def _measured(about: Provenance) -> tuple[Floats, str]:
+def _measured(about: Provenance, near: Path) -> tuple[Floats, str]:
     if about.lab is None:
         raise InputError("The set does not record its run.")
-    with Run(about.lab.run) as run:
+    with Run(located(about.lab.run, near) if about.lab.captured else about.lab.run) as run:
         if about.lab.captured not in (None, run.record.created):
             raise InputError(f"{run.path} now holds another run.")
         if not run.calibration.psf.size:
@@ -77,10 +78,10 @@ def _simulated(images: ImageSet) -> tuple[Floats, str]:
     role = next((role for role in ("twin", "psf", "design") if role in details), None)
     if role is None:
         raise InputError("The set does not record the file of its optics.")
-    file = details[role].partition(", at a scale of ")[0]
-    options = recorded_options(about, Path(file)) if role == "psf" else PsfOptions()
+    file = located(details[role].partition(", at a scale of ")[0], images.path)
+    options = recorded_options(about, file) if role == "psf" else PsfOptions()
     spectra = {kind: details.get(f"{kind} spectra", "stand-in") for kind in SpectraFiles.model_fields}
-    files = SpectraFiles(**{kind: Path(name) for kind, name in spectra.items() if name != "stand-in"})
+    files = SpectraFiles(**{kind: located(name, images.path) for kind, name in spectra.items() if name != "stand-in"})
     design, psf, twin = (file if role == one else None for one in ("design", "psf", "twin"))
     optics = choose_optics(design, psf, twin, about.lab, options, files)
     if about.inputs.get(role) != optics.fingerprint():

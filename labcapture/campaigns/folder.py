@@ -104,7 +104,7 @@ class CampaignFolder:
             return row.model_copy(update={"stage": "failed", "findings": (failure("run", "Run", error),)})
         kept = (places.lab / SET_MARKER, places.comparison / SUMMARY, places.audit / SUMMARY)
         scored = entry.scored == summary.proved > 0
-        finished = scored and "ssim" in entry.scores and all(path.is_file() for path in kept)
+        finished = scored and entry.scores.keys() >= {"ssim", "effective_px"} and all(path.is_file() for path in kept)
         stage: Stage = "incomplete" if not summary.complete else "done" if finished else "captured"
         found = {
             "stage": "failed" if failures else stage,

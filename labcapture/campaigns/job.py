@@ -179,7 +179,9 @@ class _Job:
         self._progress.note(f"Scoring {one.name}")
         places, entry = self.folder.places(one.name), self.folder.entry(one.name)
         failed = entry.failure if self._rows[one.name].proved < self._count else None
-        self._attempt(one, "Scoring", partial(score_capture, places, self._dataset, entry, self._progress), failed)
+        design = self._config.design_of(one.conditions.sample)
+        work = partial(score_capture, places, self._dataset, design, entry, self._progress)
+        self._attempt(one, "Scoring", work, failed)
 
     def _attempt(self, one: Planned, title: str, work: Callable[[], object], failed: Finding | None = None) -> None:
         """`failed` is an earlier failure that this work does not mend."""

@@ -13,26 +13,30 @@ from labcapture_hardware.base.findings import carried
 from labcapture_hardware.base.progress import Progress
 
 
-def score_capture(places: Places, source: Path, entry: Entry, progress: Progress) -> None:
-    """Fill `entry` step by step, so that it keeps what was found before a step failed."""
+def score_capture(places: Places, source: Path, design: str | None, entry: Entry, progress: Progress) -> None:
+    """Fill `entry` step by step, so that it keeps what was found before a step failed.
+
+    `design` is the run's, where its file is now.
+    """
     with Run(places.run) as run:
-        obscured, design, leak = run.sequence.state == "obscured", run.design, run.calibration.results.get("leak")
+        obscured, leak = run.sequence.state == "obscured", run.calibration.results.get("leak")
     entry.scored = process_run(places.run, places.lab, overwrite=True, progress=progress).run.proved
     entry.scores, entry.uncertainties, entry.findings = {}, {}, ()
     if obscured and leak and leak.value is not None:
         entry.scores["leak_percent"], entry.uncertainties["leak_percent"] = max(leak.value, 0), leak.uncertainty or 0
 
-    audit = audit_set(source, places.audit, lab=places.lab, allow_partial=True, overwrite=True, progress=progress)
-    entry.scores["effective_px"], entry.findings = audit.effective_px, audit.findings
-
     if obscured:
         psf = None if design else places.run / CALIBRATION / PSF_FILE
         simulate_set(
-            source, places.simulated, design=design or None, psf=psf, like=places.lab, overwrite=True, progress=progress
+            source, places.simulated, design=design, psf=psf, like=places.lab, overwrite=True, progress=progress
         ).close()
     expected = places.simulated if obscured else source
     found = compare_sets(expected, places.lab, places.comparison, allow_partial=True, overwrite=True, progress=progress)
     summary = found.summary
     scores = {"ssim": summary.ssim_mean, "rmse": summary.rmse_mean, "noise_ceiling_ssim": summary.noise_ceiling_ssim}
     entry.scores |= {key: score for key, score in scores.items() if score is not None}
-    entry.findings = carried(entry.findings, summary.findings)
+    entry.findings = carried(summary.findings)
+
+    # Last, since it refuses a very wide blur, which can still be compared.
+    audit = audit_set(source, places.audit, lab=places.lab, allow_partial=True, overwrite=True, progress=progress)
+    entry.scores["effective_px"], entry.findings = audit.effective_px, carried(audit.findings, entry.findings)

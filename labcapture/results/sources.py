@@ -2,7 +2,7 @@
 
 import json
 from datetime import datetime
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from labcapture.optics.psf_cache import cached_psf
 from labcapture.optics.psf_source import DesignPsf, FilePsf, recorded_options
 from labcapture.results.find import DESIGN, SET, SPECTRUM, SUMMARY
 from labcapture.results.row import Result
+from labcapture.runtime.results import located
 from labcapture.twin.model import load_twin
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import InputError
@@ -76,7 +77,7 @@ def _of_inputs(result: Result, progress: Progress) -> tuple[Floats, str] | None:
     summary, origins = json.loads((result.path / SUMMARY).read_bytes()), {}
     for role in ("b", "a"):
         recorded = summary.get("inputs", {}).get(role)  # version 1 has none
-        with open_set(_located(summary[role], result.path) if recorded else summary[role]) as images:
+        with open_set(located(summary[role], result.path) if recorded else summary[role]) as images:
             if images.is_derived and recorded not in (None, images.content.fingerprint):
                 raise InputError(f"{images.path} has been made again since.")
             origins[images.provenance.kind] = images.path
@@ -88,18 +89,23 @@ def _of_set(path: Path, progress: Progress) -> tuple[Floats, str] | None:
     provenance = read_provenance(path / SET)
     lab, details = provenance.lab, provenance.details
     if provenance.kind == "lab" and lab:
-        return _measured(_located(lab.run, path) if lab.captured else Path(lab.run), lab.captured)
+        return _measured(located(lab.run, path) if lab.captured else Path(lab.run), lab.captured)
     if provenance.kind != "simulation":
         return None
+
+    def file_of(role: str) -> Path:
+        recorded = details.get(role, provenance.design).partition(", at a scale")[0]
+        return located(recorded, path) if role in provenance.inputs else Path(recorded)
+
     if "twin" in details:
-        twin = load_twin(details["twin"])
+        twin = load_twin(file_of("twin"))
         role, fingerprint, psf = "twin", twin.fingerprint(), twin.total_psf
     elif "psf" in details:
-        file = Path(details["psf"].rpartition(", at a scale")[0])
+        file = file_of("psf")
         optics = FilePsf(file, recorded_options(provenance, file), lab, progress)
         role, fingerprint, psf = "psf", optics.fingerprint(), optics.at_size(_PSF_PX, False)
     else:
-        designed = DesignPsf(load_design(details.get("design", provenance.design)), "", lab, progress)
+        designed = DesignPsf(load_design(file_of("design")), "", lab, progress)
         role, fingerprint, psf = "design", designed.fingerprint(), designed.at_size(_PSF_PX, False)
     if provenance.inputs.get(role, fingerprint) != fingerprint:
         raise InputError(f"The {role} that it was simulated with has changed since.")
@@ -115,13 +121,3 @@ def _measured(path: Path, began: datetime | None = None) -> tuple[Floats, str] |
             return None
         # Runs may share a calibration, whose PSF then says nothing about a change between them.
         return psf, f"calibration of {run.calibration.created:%Y-%m-%d %H:%M}"
-
-
-def _located(recorded: str, near: Path) -> Path:
-    """Results record absolute paths. If the working folder has been moved, the end of the path is still right.
-
-    The caller must check that what is there is what was recorded.
-    """
-    parts = PureWindowsPath(recorded).parts  # it splits at either kind of slash
-    moved = (parent.joinpath(*parts[at:]) for at in range(1, len(parts)) for parent in near.resolve().parents)
-    return next((path for path in (Path(recorded), *moved) if path.is_dir()), Path(recorded))

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from labcapture.runtime.scratch import clear_abandoned, files_in, scratch_beside, swap
 from labcapture_hardware.base.errors import InputError, LabError
@@ -11,6 +11,16 @@ from labcapture_hardware.base.files import partial_name, rename
 
 REPORT_FILE = "report.html"
 WRITTEN = ".written.json"  # the files that the command wrote, which are all that a later one may remove
+
+
+def located(recorded: str, near: Path) -> Path:
+    """Results record absolute paths. If the working folder has been moved, the end of the path is still right.
+
+    The caller must check that what is there is what was recorded.
+    """
+    parts = PureWindowsPath(recorded).parts  # it splits at either kind of slash
+    moved = (parent.joinpath(*parts[at:]) for at in range(1, len(parts)) for parent in near.resolve().parents)
+    return next((path for path in (Path(recorded), *moved) if path.exists()), Path(recorded))
 
 
 def refuse_existing_file(path: Path, overwrite: bool) -> None:

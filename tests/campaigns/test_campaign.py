@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import subprocess
 import sys
 import time
@@ -55,3 +56,26 @@ def test_a_killed_campaign_resumes_with_nothing_lost_and_goes_on_after_a_failure
     lc.build_sample_set("others", 13, size_px=64)
     with pytest.raises(lc.InputError, match="campaign of other images"):
         lc.run_campaign("campaign.yaml", "out", dataset="others")
+
+
+def test_a_campaign_goes_on_in_a_moved_folder_but_not_with_an_edited_design(monkeypatch):
+    root = Path.cwd()
+    lc.build_sample_set("old/photos", 12, size_px=64)
+    monkeypatch.chdir("old")
+    lc.save_design("mine.yaml", lc.load_design("example"))
+    Path("bench.yaml").write_text("name: small\nimage_px: 64\ndesign: mine.yaml\nsimulated: {seed: 1}")
+    Path("campaign.yaml").write_text("dataset: photos\nsequence: stepped\ncaptures: {}")
+    (row,) = lc.run_campaign("campaign.yaml", "out").captures
+    assert (row.stage, "ssim" in row.scores) == ("failed", True)  # the blur is too wide for an audit of pairs
+    monkeypatch.chdir(root)
+    monkeypatch.chdir(Path("old").rename("new"))
+    shutil.rmtree("out/comparisons")
+    assert lc.run_campaign("campaign.yaml", "out").captures[0].scores == row.scores
+    assert Path("out/comparisons", row.name).exists()
+    lc.export_set(f"out/sets/{row.name}", "export")
+    assert Path("export/psf.npy").exists()
+    assert "labcapture dataset sample" in Path("export/README.md").read_text(encoding="utf-8")
+
+    lc.save_design("mine.yaml", lc.load_design("lowpass"))
+    with pytest.raises(lc.InputError, match="design changed"):
+        lc.run_campaign("campaign.yaml", "out")

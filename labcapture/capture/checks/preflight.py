@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from labcapture.calibrate import predicted_psf
 from labcapture.capture.checks import computer
@@ -13,6 +13,8 @@ from labcapture.capture.checks.gates import GATES
 from labcapture.capture.run import BENCH, Run
 from labcapture.capture.sequence import Sequence
 from labcapture.data.imageset import ImageSet, describe_shape
+from labcapture.optics.design import load_design
+from labcapture.optics.fingerprints import design_fingerprint
 from labcapture_calibration.ensure import GateFailed, ensure_calibrated
 from labcapture_calibration.recognition import recognise_sample
 from labcapture_calibration.record import Calibration
@@ -93,11 +95,20 @@ def check_same_run(run: Run, sequence: Sequence, bench: BenchFile) -> None:
     sample = run.record.sample
     if sequence.state == "obscured" or not (first.samples or bench.samples):
         changed += ["samples"] * (sample not in bench.samples if first.samples else bool(bench.samples))
-        changed += ["design"] * (first.design_of(sample) != bench.design_of(sample))
+        changed += ["design"] * (not _same_design(run, first.design_of(sample), bench.design_of(sample)))
     changed += [key for key in ("serial", "gain_db") if getattr(first.camera, key) != getattr(bench.camera, key)]
     if changed:
         raise InputError(f"{run.path} was started on another bench: {', '.join(changed)} changed.", _NEW_RUN)
     run.check_files()
+
+
+def _same_design(run: Run, then: str | None, now: str | None) -> bool:
+    """Its file may have been edited, or moved with the working folder. It has no effect on the reference state."""
+    if now and "design" in run.record.inputs:
+        return design_fingerprint(load_design(now)) == run.record.inputs["design"]
+    if then and now and run.sequence.state == "reference":
+        return PureWindowsPath(then).name == PureWindowsPath(now).name
+    return then == now
 
 
 def run_preflight(
