@@ -14,6 +14,7 @@ from labcapture.optics.psf_source import PsfOptions, recorded_options
 from labcapture.optics.simulate import choose_optics
 from labcapture.runtime.results import located
 from labcapture.twin.model import Twin
+from labcapture_calibration.offsets import describe_offsets
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import InputError, LabError
 from labcapture_hardware.base.progress import Progress
@@ -70,7 +71,10 @@ def _measured(about: Provenance, near: Path) -> tuple[Floats, str]:
             raise InputError(f"{run.path} now holds another run.")
         if not run.calibration.psf.size:
             raise InputError(f"The calibration of {run.path} did not measure one.")
-        return run.calibration.psf, "The PSF that the run's calibration measured, upright and summing to 1"
+        note = "The PSF that the run's calibration measured, upright and summing to 1"
+        if offsets := describe_offsets(run.record.offsets_deg):
+            note += f". It is that of the aligned dials, and lacks the sharp leak that the offset {offsets}° adds"
+        return run.calibration.psf, note
 
 
 def _simulated(images: ImageSet) -> tuple[Floats, str]:

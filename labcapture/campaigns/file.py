@@ -6,13 +6,14 @@ from typing import Annotated, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from labcapture.runtime.shipped import find_file, resolve_paths
+from labcapture.runtime.results import located
+from labcapture.runtime.shipped import S, find_file, resolve_paths
 from labcapture_hardware.base.operator import Dial
 from labcapture_hardware.base.settings import Name, Settings, SettingsFile, read_settings
 from labcapture_hardware.devices import BenchState
 
 MAX_CAPTURES = 2000
-SETTINGS = "campaign.yaml"  # in a campaign's folder
+SETTINGS, MARKER = "campaign.yaml", "campaign.json"  # in a campaign's folder
 
 T = TypeVar("T")
 Several = Annotated[tuple[T, ...], BeforeValidator(lambda one: one if isinstance(one, list | tuple) else (one,))]
@@ -54,8 +55,15 @@ class Campaign(SettingsFile):
 
     def beside(self, folder: Path) -> Self:
         """A copy whose paths, which are relative to a file in `folder`, are absolute."""
-        captures = tuple(resolve_paths(grid, folder, "sequence") for grid in self.captures)
-        return resolve_paths(self, folder, "bench", "dataset", "sequence").model_copy(update={"captures": captures})
+        captures = tuple(_resolved(grid, folder, "sequence") for grid in self.captures)
+        return _resolved(self, folder, "bench", "dataset", "sequence").model_copy(update={"captures": captures})
+
+
+def _resolved(settings: S, folder: Path, *keys: str) -> S:
+    """A campaign's own folder holds absolute paths, and may have been moved with the files that they name."""
+    stored = {key: value for key in keys if (value := getattr(settings, key))} if (folder / MARKER).is_file() else {}
+    moved = {key: type(value)(located(str(value), folder)) for key, value in stored.items() if Path(value).anchor}
+    return resolve_paths(settings.model_copy(update=moved), folder, *keys)
 
 
 def load_campaign(path_or_name: str | Path) -> Campaign:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
+from labcapture.campaigns.file import MARKER
 from labcapture.campaigns.plan import Planned
 from labcapture.campaigns.summary import CaptureRow, Stage
 from labcapture.capture.run import Run, is_run
@@ -20,7 +21,7 @@ from labcapture_hardware.base.errors import InputError, LabError
 from labcapture_hardware.base.files import write_atomically
 from labcapture_hardware.base.findings import Finding, carried, failure
 
-MARKER, SUMMARY, TABLE = "campaign.json", "summary.json", "scores.csv"
+SUMMARY, TABLE = "summary.json", "scores.csv"
 _VERSION = 1
 
 

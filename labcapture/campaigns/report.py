@@ -5,6 +5,7 @@ from typing import Any
 from urllib.parse import quote
 
 import numpy as np
+from matplotlib.category import StrCategoryFormatter
 from matplotlib.figure import Figure
 
 from labcapture.campaigns.folder import SUMMARY, TABLE, CampaignFolder
@@ -94,7 +95,8 @@ def _figures(rows: list[CaptureRow]) -> dict[str, Figure]:
         series: dict[str, list[CaptureRow]] = {}
         for row in (row for row in rows if variable(row) is not None):
             levels = ((level(row), form) for other, (level, form) in varied.items() if other != name)
-            series.setdefault(", ".join(form.format(at) for at, form in levels if at is not None), []).append(row)
+            label = ", ".join(form.format(at) for at, form in levels if at is not None)
+            series.setdefault(label or row.state, []).append(row)
         changing = {label: some for label, some in series.items() if len(set(map(variable, some))) > 1}
         named = isinstance(variable(rows[0]), str)  # then a lone point, such as the reference, is still of use
         figures[name] = _figure(name, variable, series if named else changing or series)
@@ -130,6 +132,8 @@ def _figure(name: str, variable: Variable, series: dict[str, list[CaptureRow]]) 
             panel.set_xticks(
                 range(len(levels)), levels, rotation=30 * (len(levels) > 3), ha="right" if len(levels) > 3 else "center"
             )
+            names = StrCategoryFormatter({level: number for number, level in enumerate(levels)})
+            panel.xaxis.set_major_formatter(names)  # so that the figure's CSV has the names too
             panel.set_xlim(-0.5, len(levels) - 0.5)
         elif isinstance(levels[0], int):
             panel.locator_params("x", integer=True)

@@ -120,4 +120,5 @@ def _measured(path: Path, began: datetime | None = None) -> tuple[Floats, str] |
         if not psf.size or run.sequence.state != "obscured":
             return None
         # Runs may share a calibration, whose PSF then says nothing about a change between them.
-        return psf, f"calibration of {run.calibration.created:%Y-%m-%d %H:%M}"
+        aligned = ", without the dial offset" * bool(run.record.offsets_deg)
+        return psf, f"calibration of {run.calibration.created:%Y-%m-%d %H:%M}{aligned}"

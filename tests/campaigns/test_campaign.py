@@ -70,7 +70,7 @@ def test_a_campaign_goes_on_in_a_moved_folder_but_not_with_an_edited_design(monk
     monkeypatch.chdir(root)
     monkeypatch.chdir(Path("old").rename("new"))
     shutil.rmtree("out/comparisons")
-    assert lc.run_campaign("campaign.yaml", "out").captures[0].scores == row.scores
+    assert lc.run_campaign("out/campaign.yaml", "out").captures[0].scores == row.scores
     assert Path("out/comparisons", row.name).exists()
     lc.export_set(f"out/sets/{row.name}", "export")
     assert Path("export/psf.npy").exists()

@@ -58,6 +58,9 @@ def test_two_samples_and_a_sweep_of_lp2_go_from_a_file_to_an_overlay(person):
         compared = lc.open_comparison(Path("campaigns/sweep/comparisons", turned.name)).summary
         assert (compared.sample, compared.note, compared.dials_deg) == (sample, "by clicks", turned.dials_deg)
 
+    by_sample = Path("campaigns/sweep/figures/scores-by-sample-or-state.csv").read_text(encoding="utf-8")
+    assert "LP2 +30°,Sample or state,soft," in by_sample
+
     person.press("Ctrl+8")
     results, table = window.results, window.results.table
     person.until(lambda: table.shown.rows)
@@ -67,6 +70,8 @@ def test_two_samples_and_a_sweep_of_lp2_go_from_a_file_to_an_overlay(person):
     person.click(results.overlay)
     person.wait()
     assert sorted(layer.result.sample for layer in results.view.overlay.layers) == ["ring", "ring", "soft", "soft"]
+    for layer in results.view.overlay.layers:
+        assert ("without the dial offset" in layer.psf_origin) == ("LP2" in layer.result.name)
 
 
 def test_samples_are_listed_on_the_bench_page(person):
