@@ -92,7 +92,7 @@ def overview(comparison):
         ),
         "Compare": (
             simulated,
-            f"The simulation: SSIM {compared.ssim_mean:.2f},\nand {compared.shuffled_ssim_mean:.2f} for unrelated pairs",
+            f"The simulation: SSIM {compared.ssim_mean:.2f},\nand {compared.shuffled_ssim_mean:.2f} if shuffled",
         ),
         "Audit": (found.restored[0, 0], f"An attacker restores at least\n{side} × {side} effective pixels"),
     }

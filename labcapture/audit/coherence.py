@@ -7,12 +7,14 @@ import cv2
 import numpy as np
 from scipy import fft
 
-from labcapture.audit.scenes import batches, hann
+from labcapture.audit.scenes import batches, hann, ring_means
 from labcapture.runtime.parallel import map_in_threads
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.progress import Progress
 
 _NEIGHBOURS = 9
+_ENDED = 0.3
+_FLAT_NOISE_PER_SAMPLE = 0.35  # cycles; above this, interpolation lowers the noise too
 _MIN_PAIRS_FOR_NEIGHBOURS = 30
 _SIGNIFICANT = 2.0  # in units of 1 / pairs, for a mean over 5 x 5 frequencies; noise alone gives 0.4 RMS
 
@@ -23,7 +25,8 @@ class Coherence:
 
     squared: Floats
     transfer: Array
-    capture_to_source: Floats  # the ratio of their powers
+    capture_power: Floats
+    source_power: Floats
     shape: tuple[int, int]
 
     @property
@@ -36,6 +39,19 @@ class Coherence:
         rows, columns = (np.fft.fftfreq(side, 1 / side) for side in self.shape)
         cycles = np.hypot(rows[:, None], columns)
         return float(self.whole(self.squared)[(cycles > 0) & (cycles < 2.3)].mean())
+
+    def unexplained_fall(self, grain_px: float) -> float:
+        """How much the unexplained power falls in the octave after the coherence ends.
+
+        Noise gives about 1. Detail that is present, but not where its source has it, gives a photograph's 5.
+        """
+        coherence, left = (
+            ring_means(self.whole(one)) for one in (self.squared, self.capture_power * (1 - self.squared))
+        )
+        flat_below = int(_FLAT_NOISE_PER_SAMPLE / grain_px * max(self.shape))
+        end = 2 + int(np.argmax(np.append(coherence[2:], 0) < _ENDED))
+        band = np.arange(end, min(end + end // 4 + 2, flat_below // 2))
+        return float(left[band].sum() / max(left[2 * band].sum(), 1e-30)) if len(band) else 1.0
 
     @property
     def psf(self) -> Floats:
@@ -59,7 +75,7 @@ def measure_coherence(
         return sources[[line - 1, line, (line + 1) % shape[0]]]
 
     found = map_in_threads(lambda line: _one_line(neighbours(line), captures[line]), lines)
-    squared, transfer, ratio = map(np.array, zip(*found, strict=True))
+    squared, transfer, capture_power, source_power = map(np.array, zip(*found, strict=True))
     wrapped = np.pad(squared, [(2, 2), (0, 0)], "wrap")
     significant = cv2.blur(wrapped, (5, 5))[2:-2] > _SIGNIFICANT / len(rows)
     if len(rows) >= _MIN_PAIRS_FOR_NEIGHBOURS:
@@ -68,7 +84,7 @@ def measure_coherence(
         better = map_in_threads(lambda at: _with_neighbours(neighbours(at), captures[at], low[at]), lines_low)
         for line, values in zip(lines_low, better, strict=True):
             squared[line, low[line]] = values
-    return Coherence(squared, transfer * significant, ratio, shape)
+    return Coherence(squared, transfer * significant, capture_power, source_power, shape)
 
 
 def _spectra(
@@ -92,7 +108,7 @@ def _spectra(
     return sources, captures
 
 
-def _one_line(around: Array, capture: Array) -> tuple[Floats, Array, Floats]:
+def _one_line(around: Array, capture: Array) -> tuple[Floats, Array, Floats, Floats]:
     """A pair's product with itself would add 1 / pairs at every frequency, so only different pairs are multiplied."""
     along = around[1] / 2 - (around[0] + around[2]) / 4
     source = along[1:-1] / 2 - (along[:-2] + along[2:]) / 4  # the Hann window
@@ -101,7 +117,7 @@ def _one_line(around: Array, capture: Array) -> tuple[Floats, Array, Floats]:
     own = np.vecdot(of_source, of_capture).astype(float) * pairs / (pairs - 1)
     source_power, capture_power = (one.sum(-1, dtype=float) + 1e-30 for one in (of_source, of_capture))
     squared = (abs(cross) ** 2 - own) / np.maximum(source_power * capture_power - own, 1e-60)
-    return squared.clip(-1, 1), cross / source_power, capture_power / source_power
+    return squared.clip(-1, 1), cross / source_power, capture_power, source_power
 
 
 def _with_neighbours(around: Array, capture: Array, wanted: Array) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import fft
 
 from labcapture.audit import measure
-from labcapture.audit.scenes import Scenes, frequencies
+from labcapture.audit.scenes import Scenes, ring_means
 from labcapture.audit.summary import Figures
 from labcapture.data.noise_record import Noise
 from labcapture.optics.noise import with_noise
@@ -45,10 +45,7 @@ def examine(name: str, psf: Floats, light: float | None, scenes: Scenes, noise: 
 
 def curves(squared_mtf: Floats, ratios: Floats) -> tuple[Floats, Floats]:
     """The RMS over each ring of frequencies, and the noise floor. They are NaN where there is no signal."""
-    rings = np.rint(frequencies(ratios.shape) * max(ratios.shape)).astype(int).ravel()
-    counts = np.bincount(rings)[: max(ratios.shape) // 2 + 1]
-    mtf, ratio = (np.bincount(rings, one.ravel())[: len(counts)] / counts for one in (squared_mtf, ratios))
-    mtf, ratio = (np.where(one > 0, one, np.nan) for one in (mtf, ratio))
+    mtf, ratio = (np.where(one > 0, one, np.nan) for one in map(ring_means, (squared_mtf, ratios)))
     return np.sqrt(mtf), np.sqrt(mtf / ratio)
 
 

@@ -143,7 +143,7 @@ def _of_optics(
 def _of_pairs(images: ImageSet, captured: ImageSet, allow_partial: bool, progress: Progress) -> _Audited:
     pairs = PairAudit(images, captured, allow_partial, progress)
     own = Provenance(findings=tuple(pairs.findings()), inputs={"lab": captured.content.fingerprint})
-    values: dict[str, Any] = {"method": "pairs", "images": len(pairs.rows)}
+    values: dict[str, Any] = {"method": "pairs", "images": pairs.count}
     if noise := pairs.noise():
         values["camera"] = "The plain optics are given the noise and the sampling that the captured set records."
     else:

@@ -48,7 +48,8 @@ class Lowpass:
         return (
             f"The design leaves {self.effective_px:.0f} effective pixels, where a defocus of {self.blur_px:.0f} px "
             f"leaves {self.defocus_effective_px:.0f}. Its contrast at {measure.COARSE_CYCLES} cycles across the image "
-            f"is {self.contrast:.2f}, and it passes {self.light:.0%} of the light."
+            f"is {self.contrast:.2f}, and it passes {self.light:.0%} of the light. These figures are without "
+            "fabrication error; `audit` gives the tolerances."
         )
 
 
@@ -85,7 +86,9 @@ def design_lowpass(
     blur_px = product / max(effective_px, 1e-9) if effective_px is not None else blur_px or 0
     if not BLURS_PX[0] <= blur_px <= BLURS_PX[1]:
         sides = f"{product / BLURS_PX[1]:.0f} to {product / BLURS_PX[0]:.0f} effective pixels"
-        raise InputError(f"The blur must be {BLURS_PX[0]} to {BLURS_PX[1]} px, which leaves about {sides}.")
+        raise InputError(
+            f"That is out of range: a design has a blur of {BLURS_PX[0]} to {BLURS_PX[1]} px, or about {sides}."
+        )
     for _ in range(_TRIES):
         design = _optimised(geometry, blur_px, scenes, noise, phase_error_rad, seed, progress)
         made = _measured(design, blur_px, scenes, noise, progress)

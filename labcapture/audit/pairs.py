@@ -7,8 +7,8 @@ import numpy as np
 from labcapture.audit import measure
 from labcapture.audit.captures import in_source_frame, pair_with_source
 from labcapture.audit.coherence import measure_coherence
-from labcapture.audit.examine import Examined, curves, restored
-from labcapture.audit.scenes import planes, read_finite, sampled_rows
+from labcapture.audit.examine import Examined, restored
+from labcapture.audit.scenes import planes, read_finite, ring_means, sampled_rows
 from labcapture.audit.summary import PAIRING, Figures
 from labcapture.data.imageset import ImageSet
 from labcapture.data.noise_record import Noise
@@ -21,6 +21,8 @@ from labcapture_hardware.base.progress import Progress
 MIN_PAIRS, ENOUGH_PAIRS = 8, 30
 _BYTES_PER_PIXEL = 3  # as `sampled_rows` counts them: 682 pairs of 256 px are held in 360 MB
 _UNRELATED, _RELATED = 0.2, 0.75
+_MAX_FALL = 3.0
+_MAX_CONTRAST = 1.03
 
 
 class PairAudit:
@@ -29,10 +31,13 @@ class PairAudit:
     def __init__(self, source: ImageSet, captured: ImageSet, allow_partial: bool, progress: Progress) -> None:
         self._source, self._captured, self._shape = source, captured, (source.shape[0], source.shape[1])
         self._in_source, self._in_captured = pair_with_source(source, captured, allow_partial)
-        pairs = len(self._in_source)
-        if pairs < MIN_PAIRS:
-            raise InputError(f"An audit needs {MIN_PAIRS} pairs or more, and there are {pairs}.", "Capture 200.")
-        rows = sampled_rows(pairs, _BYTES_PER_PIXEL * self._shape[0] * self._shape[1])
+        # A repeated capture repeats its noise, which would count as signal.
+        rows = np.sort(np.unique(captured.content.digests[self._in_captured], return_index=True)[1])
+        if len(rows) < MIN_PAIRS:
+            cause = f"An audit needs {MIN_PAIRS} pairs or more with different captures, and there are {len(rows)}."
+            raise InputError(cause, "Capture 200.")
+        rows = rows[sampled_rows(len(rows), _BYTES_PER_PIXEL * self._shape[0] * self._shape[1])]
+        self.count = len(rows)
         self.shown, self.rows = _examples_apart(rows)
         self.coherence = measure_coherence(self._read, self.rows, self._shape, progress)
         if self.coherence.coarsest < _UNRELATED or self.coherence.psf.sum() <= 0:
@@ -47,10 +52,10 @@ class PairAudit:
         found, psf = self.coherence, self.coherence.psf
         contrast = measure.coarse_contrast(psf, self._shape)
         figures = Figures(name="These captures", effective_px=found.effective_px, contrast=contrast)
-        signal = found.whole(found.squared * found.capture_to_source) / psf.sum() ** 2
+        gain = found.capture_power / found.source_power / psf.sum() ** 2
         # A ring's mean coherence is far less noisy than one frequency's.
-        mtf, total = (curves(one, np.ones_like(one))[0] for one in (signal, found.whole(found.capture_to_source)))
-        floor = np.sqrt(np.maximum((total / psf.sum()) ** 2 - np.nan_to_num(mtf) ** 2, 1e-12))
+        signal, total = (ring_means(found.whole(one)) for one in (found.squared * gain, gain))
+        mtf, floor = np.sqrt(np.where(signal > 0, signal, np.nan)), np.sqrt(np.maximum(total - signal.clip(0), 1e-12))
         sources, captures = (one[:, None] for one in self._read(self.shown))
         return Examined(figures, mtf, floor, *restored(psf, captures, sources)), sources
 
@@ -58,19 +63,32 @@ class PairAudit:
         """That which the set records, for images whose white is 1."""
         made, white = self._captured.provenance, float(self.coherence.psf.sum())
         if made.kind == "lab":
-            return lab_noise(made.lab, self._captured.shape[1], 1 / white)
+            with_halo_px = self._shape[1] * (1 + 2 * made.lab.halo_px / made.lab.source_px) if made.lab else 0
+            return lab_noise(made.lab, round(with_halo_px), 1 / white)
         noise = missing_noise(made) or made.noise
         return noise and noise.scaled(1 / white)
 
     def findings(self) -> Iterator[Finding]:
-        if (coarsest := self.coherence.coarsest) < _RELATED:
+        noise, found = self.noise(), self.coherence
+        if (coarsest := found.coarsest) < _RELATED:
             detail = (
                 f"Even at the coarsest scale the sources explain only {coarsest:.0%} of the captures. They may be "
                 "mirrored, rotated or wrongly paired, or the blur is very wide. A low figure then shows no privacy."
             )
             remedy = "Check the pairs, or audit the PSF or a fitted twin."
             yield Finding(PAIRING, "unclear", "Pairs", detail, remedy, value=coarsest, limit=_RELATED)
-        if (pairs := len(self.rows)) < ENOUGH_PAIRS:
+        elif (fall := found.unexplained_fall(noise.grain_px if noise else 1)) > _MAX_FALL:
+            detail = (
+                "The captures hold detail above the noise that one PSF does not explain. They may be shifted, rotated "
+                "or scaled against their sources, or differ in exposure. A low figure then shows no privacy."
+            )
+            remedy = "Check the registration, and that all captures have one scale. Or audit the PSF or a fitted twin."
+            yield Finding(PAIRING, "unclear", "Pairs", detail, remedy, value=fall, limit=_MAX_FALL)
+        elif (contrast := measure.coarse_contrast(found.psf, self._shape)) > _MAX_CONTRAST:
+            detail = f"The captures have {contrast:.2f} times their sources' coarse contrast, which no optics give."
+            remedy = "Check that the source is the sharp set, and that the captures were not scaled one by one."
+            yield Finding(PAIRING, "unclear", "Pairs", detail, remedy, value=contrast, limit=_MAX_CONTRAST)
+        if (pairs := self.count) < ENOUGH_PAIRS:
             detail = f"With only {pairs} pairs the figure is uncertain, and reads low behind a wide blur."
             yield Finding("few-pairs", "warning", "Pairs", detail, "Capture 200.", value=pairs, limit=ENOUGH_PAIRS)
 

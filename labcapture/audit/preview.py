@@ -8,7 +8,7 @@ import skimage
 
 from labcapture.audit.examine import examine
 from labcapture.audit.measure import effective_px_of
-from labcapture.audit.plain_optics import circular_psf, defocus_with
+from labcapture.audit.plain_optics import circular_psf, defocus_with, identifies_blur
 from labcapture.audit.scenes import typical_scenes
 from labcapture.audit.summary import Figures
 from labcapture.data.images import read_image, resize, to_grey
@@ -34,7 +34,7 @@ class DesignPreview:
     blurred: Floats
     restored: Floats
     figures: Figures
-    defocus_effective_px: float  # at the same coarse contrast
+    defocus_effective_px: float | None  # at the same coarse contrast, if that identifies a blur
     mtf: Floats  # as in `Examined`
     noise_floor: Floats
 
@@ -45,6 +45,7 @@ def preview_design(design: Path | str, image: Path | int = 0, progress: Progress
     psf = cached_psf(loaded, progress=progress).psf
     found = examine(str(design), psf, float(psf.sum()), scenes, noise, source[None, None])
     diameter_px = defocus_with(found.figures.contrast, loaded.pixel_pitch(), scenes.shape)
+    plain_px = effective_px_of(circular_psf(loaded.pixel_pitch(), diameter_px, scenes.shape), scenes, noise)
     radius_px, centre = round(float(encircled_radius_px(psf, 0.9))), len(psf) // 2
     reach_px = min(max(3 * radius_px // 2, 8), centre)
     return DesignPreview(
@@ -56,9 +57,7 @@ def preview_design(design: Path | str, image: Path | int = 0, progress: Progress
         blurred=found.captures[0, 0],
         restored=found.restored[0, 0],
         figures=found.figures,
-        defocus_effective_px=effective_px_of(
-            circular_psf(loaded.pixel_pitch(), diameter_px, scenes.shape), scenes, noise
-        ),
+        defocus_effective_px=plain_px if identifies_blur(found.figures.contrast) else None,
         mtf=found.mtf,
         noise_floor=found.noise_floor,
     )

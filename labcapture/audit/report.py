@@ -15,7 +15,7 @@ from labcapture.runtime.results import REPORT_FILE
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.tables import write_table
 
-SPECTRUM = "spectrum.csv"
+SPECTRUM = "audit-mtf.csv"  # also marks the folder as an audit
 _PICTURE_PX = 320
 
 

@@ -79,6 +79,13 @@ def frequencies(shape: tuple[int, ...]) -> Floats:
     return np.asarray(np.hypot(np.fft.fftfreq(shape[0])[:, None], np.fft.fftfreq(shape[1])))
 
 
+def ring_means(values: Floats) -> Floats:
+    """Of the values of an FFT, for each whole number of cycles across the image."""
+    rings = np.rint(frequencies(values.shape) * max(values.shape)).astype(int).ravel()
+    kept = slice(max(values.shape) // 2 + 1)
+    return np.asarray(np.bincount(rings, values.ravel())[kept] / np.bincount(rings)[kept])
+
+
 def hann(shape: tuple[int, ...]) -> Floats:
     """Periodic, so that an image's mean reaches only the nearest frequencies."""
     return np.outer(*(np.hanning(side + 1)[:-1] for side in shape[:2])).astype(np.float32)

@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
+from labcapture.audit.plain_optics import identifies_blur
 from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.settings import Settings, SettingsFile
 
@@ -64,12 +65,13 @@ class AuditSummary(Figures, SettingsFile):
         amount = f"as much as a sharp picture of {side} × {side} pixels, out of {size}"
         if self.lower_bound:
             return f"From one of these captures an attacker can recover at least {amount}."
+        sentence = f"From one frame an attacker who knows the optics can recover {amount}"
+        if not identifies_blur(self.contrast):
+            return f"{sentence}."
         ratio = self.effective_px / self.defocus.effective_px
         than = "about the same as" if abs(ratio - 1) < _SAME_WITHIN else "more than" if ratio > 1 else "less than"
-        return (
-            f"From one frame an attacker who knows the optics can recover {amount}, which is {than} through plain "
-            f"defocus of the same coarse contrast ({self.defocus.effective_px:.0f})."
-        )
+        plain = f"plain defocus of the same coarse contrast ({self.defocus.effective_px:.0f})"
+        return f"{sentence}, which is {than} through {plain}."
 
     @property
     def rows(self) -> tuple[Figures, ...]:
@@ -95,8 +97,17 @@ class AuditSummary(Figures, SettingsFile):
                 "From captures the figure is a lower bound, for this exposure and sampling. More light, a finer camera "
                 "or averaged frames reveal more."
             )
+        if not identifies_blur(self.contrast):
+            found.append(
+                f"Many blurs have a coarse contrast of {self.contrast:.2f}, so the plain optics are no close match."
+            )
         if self.bench_effective_px is not None:
-            found.append(f"With the twin's own noise and sampling, one frame leaves {self.bench_effective_px:.0f} px.")
+            found.append(
+                f"With the twin's own noise and sampling, one frame leaves {self.bench_effective_px:.0f} px. A twin "
+                "knows only the detail that its bench resolved, so a finer camera may recover more than either figure."
+            )
+        if self.colour and self.leak:
+            found.append(f"The tolerances are for grey images, which leave {self.leak.effective_px[0]:.0f} px.")
         for name, tolerance, form in (
             ("phase error", self.phase_error_rad, "{:.2f} rad RMS"),
             ("sharp leak", self.leak, "{:.2%}"),

@@ -16,6 +16,7 @@ from labcapture.calibrate import named_sample, predicted_psf
 from labcapture.data.images import resize, to_dmd_grey, to_grey
 from labcapture.data.imageset import ImageSet, open_set
 from labcapture.learning.inputs.loader import MEAN_LEVEL
+from labcapture.learning.models.classifier import LABEL
 from labcapture.learning.predict import TrainedModel, load_model
 from labcapture.learning.shown import DemoChoice, DemoFrame, Guess
 from labcapture.optics.wiener import Wiener
@@ -54,6 +55,8 @@ def demonstrate(
     with open_set(dataset) as images:
         images.check_depth()
         row = choice.row_in(images.ids)
+        predicted = {model.classifier.card.column for model in models.values()} or {LABEL}
+        columns = [texts for name, texts in images.columns.items() if name in predicted]
         with (
             Probe(bench, _calibrated(bench, sample, progress), progress) as probe,
             _one_core_each(len(models)) as pool,
@@ -78,7 +81,7 @@ def demonstrate(
                 yield DemoFrame(
                     row=shown,
                     id=images.ids[shown],
-                    label=images.labels[shown],
+                    label=", ".join(filter(None, (texts[shown] for texts in columns))),
                     source=camera.source(shown),
                     capture=last,
                     restored=restored,

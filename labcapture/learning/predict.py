@@ -24,7 +24,14 @@ from labcapture_hardware.base.findings import Finding, carried
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.tables import write_table
 
+_MAX_MEAN, _MAX_CHANNELS = 4.0, 4  # beyond them, the images are bytes or have their channels last
 _MIN_IMAGES_FOR_GAIN = 20  # the mean level of fewer images is that of their content, not of their exposure
+_GREY = Finding(
+    "grey-images",
+    "warning",
+    "Colour",
+    "The model was trained on colour images and these are grey, so its labels are less reliable than its test showed.",
+)
 
 
 class TrainedModel(nn.Module):
@@ -39,9 +46,16 @@ class TrainedModel(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         images = images[:, None] if images.ndim == 3 else images
-        if images.ndim != 4 or images.shape[1] not in (1, 3) or not images.is_floating_point():
+        if (
+            images.ndim != 4
+            or images.shape[1] not in (1, 3)
+            or min(images.shape[2:]) <= _MAX_CHANNELS
+            or not images.is_floating_point()
+        ):
             given = f"{images.dtype} of shape {tuple(images.shape)}"
             raise InputError(f"The model takes floats from 0 to 1, of shape (N, 1 or 3, H, W), and was given {given}.")
+        if images.numel() and float(images.detach().mean()) > _MAX_MEAN:
+            raise InputError("The model takes floats from 0 to 1, and these are far larger.", "Divide them by 255.")
         channels = images if self.classifier.card.colour else images.mean(1, keepdim=True)
         logits: Tensor = self.classifier(channels.float() * self.gain)
         return logits
@@ -83,7 +97,8 @@ def predict(
 ) -> Predicted:
     """Label every image of a set or a folder, and write them to the CSV file `out` if it is given.
 
-    The set's brightness and noise are treated as in `evaluate_classifier`.
+    As in `evaluate_classifier`, the whole set gets one gain, to the mean level of photographs, and a noise-free
+    simulation gets noise. Fewer than 20 images get the gain of the model's training.
     """
     progress = progress or Progress()
     if out:
@@ -98,8 +113,11 @@ def predict(
         loader.gain, trained.gain = loader.gain if len(images) >= _MIN_IMAGES_FOR_GAIN else card.gain, 1.0
         probabilities = loader.apply(trained, rows).double().softmax(1).numpy()
         seen = seen_in_training(trained.classifier, images, rows, scored=False)
+        grey = [_GREY] if card.colour and len(images.shape) == 2 else []
         made = images.provenance.inheriting(card.provenance)
-        found = Predicted(images.ids, card.classes, probabilities, carried(made.findings, seen), made.simulated_bench)
+        found = Predicted(
+            images.ids, card.classes, probabilities, carried(made.findings, seen, grey), made.simulated_bench
+        )
     columns = {"id": found.ids, "predicted": found.labels, "probability": probabilities.max(axis=1).round(6).tolist()}
     columns |= {"score": probabilities[:, 1].round(6).tolist()} if card.task == "person" else {}
     if out and compute.rank == 0:

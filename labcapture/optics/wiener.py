@@ -27,7 +27,11 @@ class Wiener:
         frame = np.pad(np.ones((height, width), np.float32), self._margins)
         point = np.zeros_like(frame)
         point[height, width] = 1
-        blurs = [Blur(kernel / kernel.sum(), frame.shape) for kernel in kernels]
+        to_grey = psf.reshape(len(kernels), -1).sum(1)  # each colour's response, which would tint the result
+        blurs = [
+            Blur(one / one.sum() * gain, frame.shape)
+            for one, gain in zip(kernels, to_grey / to_grey.mean(), strict=True)
+        ]
         spread, self._white = (np.stack([blur(scene) for blur in blurs]) for scene in (point, frame))
         squared = np.fft.fftfreq(2 * height)[:, None] ** 2 + np.fft.rfftfreq(2 * width) ** 2
         self._frequencies = (squared + _FLAT_BELOW**2).astype(np.float32)

@@ -15,7 +15,7 @@ MAX_DEPTH, MAX_FOLDERS = 8, 50_000
 # The modules that write these files are too slow to import at start-up.
 SET, RUN, COMPARISON, TWIN = "set.yaml", "run.yaml", "shuffled.csv", "twin.yaml"
 STUDY, METRICS, SUMMARY, OVERLAY = "study.json", "metrics.json", "summary.json", "overlay.json"
-DESIGN, MODEL, SPECTRUM = "design.yaml", "model.safetensors", "spectrum.csv"
+DESIGN, MODEL, SPECTRUM = "design.yaml", "model.safetensors", "audit-mtf.csv"
 
 # Each kind's marker. A name that other programs use too counts only beside one of the files after it.
 _MARKERS: dict[Kind, tuple[str, ...]] = {

@@ -6,12 +6,14 @@ import pytest
 import tifffile
 import torch
 from hypothesis import given, strategies as st
+from scipy import ndimage
 from scipy.signal import fftconvolve
 
 import labcapture.api as lc
 from labcapture.audit import measure
 from labcapture.audit.penalty import Recoverable
 from labcapture.audit.plain_optics import CLEAR, circular_psf, defocus_design, defocus_with, iris_with
+from labcapture.audit.report import SPECTRUM
 from labcapture.audit.scenes import measure_scenes, typical_scenes
 from learning.toys import codes, save_set
 
@@ -28,7 +30,7 @@ PSFS = {
 @pytest.fixture(autouse=True)
 def no_figures(request, monkeypatch):
     if "report" not in request.node.name:
-        monkeypatch.setattr("labcapture.audit.job.write_report", lambda folder, *_: (folder / "spectrum.csv").touch())
+        monkeypatch.setattr("labcapture.audit.job.write_report", lambda folder, *_: (folder / SPECTRUM).touch())
 
 
 @pytest.fixture(scope="module")
@@ -118,6 +120,20 @@ def test_a_noise_free_simulation_gets_its_noise_and_a_halo_is_cropped(scenes):
     record = lc.LabRecord(run="run", sequence="fast", state="obscured", dmd_mode="video", source_px=64, halo_px=5)
     lab = stored("lab", np.pad(captured(scenes, PSFS["gaussian"]), [(0, 0), (5, 5), (5, 5)]), kind="lab", lab=record)
     assert lc.audit_set("source", "b", lab=lab).effective_px == pytest.approx(expected, rel=0.05)
+
+
+@pytest.mark.parametrize("fault", ["shifted", "rotated", "repeated", "none"])
+def test_sharp_captures_that_are_out_of_place_do_not_look_private(scenes, fault):
+    shifts = np.random.default_rng(4).integers(-3, 4, (len(scenes), 2))
+    images = {
+        "shifted": np.array([np.roll(one, shift, (0, 1)) for one, shift in zip(scenes, shifts, strict=True)]),
+        "rotated": ndimage.rotate(scenes, 12, (1, 2), reshape=False, order=1, mode="reflect"),
+    }.get(fault, scenes)
+    rows = np.arange(len(scenes)) % (40 if fault == "repeated" else len(scenes))
+    lab = stored("lab", captured(images, np.ones((1, 1)))[rows], kind="lab")
+    found = lc.audit_set(stored("source", scenes[rows]), "audit", lab=lab)
+    assert ("cannot tell" in found.answer) == (fault in ("shifted", "rotated"))
+    assert found.images == len(set(rows))
 
 
 def test_the_report_of_plain_folders_says_when_it_cannot_tell(scenes):

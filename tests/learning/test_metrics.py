@@ -60,7 +60,13 @@ def test_the_defocus_curve_gives_its_lowest_accuracy_at_the_designs_ap():
 
 @pytest.mark.parametrize(
     ("design", "outcome"),
-    [((0.8, 0.3), "better"), ((0.8, 0.7), "worse"), ((0.8, 0.49), "undecided"), ((0.3, 0.02), "out of range")],
+    [
+        ((0.8, 0.3), "better"),
+        ((0.8, 0.7), "worse"),
+        ((0.8, 0.49), "undecided"),
+        ((0.3, 0.02), "out of range"),
+        ((0.99, 0.8), "undecided"),
+    ],
 )
 def test_each_outcome_of_the_verdict(design, outcome):
     scatter = np.random.default_rng(0).normal(0, 0.02, (4, 2, 200)) * (np.arange(200) > 0)
@@ -71,16 +77,17 @@ def test_each_outcome_of_the_verdict(design, outcome):
 def test_an_attacker_near_chance_gives_no_verdict():
     scatter = np.random.default_rng(0).normal(0, 0.02, (3, 2, 200)) * (np.arange(200) > 0)
     points = np.array([(0.8, 0.1), (0.9, 0.3), (0.5, 0.28)])[..., None] + scatter
-    assert compare_with_defocus(points[0], points[1:], chance=0.2).outcome == "better"
-    verdict = compare_with_defocus(points[0], points[1:], chance=0.28)
+    assert compare_with_defocus(points[0], points[1:], chance=(0.3, 0.2)).outcome == "better"
+    verdict = compare_with_defocus(points[0], points[1:], chance=(0.3, 0.28))
     assert (verdict.outcome, "near chance" in str(verdict)) == ("undecided", True)
+    assert "the task is near chance" in str(compare_with_defocus(points[0], points[1:], chance=(0.89, 0.2)))
 
 
 def test_a_design_that_can_be_restored_loses_its_lead():
     def verdict(design, defocus):
         views = {"unobscured": [(0.9, 0.6)], "simulated": design, "defocus": defocus}
         resampled = {name: np.repeat(np.array(scores)[..., None], 9, axis=2) for name, scores in views.items()}
-        return Tradeoff(resampled, {}, ["unobscured", "defocus"], {"accuracy": 0.1}).verdict
+        return Tradeoff(resampled, {}, ["unobscured", "defocus"], {"ap": 0.3, "accuracy": 0.1}).verdict
 
     assert "lead is +20.0 points" in str(verdict([(0.8, 0.3)], [(0.7, 0.4)]))
     assert "lead is -5.0 points" in str(verdict([(0.8, 0.3), (0.7, 0.55)], [(0.7, 0.4), (0.6, 0.3)]))

@@ -85,7 +85,7 @@ def test_results_in_a_campaign_are_sorted_and_filtered():
     for name, day, pixels in (("b", 1, 9.5), ("a", 3, 100.0), ("c", 2, 22.0)):
         created = datetime(2001, 1, day).astimezone().isoformat()
         save_json(f"night/audits/{name}/summary.json", effective_px=pixels, created=created, sample=f"Chip-{day % 2}")
-        Path(f"night/audits/{name}/spectrum.csv").touch()
+        Path(f"night/audits/{name}/audit-mtf.csv").touch()
 
     def names(**options):
         return "".join(result.name[-1] for result in lc.list_results(**options))

@@ -125,7 +125,8 @@ class DesignPage(Page):
         panel.show_preview(preview, self.logarithmic.isChecked())
         self.mtf.clear()
         shown = [one.preview for one in self.panels if one.preview]
-        names = [Path(one.figures.name).parent.name or Path(one.figures.name).stem for one in shown]
+        paths = [Path(one.figures.name) for one in shown]
+        names = [(path.stem == "design" and path.parent.name) or path.stem for path in paths]
         for name, one in zip(names if len(set(names)) == len(names) else ("left", "right"), shown, strict=True):
             self.mtf.draw(name, range(1, len(one.mtf)), one.mtf[1:])
         if shown:

@@ -56,7 +56,8 @@ class DesignPanel(QFrame):
         light = f"It passes {figures.light:.0%} of the light, and 90% of that falls within {preview.radius_px} px."
         self._about.setText(f"{'A placeholder. ' * design.stand_in}{size}.\n{light}")
         self.side.set(f"{figures.effective_px:.0f} px", f"{figures.averaged_effective_px:.0f} from 100 frames")
-        self._defocus.set(f"{preview.defocus_effective_px:.0f} px", f"of the same contrast, {figures.contrast:.2f}")
+        plain = "no close match" if preview.defocus_effective_px is None else f"{preview.defocus_effective_px:.0f} px"
+        self._defocus.set(plain, f"of the same contrast, {figures.contrast:.2f}")
         self.blurred.set(preview.blurred, "As captured")
         self.restored.set(preview.restored, "Restored by a Wiener filter")
         unit = preview.psf / preview.psf.max()

@@ -58,7 +58,7 @@ def _category_losses(conditions: list[Condition], colour: bool) -> Chart:
         means = [float(task.log_losses()[task.categories == name].mean()) for name in names]
         at = positions + (number + 0.5) * width - 0.4
         losses.bar(at, means, width, color=COLOURS[condition.name], label=condition.title)
-        if condition.name in _PAPER_LOSS and "person" in names and not colour:
+        if condition.name in _PAPER_LOSS and condition.paper and "person" in names and not colour:
             label = "The paper" if condition.name == "simulated" else None
             losses.plot(at[names == "person"], _PAPER_LOSS[condition.name], "kD", fillstyle="none", label=label)
         rows += [[condition.name, *row] for row in zip(names.tolist(), counts.tolist(), means, strict=True)]
@@ -77,7 +77,7 @@ def _task_class_losses(conditions: list[Condition], colour: bool) -> Chart:
     for condition in conditions:
         losses = np.sort(condition.task.log_losses()[condition.task.positive])
         percentiles = 100 * np.arange(1, len(losses) + 1) / len(losses)
-        paper = "" if colour else f" (paper {_PAPER_DETECTED[condition.name]:.0%})"
+        paper = "" if colour or not condition.paper else f" (paper {_PAPER_DETECTED[condition.name]:.0%})"
         label = f"{condition.title}: {np.mean(losses < math.log(2)):.0%} detected{paper}"
         axes.plot(percentiles, losses, color=COLOURS[condition.name], label=label)
         rows += [[condition.name, *row] for row in zip(percentiles.tolist(), losses.tolist(), strict=True)]

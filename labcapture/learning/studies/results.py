@@ -10,17 +10,19 @@ import numpy as np
 
 from labcapture.audit.measure import effective_px_of
 from labcapture.audit.pairs import PairAudit
-from labcapture.audit.plain_optics import defocus_design
+from labcapture.audit.plain_optics import circular_psf, defocus_design
 from labcapture.audit.scenes import measure_scenes
 from labcapture.data.copies import SPLIT_OVERLAP
 from labcapture.data.imageset import ImageSet
 from labcapture.data.provenance import Provenance
 from labcapture.learning.inputs.reader import noise_used
+from labcapture.learning.inputs.targets import goal_of
 from labcapture.learning.models.backbones import TINY
 from labcapture.learning.result import TrainingResult, new_result, read_result
 from labcapture.learning.scoring.metrics import resample_counts
 from labcapture.learning.scoring.predictions import Predictions, read_predictions
 from labcapture.learning.scoring.seen import NAME_SEEN, SEEN, checked_provenance, without_overlap
+from labcapture.learning.settings import Classification
 from labcapture.learning.studies.file import Study
 from labcapture.learning.studies.lab import lab_findings
 from labcapture.learning.studies.probes import Truth, read_probes
@@ -133,13 +135,22 @@ class StudyResults:
         source, design = self.sets["unobscured"], load_design(self._out / DESIGN)
         scenes, noise, size_px = measure_scenes(source), self.study.sensor.noise(), psf_size(source.shape)
         psfs = {defocus_name(px): cached_psf(defocus_design(design, px), size_px).psf for px in self.defocus}
+        psfs["unobscured"] = circular_psf(design.pixel_pitch(), 0, scenes.shape)
         psfs["simulated"] = cached_psf(design, size_px, self.colour).psf
         found: dict[str, float | None] = dict.fromkeys(self._optics)
         found |= {name: effective_px_of(psf, scenes, noise) for name, psf in psfs.items()}
         for name in found.keys() & {"lab", "reference"}:
             with suppress(InputError):  # the pairs cannot tell
-                found[name] = PairAudit(source, self.sets[name], False, Progress()).coherence.effective_px
+                pairs = PairAudit(source, self.sets[name], False, Progress())
+                found[name] = None if any(pairs.findings()) else pairs.coherence.effective_px
         return found
+
+    @property
+    def has_papers_task(self) -> bool:
+        """The paper's scores are no reference for other classes."""
+        return all(
+            goal_of(self.study.classifier, task) == goal_of(Classification(), task) for task in ("person", "attacker")
+        )
 
     @property
     def _optics(self) -> list[str]:
@@ -195,7 +206,7 @@ class StudyResults:
         folders = [self._out / "models" / f"{name}-{task}" for task in ("person", "attacker")]
         task, attacker = map(read_result, folders)
         self._steps += [task, attacker]
-        paper = (_PAPER_COLOUR if self.colour else _PAPER_GREY).get(name)
+        paper = (_PAPER_COLOUR if self.colour else _PAPER_GREY).get(name) if self.has_papers_task else None
         row = {
             "title": title,
             "ap": task["ap"],

@@ -18,12 +18,14 @@ class Verdict:
     interval: tuple[float, float]
     outcome: Literal["better", "worse", "undecided", "out of range"]
     attacker_near_chance: bool = False  # even on unobscured images
+    task_near_chance: bool = False
 
     def __str__(self) -> str:
-        if self.attacker_near_chance:
+        if self.attacker_near_chance or self.task_near_chance:
+            who, effect = ("attacker", "hide") if self.attacker_near_chance else ("task", "cost it")
             return (
-                "Even on unobscured images the attacker is near chance, so this study cannot tell what any optics "
-                "hide. Use more images, fewer classes, or a pre-trained backbone."
+                f"Even on unobscured images the {who} is near chance, so this study cannot tell what any optics "
+                f"{effect}. Use more images, fewer classes, or a pre-trained backbone."
             )
         low, high = (100 * end for end in self.interval)
         details = (
@@ -57,7 +59,7 @@ class Tradeoff:
         if len(self.curve) < 2:
             return None
         design, *curve = (self.views[name].max(axis=0) for name in ("simulated", *self.curve))
-        return compare_with_defocus(design, np.array(curve), self.chance["accuracy"])
+        return compare_with_defocus(design, np.array(curve), (self.chance["ap"], self.chance["accuracy"]))
 
     @cached_property
     def rows(self) -> dict[str, dict[str, Any]]:
@@ -87,18 +89,19 @@ def accuracy_at(ap: float, curve_ap: Array, curve_accuracy: Array) -> float:
     return float(min(candidates))
 
 
-def compare_with_defocus(design: Array, curve: Array, chance: float = 0.0) -> Verdict:
+def compare_with_defocus(design: Array, curve: Array, chance: tuple[float, float] = (0, 0)) -> Verdict:
     """`design` is (2, samples): AP and accuracy. `curve` is (points, 2, samples), in order of defocus.
 
     Sample 0 is the scored images themselves. The others are resamples, the same for every condition. `chance` is the
-    attacker's.
+    task's and the attacker's.
     """
     defined = np.flatnonzero(np.isfinite(design + curve.sum(axis=0)).all(axis=0))
     margins = np.array([accuracy_at(design[0, n], *curve[:, :, n].T) - design[1, n] for n in defined])
     margin, (low, high) = float(margins[0]), interval(margins[1:])
-    if interval(curve[0, 1, 1:])[0] <= chance:
-        return Verdict(margin, (low, high), "undecided", attacker_near_chance=True)
-    if high < 0:
+    task, attacker = (interval(scores[1:])[0] <= level for scores, level in zip(curve[0], chance, strict=True))
+    if task or attacker:
+        return Verdict(margin, (low, high), "undecided", attacker, task)
+    if high < 0 and design[0, 0] <= curve[:, 0, 0].max():  # above the curve, no defocus serves the task as well
         return Verdict(margin, (low, high), "worse")
     if design[0, 0] < curve[:, 0, 0].min():  # a stronger defocus might hide as much
         return Verdict(margin, (low, high), "out of range")
