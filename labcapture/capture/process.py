@@ -16,12 +16,12 @@ from labcapture.capture.storage import rejected, spare
 from labcapture.capture.storage.blocks import FOLDER, read_pages, sample_pages
 from labcapture.capture.storage.index import Block, Capture
 from labcapture.data.content import Content
-from labcapture.data.images_file import new_images
+from labcapture.data.images_file import new_images, store_image
 from labcapture.data.imageset import IMAGES, finish_set, set_folder
 from labcapture.data.lab_record import FLAT_FILE, LabRecord
 from labcapture.data.provenance import Provenance
 from labcapture.runtime.parallel import map_in_threads
-from labcapture_hardware.base.arrays import Floats
+from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import InputError, LabError
 from labcapture_hardware.base.findings import Finding, carried
 from labcapture_hardware.base.progress import Progress
@@ -100,7 +100,7 @@ def process_run(
                 on_page = {capture.page: capture for capture in blocks[block] if capture.image in place}
                 for page, pixels in enumerate(read_pages(opened.path, block, blocks[block])):
                     if capture := on_page.get(page):
-                        _store(convert(pixels, capture), images[place[capture.image]])
+                        store_image(images, place[capture.image], _in_float16(convert(pixels, capture)))
                 return len(on_page)
 
             progress.start("Processing", len(place))
@@ -111,12 +111,11 @@ def process_run(
         return Processed(Path(out), summary, len(place), provenance.findings)
 
 
-def _store(image: Floats, target: Floats) -> None:
-    """Convert to float16, ten times faster than NumPy does."""
+def _in_float16(image: Floats) -> Array:
+    """Ten times faster than NumPy."""
     if hasattr(cv2, "convertFp16"):  # OpenCV 4 has no float16 arithmetic
-        cv2.convertFp16(image, target.view(np.int16))
-    else:
-        cv2.multiply(image, 1, target, dtype=cv2.CV_16F)
+        return np.asarray(cv2.convertFp16(image)).view(np.float16)
+    return np.asarray(cv2.multiply(image, np.ones(1), dtype=cv2.CV_16F))
 
 
 def _save_flat(folder: Path, run: Run, convert: RedRecipe | PaperRecipe, halo_px: int) -> None:

@@ -1,6 +1,6 @@
 """The two ways to convert a raw frame to an image."""
 
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Literal
 
 import cv2
@@ -12,6 +12,8 @@ from labcapture_hardware.base.arrays import Array, Floats, Words
 from labcapture_hardware.devices import FULL_SCALE_DN
 
 Recipe = Literal["red", "paper"]
+
+_SHIFTS_KEPT = 16  # each thread has a block, and each block its own drift
 
 
 class RedRecipe:
@@ -25,15 +27,11 @@ class RedRecipe:
         self._dark_red = calibration.linear(calibration.sites(run.dark).copy())
         flat, roi = calibration.flat.get(run.sequence.state), run.record.roi
         self._inverse_gain = 1 / flat.gain_over(roi, calibration.pitch_px) if flat and flat.gain.size else None
-        self._curve, self._rectifier = cache(self._curve_of_sum), partial(calibration.rectifier, roi, halo_px)
-        self._latest = (0.0, 0.0), self._rectifier((0.0, 0.0))
+        self._curve = cache(self._curve_of_sum)
+        self._rectifier = lru_cache(_SHIFTS_KEPT)(partial(calibration.rectifier, roi, halo_px))
 
     def __call__(self, pixels: Words, capture: Capture) -> Floats:
-        shift_px = capture.shift_x_px, capture.shift_y_px
-        latest_px, rectify = self._latest  # read once, since threads share it
-        if shift_px != latest_px:
-            rectify = self._rectifier(shift_px)
-            self._latest = shift_px, rectify
+        rectify = self._rectifier((capture.shift_x_px, capture.shift_y_px))
         red = self._calibration.sites(pixels)
         curved = self._calibration.camera_curve.size
         red = self._curve(capture.frames_summed).take(red, mode="clip") if curved else red.astype(np.float32)

@@ -58,6 +58,14 @@ def new_images(path: Path, shape: tuple[int, ...], dtype: DTypeLike) -> Iterator
         yield images
 
 
+def store_image(images: Array, index: int, image: Array) -> None:
+    """As `images[index] = image` for the array of `new_images`, but five times as fast: a map faults on each page."""
+    mapped = cast(np.memmap[Any, Any], images)
+    with Path(str(mapped.filename)).open("r+b") as file:
+        file.seek(mapped.offset + index * mapped.strides[0])
+        file.write(np.ascontiguousarray(image, mapped.dtype).reshape(mapped.shape[1:]).data)
+
+
 @contextmanager
 def unmapped_after(images: np.memmap[Any, Any]) -> Iterator[None]:
     """Windows cannot move a mapped file. Other systems keep the map open, so remaining views stay valid."""

@@ -30,10 +30,12 @@ def pixel_weights(samples: int, pitch: float, size_px: int) -> Floats:
     It repeats every `samples` λf/D; pixels beyond that one period are left out, so no light is counted twice.
     """
     reach_px = min(size_px // 2, math.ceil(samples / 2 / pitch - 0.5))
-    edges = np.clip((np.arange(-reach_px, reach_px + 2) - 0.5) * pitch / samples, -0.5, 0.5)[:, None]
-    widths, centres = edges[1:] - edges[:-1], (edges[1:] + edges[:-1]) / 2
-    lags = np.arange(samples + 1)
-    weights = np.fft.irfft(widths * np.sinc(widths * lags) * np.exp(-2j * np.pi * centres * lags))
+    edges = np.clip((np.arange(-reach_px, reach_px + 2) - 0.5) * pitch / samples, -0.5, 0.5)
+    # The integral of exp(-2πi x lag) over each pixel. Powers take a tenth of the time of as many exponentials.
+    integrals = np.diff(np.vander(np.exp(-2j * np.pi * edges), samples + 1, increasing=True), axis=0)
+    integrals[:, 0] = np.diff(edges)
+    integrals[:, 1:] *= 1j / (2 * np.pi * np.arange(1, samples + 1))
+    weights = np.fft.irfft(integrals)
     return np.stack([weights[:, 0::2], weights[:, 1::2]])
 
 

@@ -1,16 +1,19 @@
 """The PSF of a design, with checked sampling. No torch: importing it takes longer than a small simulation."""
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from labcapture.optics import propagate
 from labcapture.optics.blur import Blur
 from labcapture.optics.design import Design
 from labcapture.optics.spectra import Bands, Pillars, design_bands
 from labcapture.optics.zernike import chebyshev_matrices, chebyshev_table
+from labcapture.runtime.parallel import map_in_threads
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
@@ -98,25 +101,31 @@ class _Pupil:
         steps_rad = propagate.phase_steps_rad(self._chebyshev, self._table, self._inside)
         return propagate.aliased_share(steps_rad, self._amplitude)
 
-    def field(self, wavelength_nm: float) -> Array:
+    def field(self, wavelength_nm: float, waves: Iterable[Array] | None = None) -> Array:
         """Eq. 7, for an incident power of 1."""
         gain, delay_rad = self._pillars.at(wavelength_nm)
         weights = self._amplitude * gain * np.exp(1j * (self._piston_rad + delay_rad)) / np.sqrt(self._inside.sum())
-        field = np.zeros(self._inside.shape, np.complex64)
+        return np.vstack([np.tensordot(weights.astype(np.complex64), strip, 1) for strip in waves or self._waves()])
+
+    def _waves(self) -> Iterator[Array]:
+        """exp(i phase) of each profile, in strips. A geometric phase is the same at every wavelength."""
         by_row = self._table @ self._chebyshev
-        for top in range(0, len(field), _STRIP_ROWS):
+        for top in range(0, len(self._inside), _STRIP_ROWS):
             rows = slice(top, top + _STRIP_ROWS)
             # Masked first: phases outside the disc reach 1e8, where sines are slow.
             phase = (by_row[:, rows] @ self._table.T).astype(np.float32) * self._inside[rows]
-            waves = np.stack([np.cos(phase), np.sin(phase)], axis=-1).view(np.complex64)[..., 0]
-            field[rows] = np.tensordot(weights.astype(np.complex64), waves, 1) * self._inside[rows]
-        return field
+            yield np.stack([np.cos(phase) * self._inside[rows], np.sin(phase)], axis=-1).view(np.complex64)[..., 0]
 
     def colour_psf(self, bands: Bands, size_px: int, progress: Progress) -> Floats:
-        psfs = []
-        for wavelength_nm in bands.wavelengths_nm.tolist():
+        waves = list(self._waves())
+
+        def at(wavelength_nm: float) -> Floats:
             progress.check()
-            psfs.append(_psf(self.field(wavelength_nm), self._design.pixel_pitch(wavelength_nm), size_px))
+            return _psf(self.field(wavelength_nm, waves), self._design.pixel_pitch(wavelength_nm), size_px)
+
+        in_turn = len(self._inside) == SAMPLINGS[-1]  # each wavelength then needs 0.6 GB
+        with threadpool_limits(None if in_turn else 1, "blas"):
+            psfs = list((map if in_turn else map_in_threads)(at, bands.wavelengths_nm.tolist()))
         return np.tensordot(bands.mixing.astype(np.float32), psfs, (0, 0))
 
 

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 
 from labcapture.data.exported import FOLDER_MARKER
 from labcapture.data.images import from_unit, is_clipped, list_images, to_unit
+from labcapture.data.images_file import store_image
 from labcapture.data.imageset import FolderSet, ImageSet, create_set
 from labcapture.data.provenance import Provenance, read_provenance, write_provenance
 from labcapture.runtime.parallel import map_in_threads
@@ -65,7 +66,7 @@ class SimulationWriter:
             def store(index: int, image: Floats) -> bool:
                 if image.shape != shape:
                     raise _MixedShapes
-                images[index] = from_unit(image, np.uint16) if is_integer else image
+                store_image(images, index, from_unit(image, np.uint16) if is_integer else image)
                 return is_integer and is_clipped(image)
 
             clipped = self._store_all(store, max(_BATCH_PIXELS // math.prod(shape), 1))

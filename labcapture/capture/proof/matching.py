@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import median_filter
+from numpy.lib.stride_tricks import sliding_window_view
 
 from labcapture.capture.proof.slots import MAX_FOREIGN
 from labcapture_calibration.proof.model import ProofModel, fit_gain, rms
@@ -132,7 +132,10 @@ def _light_levels(model: ProofModel, gains: Array, candidates: Array, may_blend:
     if not len(usable):
         return np.full(len(gains), light, np.float32)
     # The short median counts where the light has really changed, and the long one through mere noise.
-    short, long = (median_filter(highest[usable], count, mode="mirror") for count in (_SHORT_FRAMES, _LONG_FRAMES))
+    short, long = (
+        np.median(sliding_window_view(np.pad(highest[usable], count // 2, "reflect"), count), axis=1)
+        for count in (_SHORT_FRAMES, _LONG_FRAMES)
+    )
     levels = np.where(np.abs(short - long) < 2.5 * model.light_noise * long, long, short)
     return np.asarray(np.interp(np.arange(len(gains)), usable, levels), np.float32)
 
