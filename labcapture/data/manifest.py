@@ -102,15 +102,6 @@ def read_manifest(path: Path) -> Manifest:
     return Manifest(path, columns, list(table.lines))
 
 
-def read_columns(path: Path, ids: list[str]) -> Columns:
-    """The columns for these ids, in their order. The file may have further rows."""
-    manifest = read_manifest(path)
-    rows = manifest.rows_for(ids, other_rows=True)
-    if (rows < 0).any():
-        raise InputError(f"{path} has no row for the id {ids[int(rows.argmin())]!r}.")
-    return manifest.select(ids, rows)
-
-
 def spreadsheet_value(name: str) -> object:
     """`0042` and `42` are the same number. `1.2E+11` has lost digits, so it matches no number."""
     try:

@@ -9,7 +9,6 @@ import numpy as np
 from labcapture_calibration.fitting.psf_shape import transform_psf
 from labcapture_hardware.base.arrays import Bytes, Floats
 
-MIN_CORRELATION = 0.4  # below this, a PSF does not match its design in any pose
 _SEARCH_PX = 80
 _ROTATION_STEP_DEG = 5
 _FINEST_PX = 0.8
