@@ -132,7 +132,7 @@ def _figure(name: str, variable: Variable, series: dict[str, list[CaptureRow]]) 
             panel.set_xticks(
                 range(len(levels)), levels, rotation=30 * (len(levels) > 3), ha="right" if len(levels) > 3 else "center"
             )
-            names = StrCategoryFormatter({level: number for number, level in enumerate(levels)})
+            names = StrCategoryFormatter({level: number for number, level in enumerate(levels)})  # type: ignore[no-untyped-call]
             panel.xaxis.set_major_formatter(names)  # so that the figure's CSV has the names too
             panel.set_xlim(-0.5, len(levels) - 0.5)
         elif isinstance(levels[0], int):
