@@ -53,7 +53,7 @@ class DesignPanel(QFrame):
             return
         design, figures = preview.design, preview.figures
         size = f"{design.wavelength_nm:g} nm, {design.aperture_mm:g} mm across, f = {design.focal_length_mm:g} mm"
-        light = f"It passes {figures.light:.0%} of the light, and 90% of that falls within {preview.radius_px} px."
+        light = f"It passes {figures.light:.0%} of the light; 90% of that is within {preview.radius_px} px."
         self._about.setText(f"{'A placeholder. ' * design.stand_in}{size}.\n{light}")
         self.side.set(f"{figures.effective_px:.0f} px", f"{figures.averaged_effective_px:.0f} from 100 frames")
         plain = "no close match" if preview.defocus_effective_px is None else f"{preview.defocus_effective_px:.0f} px"
