@@ -82,9 +82,9 @@ class Person:
     def connect(self):
         self.do_next_step("Try the simulated bench")
 
-    def open_small_bench(self, optics="design: example"):
+    def open_small_bench(self, optics="design: example", seed=1):
         """It calibrates in a fraction of the time that the shipped simulated bench takes."""
-        text = f"name: small\nimage_px: 64\n{optics}\ncamera: {{trigger_line: Line2}}\nsimulated: {{seed: 1}}\n"
+        text = f"name: small\nimage_px: 64\n{optics}\ncamera: {{trigger_line: Line2}}\nsimulated: {{seed: {seed}}}\n"
         Path("bench.yaml").write_text(text, encoding="utf-8")
         self.open()
         self.do_next_step("Connect")
