@@ -1,7 +1,10 @@
 site_name: labcapture
 use_directory_urls: false  # so that site/index.html opens without a server
 hooks: [docs/site/links.py]
-exclude_docs: /site/
+exclude_docs: |
+  /site/*.py
+  __pycache__
+extra_css: [site/style.css]
 validation:
   omitted_files: warn
   absolute_links: warn
@@ -31,6 +34,8 @@ plugins:
             extensions: [docs/site/public_names.py]
             preload_modules: [labcapture_calibration, labcapture_hardware]
             filters: ["!^_", "!^model_config$"]
+            group_by_category: false
+            members_order: [__all__, source]
             inherited_members: true
             merge_init_into_class: true
             separate_signature: true

@@ -198,6 +198,7 @@ _STEPS = {
     ),
 }
 STEPS = {name: replace(step, title=STEP_TITLES[name]) for name, step in _STEPS.items()}
+"""The calibration steps by name, each with its title, guidance, state and the steps that it needs."""
 SAMPLE_STEPS = tuple(name for name, step in STEPS.items() if step.state == "obscured" or name == "match")
 
 

@@ -7,10 +7,11 @@ import griffe
 
 class PublicNames(griffe.Extension):
     def on_module_members(self, *, node: ast.AST, mod: griffe.Module, **_: object) -> None:
-        """Export the names that are imported for type checkers."""
+        """Export the names that are imported for type checkers, functions first."""
         if mod.path == "labcapture.api":
             block = next(child for child in node.body if isinstance(child, ast.If))
-            mod.exports = [alias.name for statement in block.body for alias in statement.names]
+            names = [alias.name for statement in block.body for alias in statement.names]
+            mod.exports = sorted(names, key=lambda name: (not name.islower(), name.lower()))
 
     def on_attribute_instance(self, *, node: ast.AST, attr: griffe.Attribute, **_: object) -> None:
         """Show a setting's description as its text, and leave out what a constructor assigns to an attribute."""
