@@ -13,8 +13,9 @@ import skimage.data
 from sklearn.datasets import load_digits
 
 from labcapture.data.copies import CopyFinder, groups_of
-from labcapture.data.images import list_images, read_image, resize, to_dmd_grey
+from labcapture.data.images import list_images, read_image
 from labcapture.data.likeness import sketch_of
+from labcapture.data.pixels import resize, to_dmd_grey
 from varied_set import SHARED_DATA
 
 CHANGES = {

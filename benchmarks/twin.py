@@ -16,7 +16,8 @@ from labcapture.capture.engine import capture
 from labcapture.capture.process import process_run
 from labcapture.capture.sequence import load_sequence
 from labcapture.compare.metrics import normalized, ssim_rmse
-from labcapture.data.images import read_image, to_unit
+from labcapture.data.images import read_image
+from labcapture.data.pixels import to_unit
 from labcapture.twin.fit import fit_twin
 from labcapture.twin.model import load_twin
 from varied_set import SHARED_DATA, build_varied_set

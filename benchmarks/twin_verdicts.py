@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from scipy import ndimage
 
-from labcapture.data.images import resize
 from labcapture.data.imageset import create_set, open_set
+from labcapture.data.pixels import resize
 from labcapture.data.provenance import Provenance
 from labcapture.twin.fit import fit_twin
 from varied_set import build_varied_set

@@ -11,8 +11,8 @@ import numpy as np
 
 from labcapture.data.build import ImageFormat, SourceImage, write_source_set
 from labcapture.data.coco import build_coco_set
-from labcapture.data.images import resize
 from labcapture.data.imageset import open_set
+from labcapture.data.pixels import resize
 from labcapture.data.samples import build_sample_set
 from labcapture.runtime.parallel import map_in_threads
 

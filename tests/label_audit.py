@@ -13,8 +13,8 @@ from labcapture.capture.checks.preflight import Preflight
 from labcapture.capture.engine import capture
 from labcapture.capture.run import Run, RunSummary
 from labcapture.capture.storage.blocks import read_block
-from labcapture.data.images import to_dmd_grey
 from labcapture.data.imageset import open_set
+from labcapture.data.pixels import to_dmd_grey
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.simulated.display import SimulatedDisplay
 

@@ -113,6 +113,7 @@ def overlay(progress: Progress, results: list[Path]) -> "lc.Overlay":
     return lc.overlay_results(results, unused_path("reports", "overlay"), progress=progress)
 
 
-def export_set(progress: Progress, dataset: Path) -> Written:
+def export_set(progress: Progress, dataset: Path, licence: str) -> Written:
     out = unused_path("exports", dataset.resolve().name)
-    return Written(out, f"{lc.export_set(dataset, out, progress=progress):,} images are exported to {out}.")
+    count = lc.export_set(dataset, out, licence=licence, progress=progress)
+    return Written(out, f"{count:,} images are exported to {out}.")

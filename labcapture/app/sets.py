@@ -89,7 +89,7 @@ class SetView:
 
     def picture(self, row: int, side_px: int) -> Floats:
         """Its longer side is `side_px`."""
-        from labcapture.data.images import resize, to_unit
+        from labcapture.data.pixels import resize, to_unit
 
         with self.images:
             image = to_unit(self.images.finite(row)).copy()

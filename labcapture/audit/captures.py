@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from labcapture.data.images import resize
 from labcapture.data.imageset import ImageSet, pair_ids
+from labcapture.data.pixels import resize
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import InputError
 

@@ -25,6 +25,10 @@ _MAX_FALL = 3.0
 _MAX_CONTRAST = 1.03
 
 
+class UnfitPairs(InputError):
+    """Too few or too unlike for a figure."""
+
+
 class PairAudit:
     """Colour is taken as the mean of its channels. A noise-free simulation gets its noise, as in training."""
 
@@ -35,13 +39,13 @@ class PairAudit:
         rows = np.sort(np.unique(captured.content.digests[self._in_captured], return_index=True)[1])
         if len(rows) < MIN_PAIRS:
             cause = f"An audit needs {MIN_PAIRS} pairs or more with different captures, and there are {len(rows)}."
-            raise InputError(cause, "Capture 200.")
+            raise UnfitPairs(cause, "Capture 200.")
         rows = rows[sampled_rows(len(rows), _BYTES_PER_PIXEL * self._shape[0] * self._shape[1])]
         self.count = len(rows)
         self.shown, self.rows = _examples_apart(rows)
         self.coherence = measure_coherence(self._read, self.rows, self._shape, progress)
         if self.coherence.coarsest < _UNRELATED or self.coherence.psf.sum() <= 0:
-            raise InputError(
+            raise UnfitPairs(
                 f"The images of {captured.path} do not follow those of {source.path}, even at the coarsest scale.",
                 "Check that each id shows the same picture, upright and in the same frame. If the blur is as wide as "
                 "the image, audit its PSF or a fitted twin.",

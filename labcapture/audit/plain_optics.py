@@ -12,7 +12,6 @@ from labcapture_hardware.base.arrays import Floats
 
 CLEAR = Design(profiles=(Profile(amplitude=1),))
 _DEFOCUS_TERM = 4  # OSA j
-_MATCHED = 0.15, 0.93
 _FIRST_ZERO = 3.8317  # of the Bessel function J1
 
 
@@ -47,11 +46,6 @@ def circular_transfer(per_px: Floats, cutoff: float, diameter_px: float) -> Floa
     along = (1 - shift) * ((np.arange(points, dtype=np.float32) + 0.5) / points)
     chords = np.sqrt(np.maximum(1 - (along + shift) ** 2, 0)) * np.cos(along * (math.pi * diameter_px * cutoff * shift))
     return np.asarray(4 / math.pi * ((1 - shift) * chords).mean(axis=1))
-
-
-def identifies_blur(contrast: float) -> bool:
-    """Near 0 and near 1, very different blurs share one coarse contrast, so a match by it is no fair comparison."""
-    return _MATCHED[0] <= contrast <= _MATCHED[1]
 
 
 def defocus_with(contrast: float, cutoff: float, shape: tuple[int, int]) -> float:

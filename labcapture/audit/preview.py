@@ -8,10 +8,11 @@ import skimage
 
 from labcapture.audit.examine import examine
 from labcapture.audit.measure import effective_px_of
-from labcapture.audit.plain_optics import circular_psf, defocus_with, identifies_blur
+from labcapture.audit.plain_optics import circular_psf, defocus_with
 from labcapture.audit.scenes import typical_scenes
-from labcapture.audit.summary import Figures
-from labcapture.data.images import read_image, resize, to_grey
+from labcapture.audit.summary import Figures, identifies_blur
+from labcapture.data.images import read_image
+from labcapture.data.pixels import resize, to_grey
 from labcapture.optics.design import Design, load_design
 from labcapture.optics.noise import SensorSettings
 from labcapture.optics.psf_cache import cached_psf

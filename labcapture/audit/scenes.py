@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
-from labcapture.data.images import to_grey, to_unit
 from labcapture.data.imageset import ImageSet, describe_shape
+from labcapture.data.pixels import to_grey, to_unit
 from labcapture.runtime.parallel import map_in_threads
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import InputError

@@ -3,12 +3,21 @@
 from datetime import datetime
 from typing import Literal
 
-from labcapture.audit.plain_optics import identifies_blur
 from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.settings import Settings, SettingsFile
 
 PAIRING = "pairing"
 _SAME_WITHIN = 0.1
+_MATCHED = 0.15, 0.93
+
+
+def identifies_blur(contrast: float) -> bool:
+    """Near 0 and near 1, very different blurs share one coarse contrast, so a match by it is no fair comparison."""
+    return _MATCHED[0] <= contrast <= _MATCHED[1]
+
+
+def cannot_tell(findings: tuple[Finding, ...]) -> bool:
+    return any(finding.code == PAIRING for finding in findings)
 
 
 class Figures(Settings):
@@ -60,7 +69,7 @@ class AuditSummary(Figures, SettingsFile):
     @property
     def answer(self) -> str:
         side, size = f"{self.effective_px:.0f}", f"{self.image_shape[1]} × {self.image_shape[0]}"
-        if any(finding.code == PAIRING for finding in self.findings):
+        if cannot_tell(self.findings):
             return f"These pairs cannot tell: they show {side} effective pixels, but an attacker may recover far more."
         amount = f"as much as a sharp picture of {side} × {side} pixels, out of {size}"
         if self.lower_bound:

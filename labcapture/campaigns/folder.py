@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
+from labcapture.audit.summary import cannot_tell
 from labcapture.campaigns.file import MARKER
 from labcapture.campaigns.plan import Planned
 from labcapture.campaigns.summary import CaptureRow, Stage
@@ -103,9 +104,10 @@ class CampaignFolder:
                 summary, record = run.summary(), run.record
         except LabError as error:
             return row.model_copy(update={"stage": "failed", "findings": (failure("run", "Run", error),)})
-        kept = (places.lab / SET_MARKER, places.comparison / SUMMARY, places.audit / SUMMARY)
+        kept = (places.lab / SET_MARKER, places.comparison / SUMMARY)
+        audited = cannot_tell(entry.findings) or ("effective_px" in entry.scores and (places.audit / SUMMARY).is_file())
         scored = entry.scored == summary.proved > 0
-        finished = scored and entry.scores.keys() >= {"ssim", "effective_px"} and all(path.is_file() for path in kept)
+        finished = scored and audited and all(path.is_file() for path in kept)
         stage: Stage = "incomplete" if not summary.complete else "done" if finished else "captured"
         found = {
             "stage": "failed" if failures else stage,

@@ -3,13 +3,15 @@
 from pathlib import Path
 
 from labcapture.audit.job import audit_set
+from labcapture.audit.pairs import UnfitPairs
+from labcapture.audit.summary import PAIRING, cannot_tell
 from labcapture.campaigns.folder import Entry, Places
 from labcapture.capture.process import process_run
 from labcapture.capture.run import CALIBRATION, Run
 from labcapture.compare.sets import compare_sets
 from labcapture.optics.simulate import simulate_set
 from labcapture_calibration.record import PSF_FILE
-from labcapture_hardware.base.findings import carried
+from labcapture_hardware.base.findings import Finding, carried
 from labcapture_hardware.base.progress import Progress
 
 
@@ -37,6 +39,11 @@ def score_capture(places: Places, source: Path, design: str | None, entry: Entry
     entry.scores |= {key: score for key, score in scores.items() if score is not None}
     entry.findings = carried(summary.findings)
 
-    # Last, since it refuses a very wide blur, which can still be compared.
-    audit = audit_set(source, places.audit, lab=places.lab, allow_partial=True, overwrite=True, progress=progress)
-    entry.scores["effective_px"], entry.findings = audit.effective_px, carried(audit.findings, entry.findings)
+    try:
+        audit = audit_set(source, places.audit, lab=places.lab, allow_partial=True, overwrite=True, progress=progress)
+    except UnfitPairs as error:  # as behind a very wide blur, which can still be compared
+        entry.findings = carried([Finding(PAIRING, "unclear", "Pairs", error.cause, error.remedy)], entry.findings)
+        return
+    entry.findings = carried(audit.findings, entry.findings)
+    if not cannot_tell(audit.findings):  # its low figure would look private in a plot
+        entry.scores["effective_px"] = audit.effective_px

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 import cv2
 import numpy as np
 
-from labcapture.data.images import to_grey, to_unit
+from labcapture.data.pixels import to_grey, to_unit
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import InputError
 

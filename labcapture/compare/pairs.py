@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from labcapture.compare.metrics import WINDOW_PX, Normalize, match_channels, scales_of
-from labcapture.data.images import WHITE_12_BIT, resize, to_unit
+from labcapture.data.images import WHITE_12_BIT
 from labcapture.data.imageset import ImageSet, describe_shape
+from labcapture.data.pixels import resize, to_unit
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import InputError
 

@@ -9,7 +9,7 @@ import numpy as np
 from labcapture.compare.metrics import STRIP_PX, Normalize, Scale, peak_of, scaled_ssim_rmse, scales_of, strips
 from labcapture.compare.pairs import PairedSets, reduced
 from labcapture.data.content import digest_of
-from labcapture.data.images import resize, to_grey, to_unit
+from labcapture.data.pixels import resize, to_grey, to_unit
 from labcapture.runtime.parallel import map_in_threads
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.progress import Progress

@@ -13,11 +13,11 @@ import xxhash
 
 from labcapture.data.content import digest_of
 from labcapture.data.copies import CopyFinder, originals_of, overlap_findings, settle_splits
-from labcapture.data.images import from_unit, resize, to_grey, to_unit
 from labcapture.data.images_file import unmapped_after
 from labcapture.data.imageset import IMAGES, finish_set, set_folder
 from labcapture.data.likeness import SIDE_PX, Sketch, sketch_of
 from labcapture.data.manifest import check_ids, columns_of
+from labcapture.data.pixels import from_unit, resize, to_grey, to_unit
 from labcapture.data.provenance import Provenance
 from labcapture.data.splits import SPLITS
 from labcapture_hardware.base.arrays import Array

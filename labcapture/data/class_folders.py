@@ -12,8 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from labcapture.data.file_names import file_names
-from labcapture.data.images import from_unit, to_unit, write_png
+from labcapture.data.images import write_png
 from labcapture.data.labelled import classes_of
+from labcapture.data.pixels import from_unit, to_unit
 from labcapture.data.splits import SPLITS
 from labcapture_hardware.base.arrays import Array
 

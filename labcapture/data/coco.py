@@ -17,8 +17,9 @@ from labcapture.data.coco_boxes import Photograph, choose_boxes
 from labcapture.data.coco_paths import top_of
 from labcapture.data.content import digest_of
 from labcapture.data.depth import read_as_12_bit, read_or_black, white_level
-from labcapture.data.images import WHITE_12_BIT, is_clipped, is_deep, read_oriented, upright
+from labcapture.data.images import WHITE_12_BIT, is_deep, read_oriented, upright
 from labcapture.data.imageset import MARKER, refuse_other_kind
+from labcapture.data.pixels import is_clipped
 from labcapture.runtime.parallel import map_in_threads
 from labcapture.runtime.results import refuse_existing_folder
 from labcapture_hardware.base.arrays import Array

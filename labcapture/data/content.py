@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 import xxhash
 
-from labcapture.data.images import to_grey
+from labcapture.data.pixels import to_grey
 from labcapture.runtime.parallel import map_in_threads
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import InputError

@@ -14,9 +14,10 @@ from labcapture.data.card import CARD, CHECKSUMS, PSF_FILE, Background, Card
 from labcapture.data.class_folders import ClassFolders
 from labcapture.data.exported import FOLDER_MARKER, LISTING, Exported, file_digest
 from labcapture.data.file_names import file_names
-from labcapture.data.images import from_unit, is_clipped, to_unit, write_png
+from labcapture.data.images import write_png
 from labcapture.data.imageset import ImageSet, Shape, open_set
 from labcapture.data.lab_record import flat_files
+from labcapture.data.pixels import from_unit, is_clipped, to_unit
 from labcapture.data.provenance import SetFile, now
 from labcapture.data.public import public_provenance
 from labcapture.runtime.parallel import map_in_threads

@@ -7,9 +7,10 @@ import numpy as np
 
 from labcapture.data.base_set import ImageSet, Indices, Shape, describe_shape, file_stamp, refuse_too_many, replaced
 from labcapture.data.depth import white_level
-from labcapture.data.images import WHITE_12_BIT, is_deep, read_image, to_unit
+from labcapture.data.images import WHITE_12_BIT, is_deep, read_image
 from labcapture.data.listing import list_folder
 from labcapture.data.manifest import Columns, columns_of
+from labcapture.data.pixels import to_unit
 from labcapture.runtime.parallel import map_in_threads
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.errors import InputError

@@ -14,7 +14,7 @@ import cv2
 import numpy as np
 
 from labcapture.data.content import digest_of
-from labcapture.data.images import resize, to_grey
+from labcapture.data.pixels import resize, to_grey
 from labcapture_hardware.base.arrays import Array, Bytes, Floats
 
 SIDE_PX = 64

@@ -8,7 +8,8 @@ import numpy as np
 import skimage
 
 from labcapture.data.build import BuildSummary, ImageFormat, SourceImage, write_source_set
-from labcapture.data.images import read_image, resize, to_grey, to_unit
+from labcapture.data.images import read_image
+from labcapture.data.pixels import resize, to_grey, to_unit
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.progress import Progress
 

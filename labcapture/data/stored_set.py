@@ -7,10 +7,10 @@ import numpy as np
 
 from labcapture.data.base_set import ImageSet, Indices, Shape, file_stamp, refuse_too_many, replaced
 from labcapture.data.content import digest_of
-from labcapture.data.images import to_unit
 from labcapture.data.images_file import map_images
 from labcapture.data.manifest import MANIFEST, check_ids, read_manifest
 from labcapture.data.order import ORDER, read_order
+from labcapture.data.pixels import to_unit
 from labcapture.data.provenance import read_provenance
 from labcapture_hardware.base.arrays import Array, Floats
 from labcapture_hardware.base.findings import Finding, carried

@@ -7,8 +7,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from labcapture.data.images import to_dmd_grey
 from labcapture.data.imageset import ImageSet, closing_sets, open_set
+from labcapture.data.pixels import to_dmd_grey
 from labcapture.runtime.results import refuse_existing_file, result_file
 from labcapture_hardware.base.arrays import Bytes
 from labcapture_hardware.base.errors import InputError, LabError

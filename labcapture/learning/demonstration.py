@@ -13,8 +13,8 @@ import numpy as np
 import torch
 
 from labcapture.calibrate import named_sample, predicted_psf
-from labcapture.data.images import resize, to_dmd_grey, to_grey
 from labcapture.data.imageset import ImageSet, open_set
+from labcapture.data.pixels import resize, to_dmd_grey, to_grey
 from labcapture.learning.inputs.loader import MEAN_LEVEL
 from labcapture.learning.models.classifier import LABEL
 from labcapture.learning.predict import TrainedModel, load_model

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from labcapture.data.images import resize, to_unit
 from labcapture.data.imageset import FolderSet, ImageSet, open_set
+from labcapture.data.pixels import resize, to_unit
 from labcapture.learning.inputs.loader import BatchLoader
 from labcapture.learning.inputs.reader import Draw, ImageReader
 from labcapture.learning.models.classifier import Classifier, load_classifier

@@ -7,9 +7,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from labcapture.data.images import resize, to_grey
 from labcapture.data.imageset import ImageSet, describe_shape
 from labcapture.data.lab_record import FLAT_FILE
+from labcapture.data.pixels import resize, to_grey
 from labcapture.optics.blur import Blur
 from labcapture.optics.like import illumination_map
 from labcapture.optics.psf_source import DesignPsf, FilePsf

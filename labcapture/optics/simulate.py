@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from labcapture.data.exported import FOLDER_MARKER
-from labcapture.data.images import to_unit
 from labcapture.data.imageset import MARKER, ImageSet, closing_sets, open_set, refuse_other_kind, refuse_other_source
 from labcapture.data.lab_record import LabRecord
 from labcapture.data.noise_record import Noise
+from labcapture.data.pixels import to_unit
 from labcapture.data.provenance import Provenance
 from labcapture.optics.design import Design, SpectraFiles, design_name, load_design
 from labcapture.optics.noise import SensorSettings, grain_px, lab_noise, with_noise

@@ -12,9 +12,10 @@ import tifffile
 from numpy.typing import DTypeLike
 
 from labcapture.data.exported import FOLDER_MARKER
-from labcapture.data.images import from_unit, is_clipped, list_images, to_unit
+from labcapture.data.images import list_images
 from labcapture.data.images_file import store_image
 from labcapture.data.imageset import FolderSet, ImageSet, create_set
+from labcapture.data.pixels import from_unit, is_clipped, to_unit
 from labcapture.data.provenance import Provenance, read_provenance, write_provenance
 from labcapture.runtime.parallel import map_in_threads
 from labcapture.runtime.results import result_folder

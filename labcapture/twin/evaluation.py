@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from labcapture.compare.metrics import Normalize, normalized_pair, ssim_rmse
-from labcapture.data.images import resize
+from labcapture.data.pixels import resize
 from labcapture.optics.like import illumination_map
 from labcapture.optics.render import read_flat
 from labcapture.runtime.parallel import map_in_threads

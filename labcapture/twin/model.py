@@ -12,9 +12,9 @@ import cv2
 import numpy as np
 from pydantic import Field
 
-from labcapture.data.images import resize, to_grey
 from labcapture.data.imageset import describe_shape
 from labcapture.data.noise_record import Noise as Noise
+from labcapture.data.pixels import resize, to_grey
 from labcapture.data.provenance import Provenance, from_version_1
 from labcapture.optics.blur import Blur
 from labcapture.optics.fingerprints import array_fingerprint

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from labcapture.data.images import resize
+from labcapture.data.pixels import resize
 from labcapture.optics.convolve import convolve
 from labcapture.optics.like import red_site_blur
 from labcapture.optics.noise import variance

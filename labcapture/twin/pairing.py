@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from labcapture.data.images import resize, to_grey
+from labcapture.data.pixels import resize, to_grey
 from labcapture.optics.blur import Blur
 from labcapture.runtime.parallel import map_in_threads
 from labcapture.twin.fitting.psf_fit import PsfFit

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from labcapture.data.images import resize, to_grey
 from labcapture.data.imageset import FolderSet, ImageSet, describe_shape, pair_ids
+from labcapture.data.pixels import resize, to_grey
 from labcapture.data.splits import assign_splits
 from labcapture.runtime.parallel import map_in_threads
 from labcapture_hardware.base.arrays import Array, Floats

@@ -6,8 +6,8 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from labcapture.data.images import resize
 from labcapture.data.lab_record import LabRecord
+from labcapture.data.pixels import resize
 from labcapture.optics.like import rotated_psf, with_red_site_blur
 from labcapture.twin.model import Placement
 from labcapture_calibration.fitting.likeness import Likeness, compare_psfs

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from labcapture.data.images import resize
 from labcapture.data.noise_record import Noise
+from labcapture.data.pixels import resize
 from labcapture.optics.noise import grain_weights
 from labcapture.runtime.parallel import map_in_threads
 from labcapture.twin.model import Twin, apply_response

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from labcapture.compare.metrics import Normalize, normalized, normalized_pair
-from labcapture.data.images import resize, to_grey
+from labcapture.data.pixels import resize, to_grey
 from labcapture.data.provenance import about_sample
 from labcapture.optics.noise import variance
 from labcapture.report.page import BLUE, GREY, ORANGE, new_figure, write_page

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from labcapture.data.images import resize, to_grey
 from labcapture.data.imageset import ImageSet, describe_shape, open_set, pair_ids
+from labcapture.data.pixels import resize, to_grey
 from labcapture.optics.design import Design
 from labcapture.optics.psf_source import DesignPsf
 from labcapture.optics.render import renderer

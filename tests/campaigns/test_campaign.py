@@ -66,7 +66,9 @@ def test_a_campaign_goes_on_in_a_moved_folder_but_not_with_an_edited_design(monk
     Path("bench.yaml").write_text("name: small\nimage_px: 64\ndesign: mine.yaml\nsimulated: {seed: 1}")
     Path("campaign.yaml").write_text("dataset: photos\nsequence: stepped\ncaptures: {}")
     (row,) = lc.run_campaign("campaign.yaml", "out").captures
-    assert (row.stage, "ssim" in row.scores) == ("failed", True)  # the blur is too wide for an audit of pairs
+    # The blur is too wide for an audit of pairs.
+    assert (row.stage, row.scores.keys() & {"ssim", "effective_px"}) == ("done", {"ssim"})
+    assert ("pairing", "unclear") in [(finding.code, finding.status) for finding in row.findings]
     monkeypatch.chdir(root)
     monkeypatch.chdir(Path("old").rename("new"))
     shutil.rmtree("out/comparisons")

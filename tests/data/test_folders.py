@@ -8,9 +8,10 @@ import tifffile
 from PIL import Image
 
 from labcapture.data.folder import build_folder_set
-from labcapture.data.images import count_pages, read_image, read_pages, to_unit
+from labcapture.data.images import count_pages, read_image, read_pages
 from labcapture.data.imageset import open_set
 from labcapture.data.listing import read_folders
+from labcapture.data.pixels import to_unit
 
 PLANES = np.random.default_rng(0).integers(0, 65536, (2, 3, 32, 48), np.uint16)
 RGB = np.moveaxis(PLANES, 1, -1)

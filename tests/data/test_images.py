@@ -7,7 +7,8 @@ import tifffile
 from PIL import ExifTags, Image, ImageOps
 
 from labcapture.data import images
-from labcapture.data.images import count_pages, is_deep, list_images, read_image, resize, to_grey, to_unit
+from labcapture.data.images import count_pages, is_deep, list_images, read_image
+from labcapture.data.pixels import resize, to_grey, to_unit
 from labcapture_hardware.base.errors import InputError
 
 RGB = np.random.default_rng(0).integers(0, 256, (6, 10, 3), np.uint8)

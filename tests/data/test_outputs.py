@@ -7,8 +7,9 @@ import pytest
 from labcapture.data import video
 from labcapture.data.export import export_set
 from labcapture.data.folder import build_folder_set
-from labcapture.data.images import from_unit, read_image
+from labcapture.data.images import read_image
 from labcapture.data.imageset import create_set, open_set
+from labcapture.data.pixels import from_unit
 from labcapture.data.provenance import Provenance
 from labcapture.runtime.results import WRITTEN
 from labcapture_hardware.base.errors import LabError

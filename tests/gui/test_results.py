@@ -37,9 +37,11 @@ def test_results_are_sorted_filtered_saved_exported_and_overlaid(person, choose_
     assert (page.overlay.isEnabled(), page.export.isEnabled()) == (False, False)
     choose(3)
     assert sort_by_name()[0] == table.chosen[0].name == "photos"
+    page.licence.setText("CC BY 4.0")
     person.click(page.export)
     person.wait()
     assert len(list(Path("exports/photos/images").glob("*.png"))) == 6
+    assert "CC BY 4.0" in Path("exports/photos/README.md").read_text("utf-8")
 
     person.type(page.search, "comparison")
     choose_file("table.csv")

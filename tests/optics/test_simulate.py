@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy.signal import fftconvolve
 
-from labcapture.data.images import to_unit
 from labcapture.data.imageset import create_set, open_set
 from labcapture.data.lab_record import LabRecord
+from labcapture.data.pixels import to_unit
 from labcapture.data.provenance import Provenance
 from labcapture.optics.design import Design, Profile, load_design, save_design
 from labcapture.optics.psf import design_psf

@@ -7,9 +7,9 @@ import pytest
 from scipy import ndimage, signal
 
 from labcapture.data.export import export_set
-from labcapture.data.images import resize
 from labcapture.data.imageset import open_set
 from labcapture.data.lab_record import LabRecord
+from labcapture.data.pixels import resize
 from labcapture.data.samples import build_sample_set
 from labcapture.optics.design import load_design
 from labcapture.optics.psf_cache import cached_psf

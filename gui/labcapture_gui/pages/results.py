@@ -38,9 +38,11 @@ class ResultsPage(Page):
         self.overlay = button("Overlay", self._overlay, "primary", "F5", "Overlay the distributions and PSFs")
         self.report = button("Open the report", self._open)
         self.export = button("Export the set", self._export, tip="Write its images as PNG or TIFF files")
+        self.licence = QLineEdit()
+        self.licence.setPlaceholderText("Licence, for the export")
         self.save = button("Save as CSV…", self._save, tip="The rows that are shown, in this order")
         self._about = LineLabel(role="muted")
-        controls = row((self.search, 1), self.overlay, self.report, self.export, self.save, gap_px=6)
+        controls = row((self.search, 2), self.overlay, self.report, (self.licence, 1), self.export, self.save, gap_px=6)
         self.tabs.addTab(panel(column(controls, (self.table, 1), self._about, self.findings)), "Table")
         self.setLayout(column(card(self.tabs)))
         self.search.textChanged.connect(self.table.set_filter)
@@ -115,7 +117,7 @@ class ResultsPage(Page):
                 written.summary, "", "Show the folder", lambda: self.app.open_file(written.path)
             )
 
-        work = self.app.analysis_call(analysis.export_set, self._chosen[0].path)
+        work = self.app.analysis_call(analysis.export_set, self._chosen[0].path, self.licence.text().strip())
         self.app.analysis.submit(Task(work, Activity.EXPORT, exported))
 
     def _overlay(self) -> None:

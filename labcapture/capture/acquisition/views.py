@@ -9,8 +9,8 @@ from labcapture.capture.acquisition.monitor import BenchMonitor
 from labcapture.capture.proof.slots import Slot
 from labcapture.capture.run import RunSummary
 from labcapture.capture.storage.index import Capture, Check
-from labcapture.data.images import to_dmd_grey
 from labcapture.data.imageset import ImageSet
+from labcapture.data.pixels import to_dmd_grey
 from labcapture_hardware.base.arrays import Array, Bytes, Floats
 from labcapture_hardware.base.errors import Cancelled
 from labcapture_hardware.base.progress import Progress

@@ -11,8 +11,8 @@ import numpy as np
 from labcapture.capture.importing.map_fit import MapFitter
 from labcapture.capture.importing.path_search import best_path
 from labcapture.capture.proof.matching import match_frames
-from labcapture.data.images import resize, to_dmd_grey
 from labcapture.data.imageset import ImageSet
+from labcapture.data.pixels import resize, to_dmd_grey
 from labcapture_calibration.proof.model import ProofModel, rms
 from labcapture_calibration.proof.thumbnails import components
 from labcapture_hardware.base.arrays import Array, Floats

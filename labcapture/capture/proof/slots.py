@@ -8,8 +8,8 @@ from typing import Literal
 import cv2
 import numpy as np
 
-from labcapture.data.images import to_dmd_grey
 from labcapture.data.imageset import ImageSet
+from labcapture.data.pixels import to_dmd_grey
 from labcapture_calibration.proof.model import Shown
 from labcapture_calibration.proof.thumbnails import components
 from labcapture_calibration.record import Response

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from labcapture.data.images import resize
+from labcapture.data.pixels import resize
 from labcapture.twin.fitting.fixed_pattern import FixedPattern
 from labcapture.twin.fitting.hot_spot import with_narrow_spot
 from labcapture.twin.fitting.joint_step import JointStep, Problem

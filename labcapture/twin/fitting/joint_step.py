@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from labcapture.data.images import resize
+from labcapture.data.pixels import resize
 from labcapture.twin.fitting.smooth_parts import COUNT, PART, Shape, prior_precision
 from labcapture.twin.fitting.state import State, kernel_offsets, kernel_on
 from labcapture_hardware.base.arrays import Array, Floats

@@ -10,7 +10,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from labcapture.data.images import resize
+from labcapture.data.pixels import resize
 from labcapture_hardware.base.arrays import Array, Floats
 
 KNOTS = np.linspace(0, 1, 17) ** 1.5  # closer near black, where a gamma below 1 curves most

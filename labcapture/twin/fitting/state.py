@@ -8,7 +8,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from labcapture.data.images import resize
+from labcapture.data.pixels import resize
 from labcapture.optics.blur import Blur
 from labcapture.runtime.parallel import map_in_threads
 from labcapture.twin.fitting.psf_fit import PsfFit

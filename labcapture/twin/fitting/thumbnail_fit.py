@@ -5,7 +5,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from labcapture.data.images import resize, to_unit
+from labcapture.data.pixels import resize, to_unit
 from labcapture.runtime.parallel import map_in_threads
 from labcapture.twin.fitting.fixed_pattern import FixedPattern
 from labcapture.twin.fitting.hot_spot import brightest_spot
