@@ -19,15 +19,14 @@ class CurvePoint:
 
 
 @dataclass(frozen=True)
-class StudyStep:
-    """What a study passes to `Progress.show` as each step begins. Steps that were finished earlier count too."""
+class StudyStep(CurvePoint):
+    """The point, with no values, at which a study's step begins. Steps that were finished earlier count too."""
 
     number: int
     total: int
-    name: str
 
     def __str__(self) -> str:
-        return f"Step {self.number} of {self.total}: {self.name}"
+        return f"Step {self.number} of {self.total}: {self.run}"
 
 
 def curves(points: Sequence[CurvePoint]) -> dict[str, tuple[list[float], list[float]]]:

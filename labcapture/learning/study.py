@@ -234,7 +234,7 @@ class _Steps:
 
         self._reached += 1
         if due := self._compute.run_once(is_due):
-            self._progress.show(begun := StudyStep(self._reached, _count_steps(self._study), step.name))
+            self._progress.show(begun := StudyStep(step.name, 0, {}, self._reached, _count_steps(self._study)))
             self._progress.note(str(begun))
         return due
 

@@ -34,8 +34,9 @@ class Person:
 
     def until(self, condition):
         """An error that the test has not taken from `errors` ends the wait."""
-        self._qtbot.waitUntil(lambda: bool(condition() or self.errors), timeout=TIMEOUT_MS)
-        assert condition(), self.errors
+        held = []
+        self._qtbot.waitUntil(lambda: held.append(condition()) or bool(held[-1] or self.errors), timeout=TIMEOUT_MS)
+        assert held[-1], self.errors
 
     def wait(self):
         queues = self.window.app.queues

@@ -6,6 +6,7 @@ from PyQt6.QtCore import Qt
 from PyQt6.QtTest import QTest
 
 import labcapture.api as lc
+from learning.toys import codes
 
 CAMPAIGN = "name: sweep\nnote: by clicks\ncaptures: {offsets_deg: {LP2: [0, 30]}}"
 
@@ -55,7 +56,10 @@ def test_two_samples_and_a_sweep_of_lp2_go_from_a_file_to_an_overlay(person):
         aligned, turned = rows[f"{sample}_fast_1"], rows[f"{sample}_LP2+30_fast_1"]
         assert (turned.dials_deg["LP2"] - aligned.dials_deg["LP2"]) % 360 == 30
         assert turned.scores["leak_percent"] > aligned.scores["leak_percent"] + 2
-        assert turned.scores["effective_px"] > aligned.scores["effective_px"]
+        if sample == "soft":
+            assert turned.scores["effective_px"] > aligned.scores["effective_px"]
+        else:  # the ring is nearly as wide as these images
+            assert ("effective_px" in aligned.scores, "pairing" in codes(aligned)) == (False, True)
         compared = lc.open_comparison(Path("campaigns/sweep/comparisons", turned.name)).summary
         assert (compared.sample, compared.note, compared.dials_deg) == (sample, "by clicks", turned.dials_deg)
 

@@ -14,14 +14,9 @@ _BENCH = "name: lone\ncamera: {driver: basler-emulator}\ndmd: {driver: plain}\nd
 
 
 @pytest.fixture
-def only_screen(qapp, monkeypatch):
+def only_screen(qapp, xvfb):
     """Processes that start from now on use it. The application's own window stays off screen."""
-    command = ["Xvfb", "-displayfd", "1", "-screen", "0", "1920x1080x24", "-noreset", "-nolisten", "tcp"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
-        monkeypatch.setenv("DISPLAY", f":{int(server.stdout.readline())}")
-        monkeypatch.setenv("QT_QPA_PLATFORM", "xcb")
-        yield
-        server.terminate()
+    xvfb("1920x1080")
 
 
 def covered():

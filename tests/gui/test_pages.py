@@ -198,7 +198,7 @@ def test_the_verdict_of_a_study_is_shown_with_its_report(person, monkeypatch):
         assert (training.job, training.inputs) == ("study", {"set": "photos", "study": "small"})
         out.mkdir(parents=True)
         (out / "report.html").touch()
-        progress.show(StudyStep(3, 12, "codesign"))
+        progress.show(StudyStep("codesign", 0, {}, 3, 12))
         may_end.wait(60)
         scores = {"ap": 0.9, "ap_interval": (0.8, 0.95), "accuracy": 0.25, "accuracy_interval": (0.1, 0.4)}
         results = {"conditions": {"lab": {"title": "Lab", **scores}}, "chance": {"ap": 0.3, "accuracy": 0.1}}

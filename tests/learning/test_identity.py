@@ -12,14 +12,17 @@ from labcapture.data.content import content_of
 from labcapture.data.copies import SPLIT_OVERLAP
 from labcapture.data.imageset import open_set
 from labcapture.learning.classifier import evaluate_classifier, train_classifier
+from labcapture.learning.inputs.loader import BatchLoader
 from labcapture.learning.inputs.reconstruction_pairs import ReconstructionPairs
 from labcapture.learning.models.classifier import Classifier, ModelCard, load_classifier, save_classifier
 from labcapture.learning.scoring.recognition import first_copies
 from labcapture.learning.scoring.seen import checked_provenance, record_training, seen_in_training
 from labcapture.learning.settings import ClassifierSettings
+from labcapture.learning.training.compute import find_compute
 from labcapture.optics.simulate import simulate_set
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.findings import Finding
+from labcapture_hardware.base.progress import Progress
 from learning.toys import TINY, codes, save_set, toy_images
 
 PROBE = ClassifierSettings(**TINY, epochs=0)
@@ -68,7 +71,7 @@ def test_seen_images_are_counted_under_any_name_in_any_order_and_through_any_opt
     model = Classifier(
         ModelCard(task="person", task_class="a", classes=("b", "a"), backbone="tiny", input_px=32, colour=False)
     )
-    record_training(model, source, source.provenance, obscured=False)
+    record_training(model, BatchLoader(source, 32, find_compute(), Progress()), source.provenance, obscured=False)
     save_classifier(Path(), model)
     renamed = [{"id": f"i{n}", "source": f"{n}.jpg", "split": "test", "label": "cat"} for n in range(30)]
     expected = {"warning": sum(rows[index]["split"] != "test" for index in chosen)}

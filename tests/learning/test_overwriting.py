@@ -76,7 +76,7 @@ def test_a_study_is_replaced_only_when_the_new_one_is_complete(no_study_figures)
     assert files_of("result") == before
     watcher = Watcher()
     assert run_study("study.yaml", "result", progress=watcher)["noise"]["slope"] == 1 / 50
-    assert not any(point.run.startswith("unobscured") for point in watcher.views)
+    assert not any(point.run.startswith("unobscured") for point in watcher.views if point.values)
     after = files_of("result")
     assert [after[name] for name in mine] == [b"mine"] * 4
     assert [name for name in after if "defocus" in name] == [mine[1]]

@@ -54,7 +54,7 @@ def test_a_gaussian_blur_of_a_few_smooth_images_has_no_fault():
     lab = KnownBench().write("source", "lab", lambda image: 0.7 * ndimage.gaussian_filter(image, 2, mode="constant"))
     summary = fit_twin("source", lab, "twin")
     assert not named(summary)
-    assert summary.leak < 0.003
+    assert summary.leak < 0.01  # the fit states ± 0.02, and rounding alone moves it by 0.003
     assert summary.gamma == pytest.approx(1, abs=0.03)
 
 
