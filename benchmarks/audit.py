@@ -1,6 +1,6 @@
 """The audit's speed and its accuracy from pairs; then `lowpass` against a U-Net, and on two simulated benches.
 
-Arguments choose the parts: speed, pairs, unet, bench. They use the sample in ../shared/data/coco.
+Arguments choose the parts: speed, pairs, unet, bench, live. They use the sample in ../shared/data/coco.
 """
 
 import contextlib
@@ -74,9 +74,27 @@ def bench():
             print(f"{folder}: {found.effective_px:.1f} px at a contrast of {found.contrast:.2f}; {plain}", flush=True)
 
 
+def live():
+    """Two ResNet-18 at the set's size, on the real clock, with one photograph and with a new one in each frame."""
+    for task in ("person", "attacker"):
+        lc.train_classifier("set", task, lc.ClassifierSettings(task=task, backbone="resnet18", epochs=0))
+    with lc.connect("simulated") as bench:
+        lc.calibrate(bench, "auto")
+    with lc.connect("simulated", realtime=True) as bench:
+        choice = lc.DemoChoice()
+        with contextlib.closing(
+            lc.demonstrate("set", bench, choice, task_model="person", attacker_model="attacker")
+        ) as frames:
+            for step, name in enumerate(("one photograph", "a new photograph each frame")):
+                for _ in range(60):
+                    choice.image += step
+                    frame = next(frames)
+                print(f"Live demonstration, {name}: {frame.frames_per_s:.1f} frames per second (target 10)", flush=True)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         command("dataset", "coco", COCO, "--out", "set")
-        for part in (speed, pairs, unet, bench):
+        for part in (speed, pairs, unet, bench, live):
             if part.__name__ in (sys.argv[1:] or [part.__name__]):
                 part()

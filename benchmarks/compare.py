@@ -8,6 +8,7 @@ from skimage.metrics import mean_squared_error, structural_similarity
 
 from _side_by_side import best_seconds, command, photographs, report, seconds
 from labcapture.compare.result import open_comparison
+from labcapture.compare.sets import compare_sets
 from labcapture.optics.simulate import simulate_set
 
 PAIRS = 5000
@@ -23,12 +24,17 @@ def skimage_loop(first, second, scores):
 def measure(folder):
     source, scores = photographs(folder, PAIRS), []
     simulated = simulate_set(source, folder / "simulated", design="example").path
-    (ours_s,) = best_seconds(
-        lambda: command("compare", source, simulated, "--out", folder / "report", "--overwrite"), rounds=2
+    out = folder / "report"
+    default_s, command_s, function_s = best_seconds(
+        lambda: command("compare", source, simulated, "--out", out, "--overwrite"),
+        lambda: command("compare", source, simulated, "--out", out, "--overwrite", "--normalize", "peak"),
+        lambda: compare_sets(source, simulated, out, normalize="peak", overwrite=True),  # as the loop normalises
+        rounds=3,
     )
     peer_s = seconds(lambda: skimage_loop(source, simulated, scores))
-    report(f"compare, {PAIRS:,} pairs", ours_s, "scikit-image loop", peer_s, 5)
-    comparison = open_comparison(folder / "report")
+    for name, taken_s in (("compare_sets", function_s), ("command", command_s), ("command, robust", default_s)):
+        report(f"{name}, {PAIRS:,} pairs", taken_s, "scikit-image loop", peer_s, 8)
+    comparison = open_comparison(out)
     print(f"Largest difference in SSIM: {abs(comparison.ssim - np.array(scores)[:, 0]).max():.1e} (target 1e-5)")
     print(f"report.html: {comparison.report.stat().st_size / 1e6:.2f} MB (limit 10 MB)")
 

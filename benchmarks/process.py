@@ -40,7 +40,7 @@ if __name__ == "__main__":
             lambda: process_run("run", "lab", overwrite=True),
             lambda: command("process", "run", "--out", "lab", "--overwrite"),
             lambda: plain_loop(roi),
-            rounds=2,
+            rounds=3,
         )
-    report(f"process_run, {IMAGES:,} frames", function_s, "OpenCV loop", plain_s, 5)
-    report(f"labcapture process, {IMAGES:,} frames", command_s, "OpenCV loop", plain_s, 5)
+    report(f"process_run, {IMAGES:,} frames", function_s, "OpenCV loop", plain_s, 7)
+    report(f"labcapture process, {IMAGES:,} frames", command_s, "OpenCV loop", plain_s, 7)

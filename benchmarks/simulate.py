@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 from scipy.signal import fftconvolve
 
-from _side_by_side import command, photographs, report, seconds
+from _side_by_side import best_seconds, command, photographs, report, seconds
 from labcapture.optics.design import load_design, save_design
 from labcapture.optics.psf import design_psf
+from labcapture.optics.simulate import simulate_set
 
 
 def scipy_loop(source, psf, out):
@@ -30,13 +31,11 @@ def measure(folder, count):
     for name in ("new", "known"):
         out = folder / name
         taken_s = seconds(lambda out=out: command("simulate", source, "--design", folder / "design.yaml", "--out", out))
-        report(
-            f"simulate, {count:,} images, {name} design",
-            taken_s,
-            "fftconvolve loop",
-            peer_s,
-            3 if count > 1000 else None,
-        )
+        report(f"simulate, {count:,} images, {name} design", taken_s, "fftconvolve loop", peer_s, 5)
+    (taken_s,) = best_seconds(
+        lambda: simulate_set(source, out, design=folder / "design.yaml", overwrite=True).close(), rounds=3
+    )
+    report(f"simulate_set, {count:,} images, known design", taken_s, "fftconvolve loop", peer_s, 5)
     ours, theirs = (np.load(path, mmap_mode="r")[-1] for path in (out / "images.npy", folder / "scipy.npy"))
     np.testing.assert_allclose(ours / ours.max(), theirs / theirs.max(), atol=1e-5)
 

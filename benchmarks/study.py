@@ -1,4 +1,4 @@
-"""Train the unobscured task with ResNet-18, then run the small study. It downloads that backbone's weights once.
+"""Train the unobscured task with ResNet-18, then run the small and resistant studies. It downloads that backbone's weights once.
 
 The one optional argument is a COCO folder. The default is the sample in ../shared/data/coco.
 """
@@ -22,12 +22,16 @@ def measure():
     print(
         f"Unobscured task: AP {ap:.3f} in {task_s:.0f} s (target 0.90: {'met' if ap >= 0.9 else 'MISSED'})", flush=True
     )
-    study_s = seconds(lambda: command("study", "small", "--dataset", "set", "--out", "study"))
-    summary = json.loads(Path("study/summary.json").read_bytes())
-    print(f"Small study: {study_s:.0f} s")
-    for row in (*summary["conditions"].values(), {"title": "Chance", **summary["chance"]}):
-        print(f"  {row['title']}: task AP {row['ap']:.3f}, attacker {row['accuracy']:.3f}")
-    print(summary["against_defocus"]["text"])
+    for name in ("small", "resistant"):
+        study_s = seconds(lambda name=name: command("study", name, "--dataset", "set", "--out", name))
+        summary = json.loads(Path(name, "summary.json").read_bytes())
+        print(f"Study {name}: {study_s:.0f} s")
+        for scores in (summary, summary["probes"]):
+            for row in (*scores["strongest"].values(), {"title": "Chance", **scores["chance"]}):
+                print(
+                    f"  {row['title']}: AP {row['ap']:.3f}, attacker {row['accuracy']:.3f}, {row.get('effective_px')} px"
+                )
+            print(scores["against_defocus"]["text"], flush=True)
 
 
 if __name__ == "__main__":
