@@ -1,5 +1,6 @@
 """Shared by the benchmarks: timing against a baseline, and test images."""
 
+import os
 import subprocess
 import sys
 import time
@@ -10,6 +11,8 @@ import numpy as np
 from labcapture.data.imageset import create_set, open_set
 from labcapture.data.provenance import Provenance
 from labcapture.data.samples import build_sample_set
+
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command would compile the project again
 
 
 def seconds(function):

@@ -17,6 +17,7 @@ from unittest import mock
 import numpy as np
 import psutil
 
+from _side_by_side import seconds
 from labcapture.bench import load_bench
 from labcapture.capture.acquisition.views import Tally
 from labcapture.capture.engine import capture
@@ -25,6 +26,7 @@ from labcapture.capture.storage.blocks import block_path
 from labcapture.compare.sets import compare_sets
 from labcapture.data.imageset import create_set
 from labcapture.data.provenance import Provenance
+from labcapture.runtime.parallel import map_in_threads
 from labcapture_hardware.base.errors import Cancelled
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.settings import write_settings
@@ -52,11 +54,23 @@ def measure(count, line, report=None):
     )
 
 
+def read_only(path, buffer_bytes=1 << 20):
+    with path.open("rb", buffering=0) as file:
+        buffer = bytearray(buffer_bytes)
+        while file.readinto(buffer):
+            pass
+
+
 def workload(count):
     build_varied_set(Path("source"), count)
     measure(count, "capture fast --dataset source --bench simulated-faulty --out run", "run/report.html")
     measure(count, "status run", "run/report.html")
     measure(count, "process run --out lab")
+    blocks = sorted(Path("run/frames").glob("*.tif"))
+    read_s = seconds(lambda: list(map_in_threads(read_only, blocks)))
+    print(
+        f"    Only reading its {sum(path.stat().st_size for path in blocks) / 1e9:.1f} GB: {read_s:.1f} s", flush=True
+    )
     measure(count, "simulate source --design example --like lab --out simulation")
     measure(count, "compare simulation lab --out report", "report/report.html")
     measure(count, "fit source lab --design example --out twin", "twin/report.html")

@@ -1,4 +1,4 @@
-"""Train the unobscured task with ResNet-18, then run the small and resistant studies. It downloads that backbone's weights once.
+"""Train the unobscured task with ResNet-18, then run two studies. It downloads that backbone's weights once.
 
 The one optional argument is a COCO folder. The default is the sample in ../shared/data/coco.
 """
