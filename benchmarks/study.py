@@ -28,9 +28,8 @@ def measure():
         print(f"Study {name}: {study_s:.0f} s")
         for scores in (summary, summary["probes"]):
             for row in (*scores["strongest"].values(), {"title": "Chance", **scores["chance"]}):
-                print(
-                    f"  {row['title']}: AP {row['ap']:.3f}, attacker {row['accuracy']:.3f}, {row.get('effective_px')} px"
-                )
+                side = f", {row['effective_px']:.0f} px" if row.get("effective_px") else ""
+                print(f"  {row['title']}: AP {row['ap']:.3f}, attacker {row['accuracy']:.3f}{side}")
             print(scores["against_defocus"]["text"], flush=True)
 
 

@@ -2,4 +2,4 @@
 
 from labcapture import api as api
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
