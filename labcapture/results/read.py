@@ -16,6 +16,7 @@ from typing import Any
 import yaml
 from pydantic import TypeAdapter
 
+from labcapture.audit.summary import cannot_tell
 from labcapture.capture.findings import drift, incomplete
 from labcapture.capture.storage.index import Index
 from labcapture.results.find import METRICS, OVERLAY, RUN, SET, SUMMARY, TWIN, Found, Kind
@@ -135,7 +136,8 @@ def _study(found: Found) -> Values:
 def _audit(found: Found) -> Values:
     values = _stored(found, SUMMARY)
     method = "lower bound" if values.get("lower_bound") else values.get("method")
-    return values | {"effective_px": values["effective_px"], "type": method}
+    side_px = None if cannot_tell(_findings(values)) else values["effective_px"]  # a low figure would look private
+    return values | {"effective_px": side_px, "type": method}
 
 
 def _campaign(found: Found) -> Values:
