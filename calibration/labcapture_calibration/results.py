@@ -130,9 +130,9 @@ class Picture(Settings):
     jpeg_base64: str
 
     @classmethod
-    def of(cls, title: str, image: Array) -> Self:
-        """From any array: zero is black and its maximum is white."""
-        levels: Array = np.clip(image / max(float(image.max()), 1e-30) * 255, 0, 255).astype(np.uint8)
+    def of(cls, title: str, image: Array, least_white: float = 1e-30) -> Self:
+        """From any array: zero is black and its maximum, or `least_white` if that is more, is white."""
+        levels: Array = np.clip(image / max(float(image.max()), least_white) * 255, 0, 255).astype(np.uint8)
         shrink = PICTURE_PX / max(levels.shape)
         if shrink < 1:
             levels = cv2.resize(levels, None, fx=shrink, fy=shrink, interpolation=cv2.INTER_AREA)

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
+import cv2
 import numpy as np
 
 from labcapture_calibration.probing.guard import Disturbed, Guard
@@ -25,6 +26,7 @@ MAX_DELAY_S = 0.4
 _MAX_EXPOSURE_S = 10.0
 _ATTEMPTS = 6
 _PREVIEW_S = 0.25
+_PREVIEW_WHITE_DN = 20  # at least, so that a frame with no light stays dark
 _CAREFUL_FRAMES, _MAX_RETAKES = 6, 20
 _LONG_EXPOSURE_S = 0.2
 _MAINS_FLICKER_S = 0.01
@@ -197,7 +199,8 @@ class Probe:
         if self.bench.clock.now_s() - self._previewed_s > _PREVIEW_S:
             self._previewed_s = self.bench.clock.now_s()
             step = 2 * max(len(mosaic) // 300, 1)
-            self.progress.show(Picture.of("Camera", mosaic[::step, ::step]))
+            sampled = cv2.medianBlur(mosaic[::step, ::step], 3)  # scaled to a hot pixel, a dim frame would look black
+            self.progress.show(Picture.of("Camera", sampled - sampled.min(), _PREVIEW_WHITE_DN))
 
 
 def _crop(frame: Frame, roi: Roi) -> Words:
