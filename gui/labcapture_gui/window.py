@@ -151,7 +151,7 @@ class MainWindow(QWidget):
         app.failed.connect(self.show_error)
         app.note_posted.connect(self._show_note)
         self._note_timer.setSingleShot(True)
-        self._note_timer.timeout.connect(lambda: self._show_note(""))
+        self._note_timer.timeout.connect(self._show_note)
         app.notice_posted.connect(self.notice.show_message)
         self.capture.finished.connect(self.compare.select_run)
         for key, action in (("Esc", self._escape), ("Ctrl+Q", self.close), ("F1", self._show_keys)):
@@ -216,7 +216,7 @@ class MainWindow(QWidget):
             self.error.hide()
             self.notice.hide()
 
-    def _show_note(self, text: str) -> None:
+    def _show_note(self, text: str = "") -> None:
         """A note replaces the page's description for a while, so that the layout does not move."""
         set_text(self.note, text)
         self._description.setVisible(not text)

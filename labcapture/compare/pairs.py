@@ -52,7 +52,7 @@ class PairedSets:
         if max_px and (shrink := max_px / max(a.shape[:2])) < 1:
             size = [max(round(side * shrink), 1) for side in a.shape[:2]]
             a, b = reduced(a, *size), reduced(b, *size)
-        return scale_a(a), scale_b(b)
+        return np.array(scale_a(a)), np.array(scale_b(b))  # a view would keep the set's file mapped
 
     def close(self) -> None:
         self.a.close()

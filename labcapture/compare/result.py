@@ -54,7 +54,7 @@ class Comparison:
             raise InputError(
                 f"The images of {self.ids[index]!r} have changed since they were compared.", "Compare again."
             )
-        return np.array(a), np.array(b)
+        return a, b
 
     @cached_property
     def _pairs(self) -> PairedSets:

@@ -79,8 +79,8 @@ def test_a_psf_gives_the_formula_and_its_pairs_come_close(scenes, name):
 
 
 def test_the_report_of_a_design_has_pictures_plain_optics_and_tolerances(scenes, cli):
-    stored("<b>source", scenes)
-    status, printed = cli("audit", "<b>source", "--design", "lowpass", "--white-electrons", 2000, "--out", "audit")
+    stored("&lt;source", scenes)
+    status, printed = cli("audit", "&lt;source", "--design", "lowpass", "--white-electrons", 2000, "--out", "audit")
     assert status == 0
     summary, page = json.loads(Path("audit/summary.json").read_bytes()), Path("audit/report.html").read_text("utf-8")
     psf = lc.design_psf(lc.load_design("lowpass"), 161)
@@ -94,8 +94,8 @@ def test_the_report_of_a_design_has_pictures_plain_optics_and_tolerances(scenes,
     assert summary["answer"] in printed
     assert "does not prove" in printed
     assert page.index("can recover") < page.index("image/jpeg") < page.index("<table>") < page.index("does not prove")
-    assert "<b>source" not in page
-    assert cli("audit", "<b>source", "--design", "lowpass", "--out", "audit")[0] == 2
+    assert "&lt;source" not in page
+    assert cli("audit", "&lt;source", "--design", "lowpass", "--out", "audit")[0] == 2
 
 
 def test_colour_channels_add_their_signal(scenes):

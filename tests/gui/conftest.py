@@ -4,6 +4,7 @@ import threading
 from pathlib import Path
 
 import pytest
+from PyQt6 import sip
 from PyQt6.QtCore import Qt
 from PyQt6.QtGui import QDesktopServices, QKeySequence
 from PyQt6.QtTest import QTest
@@ -21,10 +22,11 @@ class Person:
     def __init__(self, qtbot):
         self._qtbot = qtbot
         self.window = None
-        self.errors, self.opened = [], []
+        self.errors, self.opened, self.windows = [], [], []
 
     def open(self):
         self.window = window = MainWindow()
+        self.windows.append(window)
         window.app.failed.connect(self.errors.append)
         with self._qtbot.waitActive(window):
             window.show()
@@ -110,7 +112,8 @@ def person(qtbot, themed, monkeypatch):
     if user.window.isVisible():
         user.window.shut_down()
         user.wait_until_closed()
-    user.window.deleteLater()
+    for window in user.windows:  # left to the garbage collector, its timers could fire in a later test
+        sip.delete(window)
     assert not user.errors
     assert set(multiprocessing.active_children()) <= processes
     assert set(threading.enumerate()) <= threads
