@@ -17,7 +17,7 @@ from labcapture.data.lab_record import LabRecord
 from labcapture.data.samples import build_sample_set
 from labcapture.learning.classifier import train_classifier
 from labcapture.learning.settings import ClassifierSettings
-from labcapture.learning.studies.file import load_study
+from labcapture.learning.studies.file import LabSection, load_study
 from labcapture.learning.studies.lab import LabCapture
 from labcapture.learning.study import run_study
 from labcapture.learning.training.own_files import study_files
@@ -198,3 +198,21 @@ def test_an_incomplete_capture_is_resumed_and_one_of_another_design_is_not_used(
     save_design("out/design.yaml", defocus_design(load_design("example"), 8))
     captures.complete(lab, reference=False)
     assert runs[2] != runs[0]
+
+
+def test_two_studies_in_one_folder_get_the_same_simulated_captures_and_a_moved_one_keeps_its_own():
+    Path("bench.yaml").write_text("name: small\nimage_px: 64\ncamera: {trigger_line: Line2}\nsimulated: {seed: 1}")
+    save_design("design.yaml", load_design("example"))
+    build_sample_set("photos", 8, size_px=64)
+
+    def captured(out):
+        lab = LabSection(bench="bench.yaml", sequence="fast")
+        with open_set("photos") as source:
+            captures = LabCapture(lab, source, Path("design.yaml"), Path(out, "runs"), False, None, Watcher())
+            captures.complete(Path(out, "lab"), reference=False)
+        return np.load(f"{out}/lab/images.npy")
+
+    np.testing.assert_array_equal(captured("first"), captured("second"))
+    Path("second").rename("moved")
+    captured("moved")
+    assert len(list(Path("moved/runs").iterdir())) == 1

@@ -1,6 +1,8 @@
 """A study's lab sets: checked against its source and design, and captured until they are complete."""
 
 import hashlib
+import itertools
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
@@ -18,7 +20,7 @@ from labcapture_hardware.base.errors import InputError, LabError
 from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.operator import Operator
 from labcapture_hardware.base.progress import Progress
-from labcapture_hardware.bench import Bench
+from labcapture_hardware.bench import Bench, bench_folder
 from labcapture_hardware.bench_file import BenchFile
 
 
@@ -100,10 +102,7 @@ class LabCapture:
         if reference:  # the same pacing and display mode, so that only the optics differ
             sequence = sequence.model_copy(update={"state": "reference"})
         made_from, is_complete = self._existing(out)
-        # On a simulated bench each design needs its own calibrations, and so its own bench name.
-        bench = (
-            f"study-{_key(config.model_dump_json(exclude_defaults=True), design)}" if config.simulated else config.name
-        )
+        bench = self._simulated_bench_name(config, design, made_from) if config.simulated else config.name
         sample = _sample_of(self.lab, config, design)
         key = _key(design, self.source.content.fingerprint, self.lab.sequence, *[sample] * bool(sample))
         run = self.runs / f"{bench}-{key}-{out.name}"
@@ -137,6 +136,18 @@ class LabCapture:
             raise LabError(f"The capture in {run} is incomplete: {summary.counts}", remedy)
         process_run(run, out, overwrite=True, progress=self.progress)
         check_lab_set(out, sequence.state, self.source, None)
+
+    def _simulated_bench_name(self, config: BenchFile, design: str, made_from: str) -> str:
+        """That of this study's earlier runs with the design, or else an unused one.
+
+        A simulated bench keeps its clock and calibrations, so one that another study has used gives other captures.
+        """
+        stem = f"study-{_key(config.model_dump_json(exclude_defaults=True), design)}"
+        for run in (made_from, *sorted(path.name for path in self.runs.glob("*"))):
+            if own := re.match(rf"{stem}(_\d+)?", run):
+                return own[0]
+        names = (f"{stem}_{number}" for number in itertools.count(1))
+        return next(name for name in names if not bench_folder(config.model_copy(update={"name": name})).exists())
 
     def _existing(self, out: Path) -> tuple[str, bool]:
         """The name of the run that `out` was processed from, and whether it has every image of the source."""
