@@ -22,7 +22,7 @@ from labcapture.bench import load_bench
 from labcapture.capture.acquisition.views import Tally
 from labcapture.capture.engine import capture
 from labcapture.capture.run import Run
-from labcapture.capture.storage.blocks import block_path
+from labcapture.capture.storage.blocks import block_path, uncache_block
 from labcapture.compare.sets import compare_sets
 from labcapture.data.imageset import create_set
 from labcapture.data.provenance import Provenance
@@ -54,23 +54,25 @@ def measure(count, line, report=None):
     )
 
 
-def read_only(path, buffer_bytes=1 << 20):
-    with path.open("rb", buffering=0) as file:
+def read_only(block, buffer_bytes=1 << 20):
+    with block_path(Path("run"), block.number).open("rb", buffering=0) as file:
         buffer = bytearray(buffer_bytes)
         while file.readinto(buffer):
             pass
+    uncache_block(Path("run"), block)
 
 
 def workload(count):
     build_varied_set(Path("source"), count)
     measure(count, "capture fast --dataset source --bench simulated-faulty --out run", "run/report.html")
     measure(count, "status run", "run/report.html")
-    measure(count, "process run --out lab")
-    blocks = sorted(Path("run/frames").glob("*.tif"))
+    with Run("run") as run:
+        blocks = run.index.blocks()
+    for block in blocks:  # so that both timings read from the disk
+        uncache_block(Path("run"), block)
     read_s = seconds(lambda: list(map_in_threads(read_only, blocks)))
-    print(
-        f"    Only reading its {sum(path.stat().st_size for path in blocks) / 1e9:.1f} GB: {read_s:.1f} s", flush=True
-    )
+    measure(count, "process run --out lab")
+    print(f"    Only reading its {sum(block.file_bytes for block in blocks) / 1e9:.1f} GB: {read_s:.1f} s", flush=True)
     measure(count, "simulate source --design example --like lab --out simulation")
     measure(count, "compare simulation lab --out report", "report/report.html")
     measure(count, "fit source lab --design example --out twin", "twin/report.html")

@@ -7,13 +7,14 @@ from typing import Any
 
 import cv2
 import numpy as np
+import psutil
 
 from labcapture.capture.noise import image_noise, noise_curve
 from labcapture.capture.recipes import PaperRecipe, Recipe, RedRecipe
 from labcapture.capture.run import CALIBRATION, Run, RunSummary
 from labcapture.capture.source import recorded_source
 from labcapture.capture.storage import rejected, spare
-from labcapture.capture.storage.blocks import FOLDER, read_pages, sample_pages
+from labcapture.capture.storage.blocks import FOLDER, read_pages, sample_pages, uncache_block
 from labcapture.capture.storage.index import Block, Capture
 from labcapture.data.content import Content
 from labcapture.data.images_file import new_images, store_image
@@ -91,6 +92,8 @@ def process_run(
             },
         )
         inputs, shape = [opened.path, Path(opened.record.dataset)], (len(place), size_px, size_px)
+        # Caching all frames of a large run takes longer than converting them, and displaces the new images.
+        is_large = sum(block.file_bytes for block in blocks) > psutil.virtual_memory().available / 2
         with (
             set_folder(Path(out), shape, np.float16, overwrite, inputs, "lab") as scratch,
             new_images(scratch / IMAGES, shape, np.float16) as images,
@@ -101,6 +104,8 @@ def process_run(
                 for page, pixels in enumerate(read_pages(opened.path, block, blocks[block])):
                     if capture := on_page.get(page):
                         store_image(images, place[capture.image], _in_float16(convert(pixels, capture)))
+                if is_large:
+                    uncache_block(opened.path, block)
                 return len(on_page)
 
             progress.start("Processing", len(place))

@@ -84,6 +84,14 @@ def test_rows_find_their_images_after_a_spreadsheet(finished_run):
         process_run("run", "refused")
 
 
+def test_a_run_larger_than_the_memory_gives_the_same_set(finished_run, monkeypatch):
+    process_run("run", "cached")
+    memory = psutil.virtual_memory()._replace(available=1)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
+    process_run("run", "uncached")
+    assert np.array_equal(open_set("uncached").images, open_set("cached").images)
+
+
 def test_a_version_1_run_is_processed_by_id_and_says_that_it_is_incomplete(stopped):
     assert "incomplete-run" in codes(process_run("run", "before"))
     resave("run/manifest.csv", lambda rows: rows[::-1])

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -72,6 +73,13 @@ def read_pages(run: Path, block: Block, captures: Iterable[Capture] = ()) -> Ite
 def read_block(run: Path, block: Block) -> Words:
     """The (pages, height, width) frames."""
     return np.array(list(read_pages(run, block)))
+
+
+def uncache_block(run: Path, block: Block) -> None:
+    """Let the system reuse the memory in which it has cached the block. Only Linux can be told this."""
+    if hasattr(os, "posix_fadvise"):
+        with block_path(run, block.number).open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def sample_pages(run: Path, block: Block, pages: Iterable[int]) -> list[Words]:
