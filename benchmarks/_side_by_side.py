@@ -12,6 +12,8 @@ from labcapture.data.imageset import create_set, open_set
 from labcapture.data.provenance import Provenance
 from labcapture.data.samples import build_sample_set
 
+SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command would compile the project again
 
 

@@ -12,10 +12,8 @@ import numpy as np
 from scipy.signal import fftconvolve
 
 import labcapture.api as lc
-from _side_by_side import command, seconds
+from _side_by_side import SHARED_DATA, command, seconds
 from labcapture.audit.plain_optics import CLEAR, defocus_design
-
-COCO = Path(__file__).resolve().parents[2] / "shared/data/coco"
 
 
 def designs(*diameters_px):
@@ -94,7 +92,7 @@ def live():
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        command("dataset", "coco", COCO, "--out", "set")
+        command("dataset", "coco", SHARED_DATA / "coco", "--out", "set")
         for part in (speed, pairs, unet, bench, live):
             if part.__name__ in (sys.argv[1:] or [part.__name__]):
                 part()

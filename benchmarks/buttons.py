@@ -10,12 +10,10 @@ from unittest import mock
 
 from PyQt6.QtWidgets import QApplication, QFileDialog
 
-from _side_by_side import command
+from _side_by_side import SHARED_DATA, command
 from gui import act, open_window, spin
 from labcapture_gui.app_state import AppState
 from labcapture_gui.theme import apply_theme
-
-COCO = Path(__file__).resolve().parents[2] / "shared/data/coco"
 
 
 def timed(window, name, action, finished=None):
@@ -46,7 +44,7 @@ def bench(window):
 def capture(window, count):
     page, card = window.capture, window.capture.dataset
     show(window, page)
-    with mock.patch("labcapture_gui.pages.dataset.browse", return_value=COCO):
+    with mock.patch("labcapture_gui.pages.dataset.browse", return_value=SHARED_DATA / "coco"):
         timed(window, "Build from COCO", lambda: card.build_set("coco", "COCO"))
     card.picker.choose("set")
     press(window, card.browse, lambda: card.browser and card.browser.grid.images.icons)
@@ -113,7 +111,7 @@ if __name__ == "__main__":
     for count in (40, 639):
         print(f"{count} images, Qt platform {app.platformName()}")
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, chdir(folder):
-            command("dataset", "coco", COCO, "--out", "all")
+            command("dataset", "coco", SHARED_DATA / "coco", "--out", "all")
             command("dataset", "select", "all", "--limit", count, "--out", "set")
             with mock.patch.object(AppState, "open_file"), open_window() as window:
                 bench(window)

@@ -12,11 +12,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from _side_by_side import best_seconds, command, report, seconds
+from _side_by_side import SHARED_DATA, best_seconds, command, report, seconds
 from labcapture.cli.main import app
 
 ROOT = Path(__file__).resolve().parents[1]
-COCO = ROOT.parent / "shared/data/coco"
+COCO = SHARED_DATA / "coco"
 RESNET = "--task person --backbone resnet18"
 # Each writes the result that is named last. Later ones read earlier results.
 SLOWEST = (

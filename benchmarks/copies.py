@@ -12,11 +12,11 @@ import scipy.linalg
 import skimage.data
 from sklearn.datasets import load_digits
 
+from _side_by_side import SHARED_DATA
 from labcapture.data.copies import CopyFinder, groups_of
 from labcapture.data.images import list_images, read_image
 from labcapture.data.likeness import sketch_of
 from labcapture.data.pixels import resize, to_dmd_grey
-from varied_set import SHARED_DATA
 
 CHANGES = {
     "JPEG quality 40": lambda image: cv2.imdecode(cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, 40])[1], 0),

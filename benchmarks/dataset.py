@@ -8,12 +8,11 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from _side_by_side import command, report, seconds
+from _side_by_side import SHARED_DATA, command, report, seconds
 from labcapture.data.coco import build_coco_set
 from labcapture.data.imageset import create_set, open_set
 from labcapture.data.provenance import Provenance
 from labcapture.data.splits import assign_splits
-from varied_set import SHARED_DATA
 
 PHOTOGRAPHS, BOXES, LARGE_BOXES = 118_000, 860_000, 2_000
 

@@ -9,9 +9,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-from _side_by_side import command, seconds
+from _side_by_side import SHARED_DATA, command, seconds
 
-COCO = Path(sys.argv[1]).resolve() if sys.argv[1:] else Path(__file__).resolve().parents[2] / "shared/data/coco"
+COCO = Path(sys.argv[1]).resolve() if sys.argv[1:] else SHARED_DATA / "coco"
 
 
 def measure():

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
+from _side_by_side import SHARED_DATA
 from labcapture.bench import load_bench
 from labcapture.capture.engine import capture
 from labcapture.capture.process import process_run
@@ -20,7 +21,7 @@ from labcapture.data.images import read_image
 from labcapture.data.pixels import to_unit
 from labcapture.twin.fit import fit_twin
 from labcapture.twin.model import load_twin
-from varied_set import SHARED_DATA, build_varied_set
+from varied_set import build_varied_set
 
 IMAGES = 750  # so that the training split holds 500
 

@@ -9,14 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
+from _side_by_side import SHARED_DATA
 from labcapture.data.build import ImageFormat, SourceImage, write_source_set
 from labcapture.data.coco import build_coco_set
 from labcapture.data.imageset import open_set
 from labcapture.data.pixels import resize
 from labcapture.data.samples import build_sample_set
 from labcapture.runtime.parallel import map_in_threads
-
-SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
 def build_varied_set(out: Path, count: int, seed: int = 0) -> Path:
