@@ -19,6 +19,7 @@ from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.progress import Progress
 
 MIN_PAIRS, ENOUGH_PAIRS = 8, 30
+_MORE_PAIRS = "Capture 200 different images or more."
 _BYTES_PER_PIXEL = 3  # as `sampled_rows` counts them: 682 pairs of 256 px are held in 360 MB
 _UNRELATED, _RELATED = 0.2, 0.75
 _MAX_FALL = 3.0
@@ -39,7 +40,7 @@ class PairAudit:
         rows = np.sort(np.unique(captured.content.digests[self._in_captured], return_index=True)[1])
         if len(rows) < MIN_PAIRS:
             cause = f"An audit needs {MIN_PAIRS} pairs or more with different captures, and there are {len(rows)}."
-            raise UnfitPairs(cause, "Capture 200.")
+            raise UnfitPairs(cause, _MORE_PAIRS)
         rows = rows[sampled_rows(len(rows), _BYTES_PER_PIXEL * self._shape[0] * self._shape[1])]
         self.count = len(rows)
         self.shown, self.rows = _examples_apart(rows)
@@ -94,7 +95,7 @@ class PairAudit:
             yield Finding(PAIRING, "unclear", "Pairs", detail, remedy, value=contrast, limit=_MAX_CONTRAST)
         if (pairs := self.count) < ENOUGH_PAIRS:
             detail = f"With only {pairs} pairs the figure is uncertain, and reads low behind a wide blur."
-            yield Finding("few-pairs", "warning", "Pairs", detail, "Capture 200.", value=pairs, limit=ENOUGH_PAIRS)
+            yield Finding("few-pairs", "warning", "Pairs", detail, _MORE_PAIRS, value=pairs, limit=ENOUGH_PAIRS)
 
     def _read(self, rows: Array) -> tuple[Floats, Floats]:
         captures = planes(read_finite(self._captured, self._in_captured[rows]))

@@ -122,7 +122,9 @@ class AuditSummary(Figures, SettingsFile):
             ("sharp leak", self.leak, "{:.2%}"),
         ):
             if tolerance and tolerance.limit is None:
-                found.append(f"A {name} of up to {form.format(tolerance.errors[-1])} adds less than a quarter.")
+                largest = form.format(tolerance.errors[-1])
+                found.append(f"A {name} of up to {largest} adds less than 25% to the effective pixels.")
             elif tolerance:
-                found.append(f"Keep the {name} below {form.format(tolerance.limit)}, which adds a quarter.")
+                limit = form.format(tolerance.limit)
+                found.append(f"Keep the {name} below {limit}, which adds 25% to the effective pixels.")
         return found
