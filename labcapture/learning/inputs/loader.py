@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cache, partial
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from labcapture.data.imageset import ImageSet
@@ -20,6 +21,7 @@ from labcapture_hardware.base.progress import Progress
 
 MEAN_LEVEL = 0.45  # of photographs
 _LEVEL_IMAGES = 256
+_PIXELS_PER_THREAD = 2 * 256**2  # a CPU is faster on parts whose activations stay in its cache
 
 Camera = Callable[[Tensor, BatchRng], Tensor]
 
@@ -59,8 +61,9 @@ class BatchLoader:
 
         def of_batch(batch: Batch) -> Tensor:
             inputs = self.model_input(batch)
+            on_cpu = max(_PIXELS_PER_THREAD // inputs[0, 0].numel(), 1) * torch.get_num_threads()
             with self.compute.autocast():
-                return network(inputs)
+                return torch.cat([network(part) for part in inputs.split(on_cpu if inputs.is_cpu else len(inputs))])
 
         return self.map(of_batch, indices)
 
