@@ -31,6 +31,7 @@ from labcapture.optics.design import Design, design_name, load_design, save_desi
 from labcapture.optics.psf import psf_size
 from labcapture.optics.psf_cache import cached_psf
 from labcapture_hardware.base.errors import InputError
+from labcapture_hardware.base.findings import Finding
 from labcapture_hardware.base.operator import Operator
 from labcapture_hardware.base.progress import Progress
 
@@ -75,9 +76,10 @@ def run_study(
                 captures = LabCapture(
                     study.lab, source, work / DESIGN, out / "runs", has_version_1_runs, operator, progress
                 )
-            sets = _Steps(study, source, work, name, captures, compute, progress).run()
+            steps = _Steps(study, source, work, name, captures, compute, progress)
+            sets = steps.run()
             progress.start("Writing the report")
-            summary = compute.run_once(lambda: _write_results(study, sets, work, name, compute))
+            summary = compute.run_once(lambda: _write_results(study, sets, steps.findings, work, name, compute))
             compute.run_once(lambda: folder.finish(work))
     return summary
 
@@ -98,6 +100,7 @@ class _Steps:
         self._sets: dict[str, Path] = {}
         self._lenses: dict[str, Design] = {}
         self._reached = 0
+        self.findings: list[Finding] = []
 
     def run(self) -> dict[str, Path]:
         """Run the unfinished steps, and return the image set of each condition."""
@@ -112,10 +115,10 @@ class _Steps:
             name, lens = defocus_name(diameter_px), defocus_design(design, diameter_px)
             self._lenses[name] = lens
             self._train_both(name, self._simulated(name, lens, glass=True), baseline)
-        if lab:
-            self._train_both("lab", lab.set or self._captured("lab"), cotrained)
+        if lab and (captured := lab.set or self._captured_lab()):
+            self._train_both("lab", captured, cotrained)
             if lab.reference_set or (lab.bench and lab.reference):
-                self._train_both("reference", lab.reference_set or self._captured("reference"), baseline)
+                self._train_both("reference", lab.reference_set or self._captured_reference(), baseline)
             self._transfer("person")
             self._transfer("attacker")
         for name in list(self._sets):
@@ -174,10 +177,19 @@ class _Steps:
         self._compute.run_once(simulate)
         return out
 
-    def _captured(self, name: str) -> Path:
-        out, captures = self._out / "sets" / name, self._captures
+    def _captured_lab(self) -> Path | None:
+        out, captures = self._out / "sets" / "lab", self._captures
         assert captures
-        self._compute.run_once(lambda: captures.complete(out, reference=name == "reference"))
+        if refusal := self._compute.run_once(lambda: captures.attempt(out)):
+            self._progress.note(str(refusal))
+            self.findings.append(refusal)
+            self._study = self._study.model_copy(update={"lab": None})  # for the count of steps
+        return None if refusal else out
+
+    def _captured_reference(self) -> Path:
+        out, captures = self._out / "sets" / "reference", self._captures
+        assert captures
+        self._compute.run_once(lambda: captures.complete(out, reference=True))
         return out
 
     @contextmanager
@@ -247,10 +259,12 @@ def _count_steps(study: Study) -> int:
     return (2 + study.probes) * sets + 3 * obscured * bool(study.reconstruct) + bool(study.codesign) + 2 * bool(lab)
 
 
-def _write_results(study: Study, sets: dict[str, Path], out: Path, design: str, compute: Compute) -> TrainingResult:
+def _write_results(
+    study: Study, sets: dict[str, Path], findings: list[Finding], out: Path, design: str, compute: Compute
+) -> TrainingResult:
     with ExitStack() as stack:
         results = StudyResults(study, {name: stack.enter_context(open_set(path)) for name, path in sets.items()}, out)
-        summary = results.summary(design, compute)
+        summary = results.summary(design, findings, compute)
         write_study_report(out, results, summary)
     write_json(out / SUMMARY, summary)
     return summary

@@ -4,6 +4,7 @@ import shutil
 import xml.etree.ElementTree as ElementTree
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from scipy.ndimage import gaussian_filter
 from labcapture.audit.job import audit_set
 from labcapture.audit.plain_optics import defocus_design
 from labcapture.bench import load_bench
+from labcapture.capture.checks.preflight import NoGo, Preflight
 from labcapture.data.imageset import open_set
 from labcapture.data.lab_record import LabRecord
 from labcapture.data.samples import build_sample_set
@@ -163,6 +165,24 @@ def test_the_simulated_bench_is_given_the_design_and_captures_both_states(tmp_pa
     correlation = np.corrcoef(detail)
     assert correlation[2, 0] > correlation[2, 1]  # the reference is like the source
     assert correlation[3, 1] > correlation[3, 0]  # and the lab is like the simulation
+
+
+def test_a_study_ends_without_a_lab_only_if_a_simulated_bench_refuses_the_optics(monkeypatch, no_study_figures):
+    build_sample_set(Path("set"), 30)
+    text = "dataset: set\ndesign: example\nclassifier: {backbone: tiny, input_px: 32, epochs: 0}\ncodesign:\n"
+
+    def study_refused(bench, code):
+        refusal = NoGo(Preflight([Finding(code, "failed", "Optics", "The image is sharp.")]))
+        monkeypatch.setattr("labcapture.learning.studies.lab.capture", Mock(side_effect=refusal))
+        file = write_study(Path(), text + f"reconstruct:\ndefocus_px: []\nprobes: false\nlab: {{bench: {bench}}}")
+        return run_study(file, bench)
+
+    with pytest.raises(NoGo):
+        study_refused("lab", "optics")
+    with pytest.raises(NoGo, match=r"`accept: \[leak\]`"):
+        study_refused("simulated", "leak")
+    assert list(study_refused("simulated", "optics")["conditions"]) == ["unobscured", "simulated"]
+    assert "no lab results" in Path("simulated/report.html").read_text(encoding="utf-8")
 
 
 def test_an_incomplete_capture_is_resumed_and_one_of_another_design_is_not_used(toy_set, monkeypatch, no_study_figures):

@@ -54,7 +54,8 @@ class Preflight:
     @property
     def accept_advice(self) -> list[str]:
         gates = [finding.code for finding in self.findings if finding.code in GATES and not finding.passed]
-        return [f"To capture despite the {GATES[gate]}, pass --accept {gate}." for gate in gates]
+        how = "To capture despite the {}, pass --accept {gate}. A campaign or study file takes `accept: [{gate}]`."
+        return [how.format(GATES[gate], gate=gate) for gate in gates]
 
     def __str__(self) -> str:
         titles = ", ".join(dict.fromkeys(finding.title for finding in self.carried))

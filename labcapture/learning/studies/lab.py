@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from labcapture.bench import load_bench
+from labcapture.capture.checks.preflight import NoGo
 from labcapture.capture.engine import capture
 from labcapture.capture.process import process_run
 from labcapture.capture.sequence import load_sequence
@@ -136,6 +137,19 @@ class LabCapture:
             raise LabError(f"The capture in {run} is incomplete: {summary.counts}", remedy)
         process_run(run, out, overwrite=True, progress=self.progress)
         check_lab_set(out, sequence.state, self.source, None)
+
+    def attempt(self, out: Path) -> Finding | None:
+        """`complete` in the obscured state. A simulated bench cannot be adjusted, so its refusal is final."""
+        try:
+            self.complete(out, reference=False)
+        except NoGo as error:
+            optics = [one.detail for one in error.preflight.findings if one.code == "optics" and not one.passed]
+            if not optics or not load_bench(self.lab.bench).simulated:
+                raise
+            detail = f"The study has no lab results, since the simulated bench refused its design. {optics[0]}"
+            remedy = "If the design hardly blurs, co-design it on more images or for more epochs."
+            return Finding("lab-refused", "warning", "Lab", detail, remedy)
+        return None
 
     def _simulated_bench_name(self, config: BenchFile, design: str, made_from: str) -> str:
         """That of this study's earlier runs with the design, or else an unused one.

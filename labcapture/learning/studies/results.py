@@ -160,7 +160,7 @@ class StudyResults:
         about = {name: {"title": self.every[name].title, "effective_px": self.effective_px[name]} for name in views}
         return Tradeoff(views, about, ["unobscured", *map(defocus_name, self.defocus)], chance)
 
-    def summary(self, design: str, compute: Compute) -> TrainingResult:
+    def summary(self, design: str, findings: list[Finding], compute: Compute) -> TrainingResult:
         sharp = self.conditions["unobscured"]
         restored = [name for name in self.sets if name.endswith(RESTORED)]
         values = {
@@ -178,11 +178,11 @@ class StudyResults:
             "rehearsal": self.study.classifier.backbone == TINY,
             "noise": noise_used("sensor", self.study.sensor.noise()) | {"text": "added to the simulated sets"},
         }
-        return new_result("study", self._provenance(design), compute, values)
+        return new_result("study", self._provenance(design, findings), compute, values)
 
-    def _provenance(self, design: str) -> Provenance:
+    def _provenance(self, design: str, given: list[Finding]) -> Provenance:
         sets, lab = self.sets, self.study.lab
-        findings: list[Finding] = [*lab_findings(sets["lab"])] if lab and lab.set else []
+        findings = [*given, *(lab_findings(sets["lab"]) if lab and lab.set else ())]
         findings += [finding for step in self._steps for finding in step.findings]
         # Every step has its own count of these. The highest stands for all.
         seen = [finding for finding in findings if finding.code in (SEEN, NAME_SEEN)]
