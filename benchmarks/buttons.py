@@ -12,8 +12,11 @@ from PyQt6.QtWidgets import QApplication, QFileDialog
 
 from _side_by_side import SHARED_DATA, command
 from gui import act, open_window, spin
+from labcapture.runtime.shipped import find_file
 from labcapture_gui.app_state import AppState
 from labcapture_gui.theme import apply_theme
+from labcapture_hardware.base.settings import read_settings
+from labcapture_hardware.bench_file import BenchFile
 
 
 def timed(window, name, action, finished=None):
@@ -32,10 +35,13 @@ def show(window, page, finished=None):
 
 
 def bench(window):
-    for button in (window.bench.try_simulated, window.bench.doctor, window.bench.bug_report):
+    page = window.bench
+    page.form.show_bench(read_settings(find_file("bench", "simulated"), BenchFile))
+    for button in (page.find_button, page.standby, page.try_simulated, page.doctor, page.bug_report):
         press(window, button)
     show(window, window.calibrate)
     press(window, window.next)
+    press(window, window.calibrate.run_all)
     press(window, window.calibrate.roi.find_button)
     timed(window, "Check", window.calibrate.checks.menu().actions()[0].trigger)
     press(window, window.calibrate.report)
@@ -91,6 +97,14 @@ def train(window):
             form.show_settings(form.read().model_copy(update={"epochs": 0, **changes}))
         press(window, page.start, name=kind)
         inputs.setdefault("model", page.finished.parent)
+    page.kind.setCurrentText("Co-design")
+    page.pickers["set"].choose("set")
+    form, quick = page.forms["codesign"], {"backbone": "resnet18", "input_px": 128, "epochs": 1, "baseline_epochs": 0}
+    form.show_settings(form.read().model_copy(update=quick))
+    press(window, page.start, name="Co-design")
+    page.kind.setCurrentText("Study")
+    page.pickers["study"].choose("small")
+    press(window, page.start, name="Study")
 
 
 def results(window):
