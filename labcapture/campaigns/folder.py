@@ -37,6 +37,7 @@ class Places(NamedTuple):
 class Entry(BaseModel):
     skipped_s: float = 0.0  # the campaign's, when the run began
     scored: int = 0  # how many proved images the scores are of
+    scored_run: datetime | None = None  # when their run was created, since a user may delete one to capture it again
     scores: dict[str, float] = {}
     uncertainties: dict[str, float] = {}
     findings: tuple[Finding, ...] = ()  # of the comparison and the audit
@@ -106,7 +107,7 @@ class CampaignFolder:
             return row.model_copy(update={"stage": "failed", "findings": (failure("run", "Run", error),)})
         kept = (places.lab / SET_MARKER, places.comparison / SUMMARY)
         audited = cannot_tell(entry.findings) or ("effective_px" in entry.scores and (places.audit / SUMMARY).is_file())
-        scored = entry.scored == summary.proved > 0
+        scored = entry.scored == summary.proved > 0 and entry.scored_run == record.created
         finished = scored and audited and all(path.is_file() for path in kept)
         stage: Stage = "incomplete" if not summary.complete else "done" if finished else "captured"
         found = {

@@ -13,7 +13,7 @@ from labcapture.campaigns.folder import CampaignFolder
 from labcapture.campaigns.plan import Optics, Planned, count_requests, in_order, list_captures
 from labcapture.campaigns.summary import CampaignSummary, gathered
 from labcapture.capture.checks.computer import keep_awake
-from labcapture.capture.checks.preflight import check_inputs, check_same_run
+from labcapture.capture.checks.preflight import NoGo, check_inputs, check_same_run
 from labcapture.capture.engine import AnyBench, capture
 from labcapture.capture.run import Run
 from labcapture.data.imageset import open_set
@@ -21,7 +21,7 @@ from labcapture.optics.design import load_design
 from labcapture_calibration.offsets import ALIGN_FIRST, NO_READINGS, read_placement
 from labcapture_calibration.store import latest_calibration
 from labcapture_hardware.base.clock import VirtualClock
-from labcapture_hardware.base.errors import Cancelled, DeviceError, InputError, as_lab_error
+from labcapture_hardware.base.errors import Cancelled, DeviceError, InputError, LabError, as_lab_error
 from labcapture_hardware.base.findings import Finding, failure
 from labcapture_hardware.base.operator import Operator
 from labcapture_hardware.base.progress import Progress
@@ -93,6 +93,7 @@ class _Job:
         for design in filter(None, {config.design_of(one.conditions.sample) for one in listed}):
             load_design(design)
         with open_set(self._dataset) as images:
+            images.refuse_images_in(out)
             check_inputs(images, config, campaign.accept)
             self._count, self._inputs = len(images), {"source": images.content.fingerprint}
         self.folder = CampaignFolder(out, config.name, self._inputs["source"], [self._dataset])
@@ -110,6 +111,8 @@ class _Job:
             if rows[one.name].hours is not None:
                 with Run(self.folder.places(one.name).run) as run:
                     check_same_run(run, one.sequence, config)
+                    if run.record.inputs.get("source") != self._inputs["source"]:
+                        raise InputError(f"{run.path} is a capture of other images.", "Move it out of the campaign.")
         self._tried_h: dict[str, float] = {}
         self._unscored = [one for one in made if rows[one.name].stage != "done"]
 
@@ -162,15 +165,34 @@ class _Job:
         write_campaign_report(self.folder, self.summary())
 
     def _capture(self, one: Planned, bench: Bench) -> None:
-        folder, row, conditions = self.folder, self._rows[one.name], one.conditions
+        folder, row = self.folder, self._rows[one.name]
         self._progress.note(f"Capture {list(self._rows).index(one.name) + 1} of {len(self._rows)}: {one.name}")
         self._rows[one.name] = row.model_copy(update={"stage": "capturing"})
         self._progress.show(self.summary())
         self._tried_h[one.name] = folder.hours()
         if not row.proved:
             folder.entry(one.name).skipped_s = folder.ledger.skipped_s
-        work = partial(capture, one.sequence, self._dataset, bench, folder.places(one.name).run, **vars(conditions))
-        self._attempt(one, "Capture", partial(work, accept=self._campaign.accept, progress=self._progress))
+
+        def work() -> None:
+            with open_set(self._dataset) as images:
+                if images.content.fingerprint != self._inputs["source"]:
+                    cause = f"{self._dataset} holds other images than when the campaign began."
+                    raise InputError(cause, "Restore the set, and start the same campaign again.")
+            run, accept = folder.places(one.name).run, self._campaign.accept
+            try:
+                capture(
+                    one.sequence,
+                    self._dataset,
+                    bench,
+                    run,
+                    **vars(one.conditions),
+                    accept=accept,
+                    progress=self._progress,
+                )
+            except NoGo as error:  # only its advice says how to accept a gate
+                raise LabError(error.cause, error.advice) from error
+
+        self._attempt(one, "Capture", work)
 
     def _score_next(self) -> None:
         from labcapture.campaigns.scoring import score_capture  # so are the optics

@@ -61,6 +61,10 @@ class Planned:
 
 def list_captures(campaign: Campaign, config: BenchFile) -> list[Planned]:
     """In the file's order, each once."""
+    if len({sample for grid in campaign.captures for sample in grid.samples}) > 1 and not config.samples:
+        raise InputError(
+            "The campaign has several samples, and the bench file lists none.", "Add them under `samples`."
+        )
     found: dict[str, Planned] = {}
     for grid in campaign.captures:
         for one in _expand(grid, campaign, config):
@@ -78,10 +82,9 @@ def list_captures(campaign: Campaign, config: BenchFile) -> list[Planned]:
 
 def _expand(grid: Grid, campaign: Campaign, config: BenchFile) -> Iterator[Planned]:
     base = load_sequence(grid.sequence or campaign.sequence)
-    if len(grid.samples) > 1 and not config.samples:
-        raise InputError(
-            "The campaign has several samples, and the bench file lists none.", "Add them under `samples`."
-        )
+    if base.patterns_per_refresh > 1 and not config.camera.trigger_line:
+        cause = f"The sequence `{base.name}` needs a trigger cable, and the bench file names no `trigger_line`."
+        raise InputError(cause, "Name the camera's line, or use the `fast` sequence.")
     states = grid.states or [base.state]
     offsets = [
         dict(zip(grid.offsets_deg, angles, strict=True)) for angles in itertools.product(*grid.offsets_deg.values())

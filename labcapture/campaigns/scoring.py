@@ -22,8 +22,9 @@ def score_capture(places: Places, source: Path, design: str | None, entry: Entry
     """
     with Run(places.run) as run:
         obscured, leak = run.sequence.state == "obscured", run.calibration.results.get("leak")
+        created = run.record.created
     entry.scored = process_run(places.run, places.lab, overwrite=True, progress=progress).run.proved
-    entry.scores, entry.uncertainties, entry.findings = {}, {}, ()
+    entry.scored_run, entry.scores, entry.uncertainties, entry.findings = created, {}, {}, ()
     if obscured and leak and leak.value is not None:
         entry.scores["leak_percent"], entry.uncertainties["leak_percent"] = max(leak.value, 0), leak.uncertainty or 0
 

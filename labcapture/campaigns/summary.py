@@ -105,6 +105,7 @@ def gathered(rows: Iterable[CaptureRow]) -> tuple[Finding, ...]:
     for (first, finding), *others in (group.items() for group in groups.values()):
         names = [name for name, _ in others]
         more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-        also = f" Also in {', '.join(names[:_NAMED])}{more}." if names else ""
+        differ = ", with other causes or figures," * any(other.detail != finding.detail for _, other in others)
+        also = f" Also{differ} in {', '.join(names[:_NAMED])}{more}." if names else ""
         found.append(replace(finding, detail=f"In {first}: {finding.detail}{also}"))
     return tuple(sorted(found, key=lambda finding: finding.passed))

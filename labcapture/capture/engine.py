@@ -112,6 +112,7 @@ class _Job:
         self._bench = bench if isinstance(bench, Bench | BenchFile) else load_bench(bench)
         self._config = self._bench.config if isinstance(self._bench, Bench) else self._bench
         self._images, self._accept, self._progress = images, accept, progress
+        images.refuse_images_in(out)
         check_inputs(images, self._config, accept)
         self._conditions = Conditions.checked(self._config, self._sequence.state, sample, note, offsets_deg)
         progress.start("Reading the data set")

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -19,14 +20,13 @@ captures:
   - {states: reference, repeats: 2, every_h: 5}
   - {states: reference, sequence: stepped, exposure_periods: 40}
 """
+SMALL_BENCH = "name: small\nimage_px: 64\ncamera: {trigger_line: Line2}\nsimulated: {state: reference}"
 FIRST, SATURATED, SECOND = "reference_fast_1", "reference_stepped_40periods_1", "reference_fast_2"
 
 
 def test_a_killed_campaign_resumes_with_nothing_lost_and_goes_on_after_a_failure(cli):
     Path("campaign.yaml").write_text(CAMPAIGN)
-    Path("bench.yaml").write_text(
-        "name: small\nimage_px: 64\ncamera: {trigger_line: Line2}\nsimulated: {state: reference}"
-    )
+    Path("bench.yaml").write_text(SMALL_BENCH)
     lc.build_sample_set("photos", 12, size_px=64)
     command = ["campaign", "campaign.yaml", "--out", "out"]
     with subprocess.Popen([sys.executable, "-m", "labcapture", *command], stderr=subprocess.DEVNULL) as process:
@@ -56,6 +56,28 @@ def test_a_killed_campaign_resumes_with_nothing_lost_and_goes_on_after_a_failure
     lc.build_sample_set("others", 13, size_px=64)
     with pytest.raises(lc.InputError, match="campaign of other images"):
         lc.run_campaign("campaign.yaml", "out", dataset="others")
+
+
+def test_a_set_built_again_is_not_captured_and_a_run_captured_again_is_scored_again():
+    Path("bench.yaml").write_text(SMALL_BENCH)
+    Path("campaign.yaml").write_text("dataset: photos\ncaptures: {states: reference, repeats: 2, every_h: 5}")
+    lc.build_sample_set("photos", 12, size_px=64)
+
+    class Rebuilding(lc.Progress):
+        def note(self, text):
+            if text.startswith("Capture 2 of 2"):
+                lc.build_sample_set("photos", 12, size_px=64, seed=1, overwrite=True)
+
+    first, second = lc.run_campaign("campaign.yaml", "out", progress=Rebuilding()).captures
+    assert (first.stage, second.stage, second.proved) == ("done", "failed", 0)
+    assert "other images" in second.findings[0].detail
+
+    lc.build_sample_set("photos", 12, size_px=64, overwrite=True)
+    shutil.rmtree(Path("out/runs", FIRST))
+    with patch("labcapture.campaigns.scoring.score_capture", side_effect=lc.Cancelled), pytest.raises(lc.Cancelled):
+        lc.run_campaign("campaign.yaml", "out")
+    again = lc.plan_campaign("campaign.yaml", "out").captures[0]
+    assert (again.name, again.stage, again.scores) == (FIRST, "captured", {})
 
 
 def test_a_campaign_goes_on_in_a_moved_folder_but_not_with_an_edited_design(monkeypatch):

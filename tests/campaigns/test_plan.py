@@ -66,6 +66,7 @@ def test_repeats_that_are_hours_apart_come_in_rounds_that_begin_where_the_last_e
         ("{offsets_deg: {LP3: 4}}", "LP3"),
         ("{states: reference, offsets_deg: {LP2: 5}}", "offset only in the obscured state"),
         ("[{repeats: 2}, {repeats: 3, every_h: 8}]", "Two entries list a_fast_2"),
+        ("[{}, {sequence: burst}]", "names no `trigger_line`"),
         ("{every_h: 2}", "needs `repeats`"),
         ("{repeats: 1500}", "limit of 2,000"),
         ("{offsets_deg: {LP2: 5}}", "aligned reading"),
@@ -75,6 +76,19 @@ def test_a_wrong_campaign_is_refused_before_any_work(captures, cause):
     with pytest.raises(lc.InputError, match=cause):
         lc.run_campaign(campaign(captures), "out")
     assert not Path("out").exists()
+
+
+def test_a_bench_that_lists_no_samples_takes_one_name_in_the_whole_campaign():
+    Path("bench.yaml").write_text("name: lab\nimage_px: 16")
+    assert len(planned("[{samples: a}, {samples: a, states: reference}]")) == 2
+    with pytest.raises(lc.InputError, match="several samples"):
+        planned("[{samples: a}, {samples: b}]")
+
+
+def test_a_campaign_is_not_written_into_its_plain_folder_of_images():
+    lc.export_set("set", "files")
+    with pytest.raises(lc.InputError, match="inside the source folder"):
+        lc.plan_campaign(campaign("{}"), "files/out", dataset="files")
 
 
 def test_a_folder_of_other_files_is_refused():
