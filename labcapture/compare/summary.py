@@ -28,7 +28,7 @@ class Summary(SettingsFile):
     version: int = 2
     a: Path
     b: Path
-    inputs: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults); the fingerprints of `a` and `b`
+    inputs: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults); the fingerprints of `a`, `b` and their `source`
     created: datetime | None = None
     design: str = ""
     sample: str = ""
@@ -90,13 +90,19 @@ def summarise(
     pairing = [check_pairing(pairs, baseline), shuffled] if baseline and shuffled else []
     dials_deg = [origin.dials_deg for origin in origins if origin.dials_deg]  # those of two lab sets may differ
     sets = {"a": pairs.a, "b": pairs.b}
+    sources = [
+        one.origin.digests[rows]
+        for one, rows in ((pairs.a, pairs.in_a), (pairs.b, pairs.in_b))
+        if one.is_derived and one.origin
+    ]
     return Summary(
         a=pairs.a.path.resolve(),
         b=pairs.b.path.resolve(),
         inputs={
             name: one.content.fingerprint if isinstance(one, StoredSet) else fingerprint_of(digests)
             for (name, one), digests in zip(sets.items(), scores.digests, strict=True)
-        },
+        }
+        | {"source": fingerprint_of(sources[0] if sources else scores.digests[0])},
         created=now(),
         design=", ".join(dict.fromkeys(origin.design for origin in origins if origin.design)),
         sample=", ".join(dict.fromkeys(origin.sample for origin in origins if origin.sample)),

@@ -9,6 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from labcapture.compare.result import open_comparison
 from labcapture.data.provenance import now
 from labcapture.results.arrange import write_results
 from labcapture.results.find import OVERLAY, look_at
@@ -82,6 +83,9 @@ def _mismatches(results: list[Result]) -> Iterator[Finding]:
         yield Finding("overlay-normalisation", "warning", "Normalisation", detail, "Compare again, all in one way.")
     if len(counts := sorted({result.images or 0 for result in comparisons})) > 1:
         detail = f"The comparisons have {counts[0]:,} to {counts[-1]:,} pairs. Other images give other scores."
+        yield Finding("overlay-images", "warning", "Different images", detail)
+    elif len({open_comparison(result.path).summary.inputs.get("source") for result in comparisons} - {None}) > 1:
+        detail = "The comparisons are of different source images. Other images give other scores."
         yield Finding("overlay-images", "warning", "Different images", detail)
 
 

@@ -63,6 +63,13 @@ def test_what_cannot_be_compared_or_has_changed_is_said(no_drawing):
     assert not Path("other").exists()
 
 
+def test_comparisons_of_as_many_other_images_under_the_same_ids_are_said_to_differ(no_drawing):
+    for seed in (0, 1):
+        lc.build_sample_set(f"set{seed}", 4, size_px=32, seed=seed)
+        lc.compare_sets(f"set{seed}", f"set{seed}", f"scores{seed}")
+    assert "overlay-images" in [one.code for one in lc.overlay_results(["scores0", "scores1"], "out").findings]
+
+
 def test_a_lab_set_has_the_psf_of_its_run_after_the_folder_has_moved(no_drawing):
     shutil.copytree(V1 / "run", "old/runs/first")
     np.save("old/runs/first/calibration/psf.npy", gaussian(2, 21))
