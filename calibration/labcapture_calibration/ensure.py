@@ -112,6 +112,10 @@ def _gate_leak(session: Session, gate: _Gate, on_accepted: _Gate) -> None:
         return
     # Light that is sharp for certain stops a capture, even if its cause is unclear.
     sharp = any(value.status == "failed" for value in result.values)
+    match = session.calibration.psf_match
+    if sharp and match and match.handedness == -1:  # the opposite handedness may focus what the design spreads
+        cause = session.calibration.results["match"]
+        result = replace(result, detail=f"{result.detail} {cause.detail}", remedy=cause.remedy, command=cause.command)
     gate("leak", replace(result, status="failed") if sharp else result)
     if sharp and accept_leak(session.probe):
         session.store()

@@ -83,7 +83,8 @@ class BenchFile(SettingsFile):
     def _check_sample_names(cls, samples: dict[str, SampleSection]) -> dict[str, SampleSection]:
         for name in samples:
             if not re.fullmatch(r"\w([\w .-]{0,38}\w)?", name):
-                raise ValueError(f"{name!r} names a folder, so use up to 40 letters, digits, spaces, points, - and _")
+                rule = "use up to 40 letters, digits, spaces, points, - and _, with a letter or digit at each end"
+                raise ValueError(f"{name!r} names a folder, so {rule}")
         if len({name.casefold() for name in samples}) < len(samples):
             raise ValueError("Two names differ only in letter case")
         return samples

@@ -48,7 +48,7 @@ class FolderSet(ImageSet):
 
     def raw(self, index: int) -> Array:
         entry = self._entries[index]
-        path = self._opened_in / entry.path if self._is_copy else entry.path
+        path = self._opened_in / entry.path
         # Only a pickled copy checks, since a capture must not stop because a backup touched a file.
         if self._is_copy and file_stamp(path) != self._stamps[index]:
             raise replaced(self.path)

@@ -152,7 +152,8 @@ def _check_light(
         unclipped_dn = max(calibration.light[sequence.state].white_dn_per_s * plan.exposure_s, FULL_SCALE_DN)
         density = math.ceil(10 * math.log10(unclipped_dn / WHITE_TARGET_DN)) / 10
         detail = f"White saturates the sensor in {exposure}."
-        remedy = f"Dim the LED, or add a neutral filter of optical density {density}."
+        shorter = "Lower `exposure_periods`, dim" if (sequence.exposure_periods or 1) > 1 else "Dim"
+        remedy = f"{shorter} the LED, or add a neutral filter of optical density {density}."
         return Finding("saturation", "failed", "Light", detail, remedy, value=peak_dn, limit=CLIPPING_DN, unit="DN")
     snr *= math.sqrt(plan.frames_summed)
     detail = f"White reaches {(peak_dn - black_dn) / FULL_SCALE_DN:.0%} of full scale in {exposure}"
