@@ -184,6 +184,13 @@ def test_a_leak_stops_a_capture_unless_it_is_accepted(bench_file):
         assert finding.command == "labcapture calibrate leak-source"
 
 
+def test_a_speckle_of_a_design_that_matches_is_not_blamed_on_the_polarisers(bench_file):
+    with connect(bench_file({"design": "lowpass", "image_px": 256}, seed=5)) as bench:
+        leak = calibrate(bench, "leak").results[-1]
+        assert leak.value > 3 * 100 * bench.rig.hidden.leak
+    assert (leak.status, leak.command) == ("unclear", "labcapture calibrate leak-source")
+
+
 def test_a_strong_leak_does_not_bias_the_match(bench_file):
     with connect(bench_file(leak=0.2)) as bench:
         found = calibrate(bench, "match").calibration

@@ -33,6 +33,7 @@ _CORE_TOLERANCE = 0.15  # a fabricated core may be this much brighter than desig
 _NARROW_ERROR, _WIDE_ERROR = 0.08, 0.02  # of a point's light, from its focus and the PSF's sum
 _BRIGHT_POINT = 0.025  # of the light: from here on, the focus matters more than the speckle
 _MIN_CORE = 0.01
+_SPECKLE_SIGMAS = 6  # the brightness of speckles has a long tail
 _LENS_TAIL = 0.01  # of a sharp image's light, which may look like the metasurface's blur
 
 
@@ -82,10 +83,14 @@ def measure_leak(probe: Probe, observed: Observation) -> StepResult:
         return replace(result, status="warning", detail=f"{detail} That {known}. It {privacy}", remedy="", command="")
     result = StepResult.of("leak", detail + f" This leak {privacy}" * check.exceeded, check, plots=plots)
     tested = calibration.results.get("leak-source")
-    if check.status == "unclear" and found.designed is None and tested is None:  # a speckle, which would measure alike
+    may_be_own = found.designed is None or leak < _SPECKLE_SIGMAS * found.uncertainty
+    if check.status == "unclear" and may_be_own and tested is None:  # a speckle, which would measure alike
         return replace(result, remedy="The test with LP2 can tell a leak from a speckle of the PSF.", command=_TEST[1])
-    if check.exceeded and found.designed is None and (tested is None or tested.passed):
-        detail += " Without a design that matches the PSF, a leak and the design's own core cannot be told apart."
+    if check.exceeded and may_be_own and (tested is None or tested.passed):
+        if found.designed is None:
+            detail += " Without a design that matches the PSF, a leak and the design's own core cannot be told apart."
+        else:
+            detail += " A leak this small and a speckle from fabrication errors cannot be told apart."
         detail, (remedy, command) = f"{detail} Either {privacy}", _TEST
         if tested and (tested.value or 0.0) > limit:  # repeating the test would not settle it
             detail, (remedy, command) = f"{detail} The test with LP2 points to a leak, but not for certain.", _ALIGN
