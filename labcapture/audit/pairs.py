@@ -8,6 +8,7 @@ from labcapture.audit import measure
 from labcapture.audit.captures import in_source_frame, pair_with_source
 from labcapture.audit.coherence import measure_coherence
 from labcapture.audit.examine import Examined, restored
+from labcapture.audit.registration import displaced_share
 from labcapture.audit.scenes import planes, read_finite, ring_means, sampled_rows
 from labcapture.audit.summary import PAIRING, Figures
 from labcapture.data.imageset import ImageSet
@@ -24,6 +25,8 @@ _BYTES_PER_PIXEL = 3  # as `sampled_rows` counts them: 682 pairs of 256 px are h
 _UNRELATED, _RELATED = 0.2, 0.75
 _MAX_FALL = 3.0
 _MAX_CONTRAST = 1.03
+_MAX_DISPLACED = 0.05  # a jitter of this size lowers the figure by about 15%
+_DISPLACED_PAIRS = 16
 
 
 class UnfitPairs(InputError):
@@ -93,9 +96,20 @@ class PairAudit:
             detail = f"The captures have {contrast:.2f} times their sources' coarse contrast, which no optics give."
             remedy = "Check that the source is the sharp set, and that the captures were not scaled one by one."
             yield Finding(PAIRING, "unclear", "Pairs", detail, remedy, value=contrast, limit=_MAX_CONTRAST)
+        elif (displaced := self._displaced_share()) > _MAX_DISPLACED:
+            detail = (
+                "The captures are rotated or scaled against their sources, or shift from one to the next. An attacker "
+                "can undo that, so a low figure shows no privacy."
+            )
+            remedy = "Check the registration, and that the bench does not shake. Or audit the PSF or a fitted twin."
+            yield Finding(PAIRING, "unclear", "Pairs", detail, remedy, value=displaced, limit=_MAX_DISPLACED)
         if (pairs := self.count) < ENOUGH_PAIRS:
             detail = f"With only {pairs} pairs the figure is uncertain, and reads low behind a wide blur."
             yield Finding("few-pairs", "warning", "Pairs", detail, _MORE_PAIRS, value=pairs, limit=ENOUGH_PAIRS)
+
+    def _displaced_share(self) -> float:
+        sources, captures = self._read(self.rows[:: len(self.rows) // _DISPLACED_PAIRS + 1])
+        return displaced_share(sources, captures, self.coherence.psf, self.coherence.effective_px)
 
     def _read(self, rows: Array) -> tuple[Floats, Floats]:
         captures = planes(read_finite(self._captured, self._in_captured[rows]))

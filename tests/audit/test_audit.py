@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 import tifffile
@@ -120,6 +121,26 @@ def test_a_noise_free_simulation_gets_its_noise_and_a_halo_is_cropped(scenes):
     record = lc.LabRecord(run="run", sequence="fast", state="obscured", dmd_mode="video", source_px=64, halo_px=5)
     lab = stored("lab", np.pad(captured(scenes, PSFS["gaussian"]), [(0, 0), (5, 5), (5, 5)]), kind="lab", lab=record)
     assert lc.audit_set("source", "b", lab=lab).effective_px == pytest.approx(expected, rel=0.05)
+
+
+@pytest.mark.parametrize(("turn_deg", "zoom", "jitter_px"), [(5, 1, 0), (0, 1.06, 0), (0, 1, 1.2), (0, 1, 0.2)])
+def test_blurred_captures_that_are_slightly_out_of_place_do_not_look_private(scenes, turn_deg, zoom, jitter_px):
+    warp, random = cv2.getRotationMatrix2D((40, 32), turn_deg, zoom), np.random.default_rng(4)
+    images = captured(scenes[:60], 1.0 * (np.hypot(X, Y) <= 3))
+    for image in images:
+        moved = warp + np.outer(random.uniform(-jitter_px, jitter_px, 2), [0, 0, 1])
+        image[:] = cv2.warpAffine(image, moved, SHAPE[::-1], flags=cv2.INTER_LANCZOS4, borderMode=cv2.BORDER_REFLECT)
+    found = lc.audit_set(stored("source", scenes[:60]), "audit", lab=stored("lab", images, kind="lab"))
+    assert ("cannot tell" in found.answer) == (jitter_px != 0.2)
+
+
+def test_light_of_a_psf_that_cannot_reach_the_image_does_not_count(scenes):
+    psf = np.pad(PSFS["gaussian"] / PSFS["gaussian"].sum(), 100)
+    psf[120, [10, -11]] = 2  # diffraction orders
+    np.save("psf.npy", psf)
+    found = lc.audit_set(stored("source", scenes[:40]), "audit", psf="psf.npy")
+    assert found.effective_px == pytest.approx(formula(scenes[:40], PSFS["gaussian"]), rel=0.005)
+    assert codes(found) == {"psf-beyond-reach"}
 
 
 @pytest.mark.parametrize("fault", ["shifted", "rotated", "repeated", "none"])
