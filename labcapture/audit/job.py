@@ -20,6 +20,7 @@ from labcapture.data.imageset import ImageSet, closing_sets, describe_shape, ope
 from labcapture.data.lab_record import LabRecord
 from labcapture.data.noise_record import Noise
 from labcapture.data.provenance import ABOUT, Provenance, now
+from labcapture.optics.blur import useful_part
 from labcapture.optics.design import Design
 from labcapture.optics.like import with_red_site_blur
 from labcapture.optics.noise import SensorSettings
@@ -129,6 +130,7 @@ def _of_optics(
         values["bench_effective_px"] = measure.effective_px(measure.ratios_of(kernel, scenes, own_noise))
     elif isinstance(optics, FilePsf):
         method, name, kernel = "psf", "This PSF", optics.for_simulation(size_px // 2, scenes.colour)
+        kernel = kernel[tuple(useful_part(*sizes)[0] for sizes in zip(kernel.shape, scenes.shape, strict=True))]
     else:
         method, name, kernel, geometry = "design", "This design", optics.at_size(size_px, scenes.colour), optics.design
         light = float(measure.in_grey(kernel).sum())

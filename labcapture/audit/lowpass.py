@@ -84,18 +84,19 @@ def design_lowpass(
             scenes = measure_scenes(images, True, progress)
     product = _SIDE_TIMES_BLUR * math.sqrt(math.prod(scenes.shape))
     blur_px = product / max(effective_px, 1e-9) if effective_px is not None else blur_px or 0
-    if not BLURS_PX[0] <= blur_px <= BLURS_PX[1]:
-        sides = f"{product / BLURS_PX[1]:.0f} to {product / BLURS_PX[0]:.0f} effective pixels"
-        raise InputError(
-            f"That is out of range: a design has a blur of {BLURS_PX[0]} to {BLURS_PX[1]} px, or about {sides}."
-        )
+    least_px, most_px = BLURS_PX[0], min(BLURS_PX[1], max(*scenes.shape, 32))  # a wider blur leaves the image
+    if not least_px <= blur_px <= most_px:
+        sides = f"{math.ceil(product / most_px)} to {math.floor(product / least_px)} effective pixels"
+        raise InputError(f"That is out of range: a design has a blur of {least_px} to {most_px} px, or about {sides}.")
     for _ in range(_TRIES):
         design = _optimised(geometry, blur_px, scenes, noise, phase_error_rad, seed, progress)
         made = _measured(design, blur_px, scenes, noise, progress)
         if effective_px is None or made.effective_px <= effective_px:
             save_design(out, design)
             return made
-        blur_px = min(1.04 * blur_px * made.effective_px / effective_px, BLURS_PX[1])
+        if blur_px == most_px:
+            break
+        blur_px = min(1.04 * blur_px * made.effective_px / effective_px, most_px)
     raise LabError(f"No design reached {effective_px:g} effective pixels. {made}", "Ask for more, or give a blur.")
 
 

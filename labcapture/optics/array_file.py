@@ -32,7 +32,8 @@ def read_array(path: Path, usual_name: str, max_values: int) -> tuple[Array, str
     if not 0 < array.size <= max_values:
         raise InputError(f"{path} has the shape {array.shape}.", f"The limit is 1 to {max_values:,} values.")
     if array.dtype.kind == "c" or not np.isfinite(array).all():
-        raise InputError(f"{path} contains values that are not finite real numbers.", "Save real values, not a field.")
+        remedy = "Save real values, not a field." if array.dtype.kind == "c" else "Replace each NaN and infinity."
+        raise InputError(f"{path} contains values that are not finite real numbers.", remedy)
     notes = [f"{name}: {value.item() if value.size == 1 else ''}" for name, value in variables.items()]
     return np.squeeze(np.array(array)), arrays[0], notes
 

@@ -75,7 +75,8 @@ def _read_array(path: Path, progress: Progress) -> Array:
     if array.ndim == 3 and len(array) == 3 != array.shape[2]:
         array = np.moveaxis(array, 0, 2)
     if array.ndim < 2 or array.shape[2:] not in ((), (3,)):
-        raise InputError(f"{path} has the shape {array.shape}.", "A PSF is one image, grey or with three colours.")
+        held = f"only one row or column of {array.size:,} values" if array.ndim == 1 else f"the shape {array.shape}"
+        raise InputError(f"{path} has {held}.", "A PSF is one image, grey or with three colours.")
     if not (abs(array) < np.float64(1e100)).all():
         raise InputError(f"{path} contains values that are not finite, or far too large.")
     return array

@@ -18,6 +18,7 @@ from labcapture.optics.psf_file import read_psf
 from labcapture_calibration.record import RECORD_FILE, Calibration
 from labcapture_hardware.base.arrays import Floats
 from labcapture_hardware.base.errors import InputError
+from labcapture_hardware.base.findings import Finding, carried
 from labcapture_hardware.base.progress import Progress
 from labcapture_hardware.base.settings import read_settings
 
@@ -74,7 +75,7 @@ class FilePsf:
         is_calibrated = path.with_name(RECORD_FILE).is_file()
         centre = False if is_calibrated and options.centre is None else options.centre
         self._psf = read_psf(path, options.scale, options.dark, progress, centre=centre)
-        self._path, self._progress = path, progress
+        self._path, self._progress, self._beyond_reach = path, progress, list[Finding]()
         self.details = {"psf": f"{path}, at a scale of {options.scale:g}"}
         self._inherited = Provenance(design=f"the PSF in {path.name}")
         if is_calibrated:
@@ -92,7 +93,8 @@ class FilePsf:
 
     @property
     def provenance(self) -> Provenance:
-        return self._inherited.model_copy(update={"details": self.details})
+        findings = carried(self._inherited.findings, self._beyond_reach)
+        return self._inherited.model_copy(update={"details": self.details, "findings": findings})
 
     def fingerprint(self) -> str:
         return file_fingerprint(self._path)
@@ -107,6 +109,9 @@ class FilePsf:
             self.details["light within reach"] = f"{share:.1%}"
             cause = f"Only {share:.0%} of the light in {self._path} can reach the image."
             self._progress.note(f"{cause} Check its scale (in the terminal, --psf-scale).")
+            self._beyond_reach.append(
+                Finding("psf-beyond-reach", "warning", "PSF", cause, "Check its scale.", command="--psf-scale")
+            )
         return self._psf
 
 

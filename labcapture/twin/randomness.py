@@ -19,6 +19,7 @@ from labcapture_hardware.base.progress import Progress
 
 _MAX_PAIRS = 100
 _HIGH_PASS_PX = 3.0
+_LEAST_CAMERA_VARIANCE = 1e-7  # of the squared level: the shot noise of ten million electrons
 _GRAINS_PX = np.linspace(1, 6, 101)
 _BLOCKS = 4  # across the frame; the two colours of their checkerboard are measured separately
 _EDGE_PX = 2
@@ -138,6 +139,8 @@ def _noise(pairs: list[Pair]) -> Noise:
     kept, correlation = np.transpose([_after_high_pass(grain_px) for grain_px in _GRAINS_PX])
     nearest = int(abs(correlation - with_next.sum() / (square.sum() or 1)).argmin())
     grain_px, square = round(float(_GRAINS_PX[nearest]), 2), square / kept[nearest]
+    if square.mean() < _LEAST_CAMERA_VARIANCE * level.mean() ** 2:  # the fit's own smooth error, which has no grain
+        grain_px = 1.0
     floor, slope = np.linalg.lstsq(np.column_stack([np.ones_like(level), level]), square)[0]
     if slope <= 0:
         return Noise(floor=square.mean(), grain_px=grain_px)
