@@ -25,6 +25,7 @@ _FILE_COLUMNS = (
 _HEADERLESS = {"identityceleba": "identity", "listevalpartition": "partition", "labels": "label"}
 _PARTITIONS = dict(zip("012", SPLITS, strict=True))  # CelebA's
 _MISSING = {"#N/A", "#NV", "N/A", "n/a", "NA", "NaN", "nan", "NULL"}  # as spreadsheets, R, NumPy and SQL write it
+_MISSING |= {"#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!", "#BEZUG!", "#WERT!"}  # formulas that failed
 _LISTED_COLUMNS = 8
 
 
@@ -49,7 +50,7 @@ def with_labels(listing: Listing, tables: Sequence[Path], label_column: str | No
         columns["split"] = splits
     for name, cells in columns.items():
         for index, row in enumerate(result.rows):
-            row[name] = cells.get(index, row.get(name, ""))
+            row[name] = cells.get(index, row[name] if name == "split" else "")
     if label_column is not None:
         label_column = column_named(label_column, result.rows[0], "the label tables")
     elif len(names) == 1 and len({row["label"] for row in listing.rows}) == 1:
@@ -169,7 +170,10 @@ def _file_column(table: Table, finder: _Finder) -> int:
         cause = f"No row of {table.path} names an image of the folder: it has {example!r}, and the folder"
         raise InputError(f"{cause} {finder.sources[0]!r}.")
     for rival, (certainty, sureness, count) in enumerate(scores):
-        is_close = (certainty, sureness) == scores[best][:2] and count >= 0.9 * scores[best][2]
+        # Beside a heading such as `Photo no`, an `id` may only number the rows.
+        of_images = table.header and name_key(table.header[rival]).startswith(_FILE_COLUMNS[:-2])
+        as_sure = sureness == scores[best][1] or (of_images and scores[best][1] <= 2)
+        is_close = certainty == scores[best][0] and as_sure and count >= 0.9 * scores[best][2]
         if is_close and any(finder.find(cells[rival]) != finder.find(cells[best]) for cells in table.rows):
             cause = f"Columns {min(best, rival) + 1} and {max(best, rival) + 1} of {table.path} both name images."
             raise InputError(cause, "Head the column that names each row's image `file`.")

@@ -84,6 +84,12 @@ def test_tables_complete_each_other_and_an_image_without_a_row_is_a_finding():
     assert not any(row["split"] for row in joined("file,split,x\n2,fold 1,a\n", resplit=True).rows)
 
 
+def test_an_image_with_no_label_in_the_table_does_not_keep_that_of_its_folder():
+    make_folder("cat/1", "cat/2", "dog/3")
+    found = joined("file,label\n1.png,young\n2.png,#REF!\n")
+    assert ([row["label"] for row in found.rows], found.findings[0].value) == (["young", "", ""], 2)
+
+
 def test_folders_tell_equal_names_apart():
     make_folder("cat/1", "dog/1", "dog/2")
     found = joined("file,age\nphotos\\dog\\1.png,old\nCAT/1,young\n2.png,new\nbird/2.png,other\n")
@@ -99,6 +105,7 @@ def test_folders_tell_equal_names_apart():
         ("image,age\nann,2\nbo,3\n", "it has 'ann', and the folder"),
         ("file male young\n2.png 1 -1\n3.png  1\n", "line 3: 2 cells"),
         ("2 3\n3 2\n", "both name images"),
+        ("ID,Photo no,age\n2,3,old\n3,2,young\n", "both name images"),
         ("file,split\n2.png,1\n", "the split '1'"),
         ("file,age,Age\n2.png,1,2\n", "two columns"),
         ("file,age\n2.png,1,2\n", "3 cells"),
