@@ -33,6 +33,7 @@ class Provenance(Settings):
     findings: tuple[Finding, ...] = ()  # its own, and those of everything that it was made from
     inputs: dict[str, str] = {}  # noqa: RUF012 (as above); a fingerprint for each input, by its role
     selected_from: dict[str, str] = {}  # noqa: RUF012 (as above); fingerprints of a subset's ids, and of its parent's
+    relative_level: float | None = None  # a subset's mean level, divided by that of the whole set
     lab: LabRecord | None = None
     noise: Noise | None = None  # of the camera that a simulation stands for, in the set's units
     noise_seed: int | None = None  # None if that noise was not added to the images

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
 import xxhash
 
 from labcapture.data.build import BuildSummary, count_splits
@@ -12,7 +13,8 @@ from labcapture.data.imageset import ImageSet, StoredSet, closing_sets, create_s
 from labcapture.data.lab_record import flat_files
 from labcapture.data.labelled import classes_of
 from labcapture.data.manifest import column_named
-from labcapture.data.splits import known_split
+from labcapture.data.pixels import to_unit
+from labcapture.data.splits import known_split, level_rows
 from labcapture.runtime.parallel import map_in_threads
 from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
@@ -44,7 +46,9 @@ def select_set(
     asked = [*_as_list(split), *_as_list(label)[:_LISTED_VALUES], *[f"seed {seed}"] * bool(limit)]
     words = f"{len(rows):,} of the {len(images):,} images of {images.path.resolve().name}"
     words += f" ({', '.join(asked)})" * bool(asked)
+    level, whole_level = (_mean_level(images, rows) for rows in (chosen, range(len(images))))
     own = {
+        "relative_level": (parent.relative_level or 1) * level / whole_level if level > 0 < whole_level else None,
         "selected_from": parent.selected_from | ({} if part == whole else {part: whole}),
         "details": parent.details | {"selected": words},
     }
@@ -132,6 +136,12 @@ def _spread(groups: list[str], count: int, start: Callable[[str], float], equal:
         positions.append((seen[group] + start(group)) / (1 if equal else sizes[group]))
         seen[group] += 1
     return sorted(range(len(groups)), key=positions.__getitem__)[:count]
+
+
+def _mean_level(images: ImageSet, rows: Sequence[int]) -> float:
+    splits = images.splits
+    sample = (rows[place] for place in level_rows([splits[row] for row in rows]))
+    return float(np.mean([to_unit(image).mean() for image in map_in_threads(images.raw, sample)]))
 
 
 def _as_list(names: str | Sequence[str]) -> list[str]:

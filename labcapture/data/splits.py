@@ -1,5 +1,6 @@
 """Splits: a source's own, or seeded and stratified ones that keep a photograph and its copies together."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -11,7 +12,15 @@ from labcapture_hardware.base.errors import InputError
 SPLITS = ("train", "val", "test")
 PAPER_COUNTS = (35_218, 11_334, 5_913)
 
+_LEVEL_IMAGES = 256
 _SPLIT_NAME = re.compile(r"(train|val|test)(?:ing|id|idation|idate)?(?:[-_ ]?(?:set|data|images|split|20\d\d))?")
+
+
+def level_rows(splits: Sequence[str]) -> Array:
+    """The rows that give a set's mean level: evenly spaced in `train`, or in all if there is none."""
+    is_train = np.asarray(splits) == "train"
+    rows = np.flatnonzero(is_train) if is_train.any() else np.arange(len(splits))
+    return rows[:: math.ceil(len(rows) / _LEVEL_IMAGES)]
 
 
 def split_named(name: str) -> str:

@@ -98,7 +98,7 @@ def predict(
     """Label every image of a set or a folder, and write them to the CSV file `out` if it is given.
 
     As in `evaluate_classifier`, the whole set gets one gain, to the mean level of photographs, and a noise-free
-    simulation gets noise. Fewer than 20 images get the gain of the model's training.
+    simulation gets noise. A subset gets its parent's gain, and any other set of under 20 images that of the training.
     """
     progress = progress or Progress()
     if out:
@@ -110,7 +110,11 @@ def predict(
         read = _AnySize(images, card.input_px) if isinstance(images, FolderSet) else ImageReader(images)
         progress.start(f"Labelling {dataset}")
         loader = BatchLoader(images, ClassifierSettings().batch_size, compute, progress, read=read)
-        loader.gain, trained.gain = loader.gain if len(images) >= _MIN_IMAGES_FOR_GAIN else card.gain, 1.0
+        if relative_level := images.provenance.relative_level:  # one class may be darker than the others
+            loader.gain *= relative_level
+        elif len(images) < _MIN_IMAGES_FOR_GAIN:
+            loader.gain = card.gain
+        trained.gain = 1.0
         probabilities = loader.apply(trained, rows).double().softmax(1).numpy()
         seen = seen_in_training(trained.classifier, images, rows, scored=False)
         grey = [_GREY] if card.colour and len(images.shape) == 2 else []

@@ -80,6 +80,17 @@ def test_predict_and_the_loaded_module_give_the_trainings_own_predictions(toy_se
         )
 
 
+def test_an_image_has_the_same_probabilities_in_a_subset_as_in_its_parent(baselines):
+    rows, images = toy_images()
+    dark = np.array([row["label"] == "person" for row in rows])
+    whole = lc.predict(baselines["attacker"], save_set(Path("set"), rows, images / np.float32(1 + dark)[:, None, None]))
+    lc.select_set("set", "part", label="person")
+    lc.select_set("part", "few", limit=3)
+    for found in (lc.predict(baselines["attacker"], name) for name in ("part", "few")):
+        expected = whole.probabilities[[whole.ids.index(name) for name in found.ids]]
+        assert found.probabilities == pytest.approx(expected, abs=0.02)
+
+
 def test_a_folder_of_any_sizes_and_colours_is_labelled(baselines):
     Path("new").mkdir()
     for number, (image, size, mode) in enumerate(zip(toy_images()[1], (32, 90, 64), ("L", "RGB", "L"), strict=False)):

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from labcapture.data.imageset import ImageSet
+from labcapture.data.splits import level_rows
 from labcapture.learning.inputs.augmentation import augment, is_sharp
-from labcapture.learning.inputs.batches import Batch, BatchRng, evenly_spaced, map_batches, split_indices
+from labcapture.learning.inputs.batches import Batch, BatchRng, map_batches, split_indices
 from labcapture.learning.inputs.reader import ImageReader
 from labcapture.learning.inputs.targets import labels_of
 from labcapture.learning.models.classifier import Classifier, ModelCard
@@ -20,7 +21,6 @@ from labcapture_hardware.base.errors import InputError
 from labcapture_hardware.base.progress import Progress
 
 MEAN_LEVEL = 0.45  # of photographs
-_LEVEL_IMAGES = 256
 _PIXELS_PER_THREAD = 2 * 256**2  # a CPU is faster on parts whose activations stay in its cache
 
 Camera = Callable[[Tensor, BatchRng], Tensor]
@@ -86,8 +86,7 @@ class BatchLoader:
         )
 
     def _mean_level(self) -> float:
-        indices = self.splits["train"] if len(self.splits["train"]) else np.arange(len(self.images))
-        level = float(self.apply(lambda inputs: inputs.mean((1, 2, 3)), evenly_spaced(indices, _LEVEL_IMAGES)).mean())
+        level = float(self.apply(lambda inputs: inputs.mean((1, 2, 3)), level_rows(self.images.splits)).mean())
         if level <= 0:
             raise InputError(f"The images of {self.images.path} are black.")
         return level
