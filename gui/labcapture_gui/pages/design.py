@@ -50,7 +50,8 @@ class DesignPage(Page):
         self._shown = False
         self.panels = [DesignPanel(partial(self._audit, number)) for number in (0, 1)]
         self.dataset, self.source = Picker("Choose the images to audit"), PictureView()
-        self.logarithmic, self.mtf = checkbox("Logarithmic PSF", key="L"), Chart("MTF", "cycles across the image")
+        self.logarithmic = checkbox("Logarithmic PSF", key="L")
+        self.mtf = Chart("MTF", "cycles across the image", long_names=True)
         self.mtf.set_logarithmic((1, 4, 16, 64, 128), (1e-4, 1e-3, 0.01, 0.1, 1))
         self.another = button("Another sample", self._next_sample, "chip", "N")
         self.blur_px = number(4, 128, 4, 0, " px")

@@ -22,13 +22,11 @@ Style = Literal["line", "trace", "points", "both", "bars"]
 class Chart(QWidget):
     """Curves are identified by name, and keep their colours when drawn again."""
 
-    def __init__(self, title: str = "", x_label: str = "", y_label: str = "") -> None:
+    def __init__(self, title: str = "", x_label: str = "", y_label: str = "", long_names: bool = False) -> None:
         super().__init__()
         self.curves: dict[str, Any] = {}
-        self._title, self._legend, self._entries = LineLabel(title, "strong"), label(wrap=True), list[str]()
-        self._legend.setTextFormat(Qt.TextFormat.RichText)
-        self._legend.setAlignment(Qt.AlignmentFlag.AlignRight)
-        self._legend.setStyleSheet("font-size: 12px")
+        self._title, self._entries = LineLabel(title, "strong"), list[QWidget]()
+        self._legend = column(gap_px=0) if long_names else row(gap_px=10)
         widget = pg.PlotWidget(enableMenu=False)
         widget.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self.plot = widget.getPlotItem()
@@ -42,15 +40,11 @@ class Chart(QWidget):
             axis.setStyle(tickFont=theme.font(11), maxTickLevel=1, maxTextLevel=1, tickLength=0, tickTextOffset=5)
             axis.enableAutoSIPrefix(False)
         self._label(x_label, y_label)
-        self.setLayout(column(row(self._title, (self._legend, 1)), (widget, 1), gap_px=2))
+        self.setLayout(column(row((self._title, 1), self._legend), (widget, 1), gap_px=2))
         self.setMinimumSize(120, 90)
 
     def sizeHint(self) -> QSize:
         return QSize(300, 200)
-
-    def hasHeightForWidth(self) -> bool:
-        """A legend that wraps takes its space from the plot, and not from the chart's neighbours."""
-        return False
 
     def draw(self, name: str, x: ArrayLike, y: ArrayLike, style: Style = "line") -> None:
         """Bars take their edges as `x`. A curve whose name is empty or starts with _ is left out of the legend."""
@@ -58,8 +52,9 @@ class Chart(QWidget):
             colour = theme.curve_colour(len(self.curves))
             self.curves[name] = self.plot.plot(**_curve_options(style, colour))
             if name and not name.startswith("_"):
-                self._entries.append(f'<nobr style="color: {colour.name()}">&nbsp;● {html.escape(name)}</nobr>')
-                self._legend.setText(" ".join(self._entries))
+                self._entries.append(label(f"● {name}"))
+                self._entries[-1].setStyleSheet(f"color: {colour.name()}; font-size: 12px")
+                self._legend.addWidget(self._entries[-1])
         self.curves[name].setData(x, y)
 
     def set_logarithmic(self, x_ticks: Sequence[float], y_ticks: Sequence[float]) -> None:
@@ -72,8 +67,9 @@ class Chart(QWidget):
     def clear(self) -> None:
         self.plot.clear()
         self.curves.clear()
-        self._entries.clear()
-        self._legend.clear()
+        while self._entries:
+            self._entries[-1].hide()
+            self._entries.pop().deleteLater()
 
     def show_plot(self, plot: Plot) -> None:
         """Show a calibration step's plot."""
