@@ -15,6 +15,7 @@ from typing import IO
 from labcapture_hardware import traffic
 from labcapture_hardware.base.errors import DeviceLost, LabError
 
+_CLOSE_TIMEOUT_S = 2.0
 SILENCE_TIMEOUT_S = 10.0
 START_TIMEOUT_S = 60.0  # a virus scanner can make the first import of Qt very slow
 MAX_QUEUED = 2
@@ -76,14 +77,14 @@ class WindowProcess:
     def close(self) -> None:
         with contextlib.suppress(queue.Full, subprocess.TimeoutExpired):
             self._outbox.put_nowait(None)
-            self._process.wait(2.0)
+            self._process.wait(_CLOSE_TIMEOUT_S)
         if self._process.poll() is None:
             self._process.kill()
             self._process.wait()
         with contextlib.suppress(queue.Full):
             self._outbox.put(None, timeout=1.0)
         for thread in self._threads:
-            thread.join(SILENCE_TIMEOUT_S)
+            thread.join(_CLOSE_TIMEOUT_S)
         for line in () if self._log.closed else self._log_lines():
             _note("log", line)
         self._log.close()
