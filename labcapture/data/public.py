@@ -6,7 +6,8 @@ from typing import Any
 
 from labcapture.data.provenance import Provenance
 
-_START = r"(?<![\w/\\:.)%°])(?:[A-Za-z]:[\\/]|\\\\|(?:~|\.\.)[\\/]|/(?=[^\s/]+/))"  # a drive, a server or the root
+_ROOT = r"/(?=[^\s/]+/|[^\s/][^/\n]*(?<!\s)(?!(?<=\d)/\d)/)"  # its first folder may have spaces; 5/10 is a fraction
+_START = rf"(?<![\w/\\:.)%°])(?:[A-Za-z]:[\\/]|\\\\|(?:~|\.\.)[\\/]|{_ROOT})"  # a drive, a server or the root
 _END = r" /|[,;] |\.\w{0,4} | \d+/\d"  # a folder's name may have spaces, but here the sentence continues
 _FOLDERS = re.compile(rf"{_START}(?:[^\\/\s](?:(?!{_END})[^\\/\n:*?\"<>|])*[\\/]+)*")
 _PATH_KEYS = ("run", "dataset", "source", "obscured", "like", "twin", "from")

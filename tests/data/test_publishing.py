@@ -75,6 +75,7 @@ def test_the_card_has_the_record_as_text_and_no_file_names_a_folder_of_this_comp
         (r"\\nas\ann\a.npy, at 3 / 4 or 1/2/3", "a.npy, at 3 / 4 or 1/2/3"),
         ("/home/ann/a and /home/bo/b", "a and b"),
         ("../../ann/d.yaml", "d.yaml"),
+        ("/Ann Lee/2027/a.npy, /Disk 2/ann/b.npy", "a.npy, b.npy"),
         ("ND 0.3 /LED 5/10 mA, gain 1 /2 /3", "ND 0.3 /LED 5/10 mA, gain 1 /2 /3"),
         ("see https://example.org/a/b", "see https://example.org/a/b"),
     ],
